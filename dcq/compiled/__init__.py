@@ -1,0 +1,23 @@
+"""What every numba kernel builds on: decorators, hashes, ragged arrays and SIMD vectors."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+# Kernels are serial and release the GIL, so Dask's threads supply the parallelism. They never
+# allocate: callers pass buffers in. That lets reference counting be off (_nrt), which would
+# otherwise cost two atomic operations per array in every call between kernels.
+_OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "error_model": "numpy"}
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    return numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call."""
+    return numba.njit(
+        forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
+    )(function)

@@ -1,0 +1,169 @@
+"""A 64-byte integer vector for kernels, in portable LLVM IR.
+
+numba widens small integers to 64 bits, which defeats auto-vectorisation of bit tricks. A `Vector`
+keeps its lanes' width, and takes the operators `& | ^ + -`.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+VECTOR_BYTES = 64
+_I32 = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, bits: int) -> None:
+        self.bits, self.lanes = bits, VECTOR_BYTES * 8 // bits
+        super().__init__(f"Vector{bits}")
+
+    @property
+    def llvm(self) -> ir.VectorType:
+        return ir.VectorType(ir.IntType(self.bits), self.lanes)
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: ir.Type) -> Any:
+    """Point at `args[0][args[1]]`, a flat index into a contiguous array."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    index = context.cast(builder, args[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(array.data, [index]), pointee.as_pointer())
+
+
+def _call(builder: Any, name: str, result: ir.Type, *args: Any) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def _broadcast(builder: Any, vector: Vector, scalar: Any) -> Any:
+    first = builder.insert_element(vector.llvm(ir.Undefined), scalar, _I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, vector.lanes)(None))
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    vector = Vector(array.dtype.bitwidth)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, vector.llvm), align=1)
+
+    return vector(array, index), build
+
+
+@intrinsic
+def load_widened(_: Any, array: Any, index: Any) -> Any:
+    """Load signed integers into lanes of twice their width."""
+    vector = Vector(2 * array.dtype.bitwidth)
+    narrow = ir.VectorType(ir.IntType(array.dtype.bitwidth), vector.lanes)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        loaded = builder.load(_address(context, builder, signature, args, narrow), align=1)
+        return builder.sext(loaded, vector.llvm)
+
+    return vector(array, index), build
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write one element per lane, converting the lanes to the array's width."""
+    bits = array.dtype.bitwidth
+    stored = ir.VectorType(ir.IntType(bits), vector.lanes)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        resize = builder.trunc if bits < vector.bits else builder.sext
+        address = _address(context, builder, signature, args, stored)
+        builder.store(resize(args[2], stored), address, align=1)
+
+    return types.void(array, index, vector), build
+
+
+@intrinsic
+def fill(_: Any, like: Any, value: Any) -> Any:
+    """A vector with `value` in every lane, and lanes as wide as the elements of the array."""
+    vector = Vector(like.dtype.bitwidth)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _broadcast(builder, vector, context.cast(builder, args[1], value, like.dtype))
+
+    return vector(like, value), build
+
+
+@intrinsic
+def popcount(_: Any, vector: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, f"llvm.ctpop.v{vector.lanes}i{vector.bits}", vector.llvm, args[0])
+
+    return vector(vector), build
+
+
+@intrinsic
+def top_bit(_: Any, vector: Any) -> Any:
+    """Each lane's highest bit, moved to its lowest."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.lshr(args[0], vector.llvm([vector.bits - 1] * vector.lanes))
+
+    return vector(vector), build
+
+
+@intrinsic
+def argmax(_: Any, vector: Any) -> Any:
+    """The first lane that holds the greatest signed value."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name = f"llvm.vector.reduce.smax.v{vector.lanes}i{vector.bits}"
+        greatest = _call(builder, name, vector.llvm.element, args[0])
+        equal = builder.icmp_signed("==", args[0], _broadcast(builder, vector, greatest))
+        flags = builder.zext(builder.bitcast(equal, ir.IntType(vector.lanes)), ir.IntType(64))
+        return builder.cttz(flags, ir.IntType(1)(1))
+
+    return types.int64(vector), build
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    """The number of set bits in one integer."""
+    return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching an element into the cache. Harmless past the end of the array."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, ir.IntType(8))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+
+    return types.void(array, index), build
+
+
+def _define(python_operator: Callable[..., Any], instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return getattr(builder, instruction)(*args)
+
+        return left(left, right), build
+
+    @overload(python_operator, strict=False, jit_options={"forceinline": True})
+    def choose(left: Any, right: Any) -> Any:
+        if isinstance(left, Vector) and left == right:
+            return lambda left, right: apply(left, right)
+        return None
+
+
+_define(operator.and_, "and_")
+_define(operator.or_, "or_")
+_define(operator.xor, "xor")
+_define(operator.add, "add")
+_define(operator.sub, "sub")

@@ -1,0 +1,133 @@
+"""Trains the tagger's table: softmax regression by AdaGrad, on the tagger's own earlier tags."""
+
+from pathlib import Path
+
+import numpy as np
+
+from dcq.atomic import atomic_write
+from dcq.compiled import kernel
+from dcq.compiled.ragged import Ragged
+from dcq.text.tagger import (
+    NO_TAG,
+    TABLE_BITS,
+    TEMPLATES,
+    UPOS,
+    context_rows,
+    neighbour,
+    trait_row,
+    type_traits,
+)
+from dcq.text.tokens import from_token_lists
+from dcq.text.treebank import Sentence, raw_tokens, unzip
+
+_EPOCHS = 12
+_LEARNING_RATE = 0.12
+_FEATURE_DROPOUT = 0.25
+_WORD_DROPOUT = 0.6  # A word seen n times is treated as unseen with odds of this to n.
+_N_FEATURES = len(TEMPLATES) + 6
+_UNTAGGED = 255
+
+
+def train_tagger(sentences: list[Sentence], path: Path, seed: int = 0) -> None:
+    """Write a weights file for `PosTagger(weights=path)`."""
+    random = np.random.default_rng(seed)
+    token_lists, tag_lists = zip(*_variants(sentences, random), strict=True)
+    tokens = from_token_lists(list(token_lists))
+    number = {None: _UNTAGGED} | {tag: index for index, tag in enumerate(UPOS)}
+    gold = np.array([number[tag] for tags in tag_lists for tag in tags], np.uint8)
+    traits = type_traits(tokens.types)
+    _, word, counts = np.unique(
+        tokens.types.word_hashes[tokens.ids.values], return_inverse=True, return_counts=True
+    )
+    seen = counts[word] * len(sentences) / len(token_lists)
+
+    weights = np.zeros((1 << TABLE_BITS, NO_TAG), np.float32)
+    squares, average = np.full_like(weights, 0.1), np.zeros_like(weights)
+    for epoch in range(_EPOCHS):
+        hidden = random.random(len(gold)) < _WORD_DROPOUT / (_WORD_DROPOUT + seen)
+        kept = random.random((len(gold), _N_FEATURES), np.float32) > _FEATURE_DROPOUT
+        _train_epoch(
+            tokens.ids, traits, gold, random.permutation(len(token_lists)), hidden, kept,
+            weights, squares, np.empty(_N_FEATURES, np.uint64), np.empty(NO_TAG, np.float32),
+        )  # fmt: skip
+        if epoch >= _EPOCHS // 2:
+            average += weights
+    with atomic_write(path) as file:
+        np.savez_compressed(file, weights=np.rint(average * (127 / abs(average).max())).astype("i1"))
+
+
+def _variants(sentences: list[Sentence], random: np.random.Generator) -> list[tuple[list, list]]:
+    """Each sentence as the treebank splits it, as dcq splits it, and as it might be tweeted."""
+    variants = []
+    for sentence, raw in zip(sentences, raw_tokens(sentences), strict=True):
+        variants += [unzip(sentence.words), raw, _tweeted(sentence, random)]
+    return variants
+
+
+def _tweeted(sentence: Sentence, random: np.random.Generator) -> tuple[list, list]:
+    """Careless case and apostrophes, and the furniture of a tweet, which treebanks mostly lack."""
+    recase = random.choice([str, str.lower, str.title, str.upper], p=[0.45, 0.4, 0.1, 0.05])
+    source = sentence.written if random.random() < 0.5 else sentence.words
+    tagged = [(recase(form.replace("'", "") or form), tag) for form, tag in source]
+    if tagged[-1][0] == "." and random.random() < 0.5:
+        tagged.pop()
+    name = "".join(random.choice(list("abcdeilmnorstu"), 6))
+    for chance, before, after in [
+        (0.05, [(f"@{name}", "PROPN")], []),
+        (0.05, [("RT", "X"), (f"@{name}", "PROPN"), (":", "PUNCT")], []),
+        (0.03, [], [(str(random.choice(list("😂😍😭❤👍🔥🙏☺✨🎉"))), "SYM")]),
+        (0.03, [], [(f"#{name}", "X")]),
+    ]:
+        if random.random() < chance:
+            tagged = before + tagged + after
+    return unzip(tagged)
+
+
+@kernel
+def _train_epoch(
+    ids: Ragged, traits: np.ndarray, gold: np.ndarray, order: np.ndarray, hidden: np.ndarray,
+    kept: np.ndarray, weights: np.ndarray, squares: np.ndarray, rows: np.ndarray, scores: np.ndarray,
+) -> None:  # fmt: skip
+    beyond = len(traits) - 1
+    for text in order:
+        start, stop = ids.offsets[text], ids.offsets[text + 1]
+        last_tag = earlier_tag = np.int64(NO_TAG)
+        for at in range(start, stop):
+            n_rows = 0
+            for template in range(len(TEMPLATES)):
+                position, trait = TEMPLATES[template, 0], TEMPLATES[template, 1]
+                if kept[at, template] and not (hidden[at] and position == 2 and trait < 2):
+                    index = neighbour(ids.values, at + position - 2, start, stop, beyond)
+                    rows[n_rows] = trait_row(traits[index, trait], template)
+                    n_rows += 1
+            context = context_rows(
+                traits[neighbour(ids.values, at - 1, start, stop, beyond), 0],
+                traits[neighbour(ids.values, at, start, stop, beyond), 0],
+                traits[neighbour(ids.values, at + 1, start, stop, beyond), 0],
+                last_tag, earlier_tag,
+            )  # fmt: skip
+            for feature in range(3 if hidden[at] else 0, len(context)):
+                if kept[at, len(TEMPLATES) + feature]:
+                    rows[n_rows] = context[feature]
+                    n_rows += 1
+
+            best = 0
+            for tag in range(NO_TAG):
+                scores[tag] = 0
+                for feature in range(n_rows):
+                    scores[tag] += weights[rows[feature], tag]
+                best = tag if scores[tag] > scores[best] else best
+            earlier_tag, last_tag = last_tag, best
+            if gold[at] == _UNTAGGED:
+                continue
+            greatest, total = scores[best], 0.0
+            for tag in range(NO_TAG):
+                scores[tag] = np.exp(scores[tag] - greatest)
+                total += scores[tag]
+            for tag in range(NO_TAG):
+                gradient = scores[tag] / total - (tag == gold[at])
+                if abs(gradient) > 0.01:  # Skipping tiny steps keeps the table sparse and small.
+                    for feature in range(n_rows):
+                        row = rows[feature]
+                        squares[row, tag] += gradient**2
+                        weights[row, tag] -= _LEARNING_RATE * gradient / np.sqrt(squares[row, tag])

@@ -1,0 +1,178 @@
+"""The tokeniser: one compiled pass over Arrow's bytes, then work per type rather than per token."""
+
+import unicodedata
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dcq.compiled import inlined, kernel
+from dcq.compiled.hashing import extend, finish, hash_span
+from dcq.compiled.ragged import Ragged
+from dcq.text.characters import DIGIT, SPACE, Characters, characters, decode, to_lower
+from dcq.text.scanner import LINK, MENTION, PADDING, scan_token
+
+_COMBINING_ACCENT_LEAD_BYTE = 0xCC
+_ANY_LINK = tuple(map(ord, "http://"))
+
+
+class Types(NamedTuple):
+    """The distinct tokens of a batch of texts.
+
+    A form is a token as written. Its word is the form in lower case, with a run of one character
+    cut to two, every mention as "@" and every link as "http://".
+    """
+
+    forms: Ragged
+    words: Ragged
+    form_hashes: np.ndarray
+    word_hashes: np.ndarray
+    kinds: np.ndarray
+
+
+class Tokens(NamedTuple):
+    """A batch of texts, each as a row of indices into `types`."""
+
+    ids: Ragged
+    types: Types
+    fingerprints: np.ndarray  # A hash of each text's tokens, and so blind to its spacing.
+
+    def to_lists(self) -> list[list[str]]:
+        forms = np.array(self.types.forms.to_strings(), object)
+        return Ragged(forms[self.ids.values], self.ids.offsets).to_lists()
+
+
+def utf8_rows(texts: pa.LargeStringArray) -> Ragged:
+    """View the bytes of an array with no nulls."""
+    _, offset_buffer, data = texts.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(texts) + 1, 8 * texts.offset)
+    values = np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]
+    values.flags.writeable = False  # Always, so that kernels are compiled once.
+    return Ragged(values, offsets - offsets[0])
+
+
+def tokenise(texts: pa.LargeStringArray) -> Tokens:
+    """Split texts into tokens.
+
+    >>> tokenise(pa.array(["@bo I can't go :( &lt;3"], pa.large_string())).to_lists()
+    [['@bo', 'I', 'ca', "n't", 'go', ':(', '<3']]
+    """
+    return _tokenise(texts, split=True)
+
+
+def from_token_lists(sentences: list[list[str]]) -> Tokens:
+    """Adopt the tokens of another tokeniser as they are."""
+    tokens = pa.array([token for sentence in sentences for token in sentence], pa.large_string())
+    ids, types, _ = _tokenise(tokens, split=False)
+    rows = Ragged.from_lengths(ids.values, [len(sentence) for sentence in sentences])
+    return Tokens(rows, types, Ragged(types.form_hashes[rows.values], rows.offsets).hashes())
+
+
+def _tokenise(texts: pa.LargeStringArray, split: bool) -> Tokens:
+    rows = utf8_rows(texts)
+    if (rows.values == _COMBINING_ACCENT_LEAD_BYTE).any():
+        composed = [unicodedata.normalize("NFC", text) for text in texts.to_pylist()]
+        rows = utf8_rows(pa.array(composed, pa.large_string()))
+    longest = rows.lengths.max(initial=0) + PADDING + 1
+    points, classes = np.empty(longest, np.int32), np.empty(longest, np.uint8)
+    # Buffers are sized for the worst case; pages that are never written cost nothing.
+    most = len(rows.values) + rows.n_rows
+    ids = Ragged(np.empty(most, np.int32), np.zeros(rows.n_rows + 1, np.int64))
+    fingerprints = np.empty(rows.n_rows, np.uint64)
+    n_types, capacity = -1, most // 128 + 256
+    while n_types < 0:
+        capacity *= 4
+        table = np.zeros(1 << capacity.bit_length(), np.int32)
+        forms = Ragged(np.empty(most, np.int32), np.zeros(capacity + 1, np.int64))
+        hashes, kinds = np.empty(capacity, np.uint64), np.empty(capacity, np.uint8)
+        n_types = _scan(
+            characters(), rows, split, points, classes, table, forms, hashes, kinds, ids,
+            fingerprints,
+        )  # fmt: skip
+    forms, kinds = _trimmed(forms, n_types), kinds[:n_types].copy()
+    words = Ragged(np.empty(len(forms.values) + 2 * n_types, np.int32), forms.offsets.copy())
+    _normalise(characters(), forms, kinds, words)
+    words = _trimmed(words, n_types)
+    types = Types(forms, words, hashes[:n_types].copy(), words.hashes(), kinds)
+    return Tokens(_trimmed(ids, rows.n_rows), types, fingerprints)
+
+
+def _trimmed(rows: Ragged, n_rows: int) -> Ragged:
+    return Ragged(rows.values[: rows.offsets[n_rows]].copy(), rows.offsets[: n_rows + 1].copy())
+
+
+@inlined
+def _find_slot(table: np.ndarray, hashes: np.ndarray, form_hash: np.uint64) -> np.uint64:
+    """Probe a table of type numbers, counted from 1, for this hash or an empty slot."""
+    mask = np.uint64(len(table) - 1)
+    slot = form_hash & mask
+    while table[slot] and hashes[np.uint64(table[slot] - 1)] != form_hash:
+        slot = (slot + np.uint64(1)) & mask
+    return slot
+
+
+@kernel
+def _scan(
+    tables: Characters, rows: Ragged, split: bool, points: np.ndarray, classes: np.ndarray,
+    table: np.ndarray, forms: Ragged, hashes: np.ndarray, kinds: np.ndarray, ids: Ragged,
+    fingerprints: np.ndarray,
+) -> int:  # fmt: skip
+    """Return the number of types, or -1 if there is no room for them."""
+    n_types = n_tokens = 0
+    for row in range(len(fingerprints)):
+        length = decode(
+            tables, rows.values, rows.offsets[row], rows.offsets[row + 1], points, classes
+        )
+        for at in range(length, length + PADDING + 1):
+            points[np.uint64(at)], classes[np.uint64(at)] = ord(" "), SPACE
+        start, fingerprint = 0, np.uint64(0)
+        if not split:
+            length = max(length, 1)  # An empty token is still a token.
+        while start < length:
+            if split and classes[np.uint64(start)] == SPACE:
+                start += 1
+                continue
+            end, kind = length, 0
+            if classes[np.uint64(start)] != SPACE:
+                end, kind = scan_token(points, classes, start)
+            if not split:
+                end = length
+            form_hash = hash_span(points, start, end)
+            slot = _find_slot(table, hashes, form_hash)
+            if not table[slot]:
+                if n_types == len(hashes):
+                    return -1
+                first = forms.offsets[n_types]
+                for step in range(end - start):
+                    forms.values[first + step] = points[start + step]
+                hashes[n_types], kinds[n_types] = form_hash, kind
+                n_types += 1
+                forms.offsets[n_types], table[slot] = first + end - start, n_types
+            ids.values[np.uint64(n_tokens)] = table[slot] - 1
+            n_tokens += 1
+            fingerprint = extend(fingerprint, form_hash)
+            start = end
+        ids.offsets[row + 1], fingerprints[row] = n_tokens, finish(fingerprint)
+    return n_types
+
+
+@kernel
+def _normalise(tables: Characters, forms: Ragged, kinds: np.ndarray, words: Ragged) -> None:
+    end = 0
+    for form in range(len(kinds)):
+        if kinds[form] == MENTION:
+            words.values[end] = ord("@")
+            end += 1
+        elif kinds[form] == LINK:
+            for point in _ANY_LINK:
+                words.values[end] = point
+                end += 1
+        else:
+            previous = repeats = -1
+            for at in range(forms.offsets[form], forms.offsets[form + 1]):
+                point = to_lower(tables, forms.values[at])
+                repeats = repeats + 1 if point == previous else 0
+                if repeats < 2 or (point < 128 and tables.classes[point] == DIGIT):
+                    words.values[end] = previous = point
+                    end += 1
+        words.offsets[form + 1] = end
