@@ -1,1 +1,41 @@
+"""Train text classifiers on millions of short texts on an ordinary desktop."""
+
+from importlib import import_module
+from typing import Any
+
 __version__ = "0.1.0"
+
+# Names are imported on first use, so that a script pays only for the libraries it needs.
+_MODULES = {
+    "Clara": "divide.clara",
+    "DCQClassifier": "classifier",
+    "DCQError": "errors",
+    "KMeans": "divide.baselines",
+    "Pam": "divide.clara",
+    "PosTagger": "text.tagger",
+    "RandomSplit": "divide.baselines",
+    "Report": "evaluation.report",
+    "Select": "conquer.selection",
+    "Terms": "conquer.terms",
+    "Words": "text.words",
+    "generate_corpus": "corpus.generated",
+    "levenshtein_matrix": "divide.levenshtein",
+    "load": "classifier",
+    "local_cluster": "running.cluster",
+    "pam": "divide.medoids",
+    "progress": "running.progress",
+    "read_corpus": "corpus.reading",
+    "read_sentiment140": "corpus.sentiment140",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'dcq' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"dcq.{_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,2 +1,86 @@
+"""Whatever users pass as texts, labels and weights, as Arrow tables in chunks."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
 import pyarrow as pa
-def as_texts(t): return t if isinstance(t, pa.Array) else pa.array(t, pa.large_string())
+import pyarrow.compute as pc
+
+from dcq.errors import DCQError
+
+TEXT, LABEL, WEIGHT = "text", "label", "weight"
+_BYTES_PER_CHUNK = 8 << 20
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__")
+
+
+def is_frame(data: Any) -> bool:
+    return hasattr(data, "columns") and not isinstance(data, pa.Array | pa.ChunkedArray)
+
+
+def as_arrow(values: Any, what: str) -> pa.Array:
+    """One Arrow array of plain, not dictionary-coded, values. NaN becomes null."""
+    if isinstance(values, str | bytes):
+        raise DCQError(f"expected a collection of {what}, not one string; put it in a list")
+    if isinstance(values, Mapping | set) or not isinstance(values, Iterable):
+        raise DCQError(f"expected a sequence of {what}, not {type(values).__name__}")
+    if isinstance(values, np.ndarray) and values.ndim != 1:
+        if values.shape[1:] != (1,):
+            raise DCQError(f"expected one column of {what}, not an array of shape {values.shape}")
+        values = values[:, 0]
+    if not isinstance(values, pa.Array | pa.ChunkedArray):
+        if isinstance(values, np.ndarray) and values.dtype.kind == "T":
+            values = values.tolist()
+        try:
+            values = pa.array(
+                values if hasattr(values, "__len__") else list(values), from_pandas=True
+            )
+        except (pa.ArrowException, UnicodeError, OverflowError) as error:
+            raise DCQError(f"the {what} are not valid values of one type: {error}") from None
+    if pa.types.is_dictionary(values.type):
+        values = values.cast(values.type.value_type)
+    if values.type in (pa.string(), pa.string_view()):
+        values = values.cast(pa.large_string())
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def as_texts(texts: Any) -> pa.LargeStringArray:
+    """A missing text counts as an empty one."""
+    array = as_arrow(texts, "texts")
+    if array.null_count == len(array):
+        return pa.array([""] * len(array), pa.large_string())
+    if array.type != pa.large_string():
+        raise DCQError(f"texts must be strings, not {array.type}")
+    return pc.fill_null(array, "") if array.null_count else array
+
+
+def text_table(data: Any, columns: Sequence[str] = ()) -> pa.Table:
+    """Texts, or a frame with a text column, as a table with the other `columns` too."""
+    if not is_frame(data):
+        data, found = {TEXT: data}, [TEXT]
+    else:
+        found = list(getattr(data, "column_names", data.columns))
+    text = found[0] if len(found) == 1 else TEXT
+    for name in (text, *columns):
+        if name not in found and (name != TEXT or text not in found):
+            raise DCQError(f"expected a frame with a column {name!r}; the columns are {found}")
+    others = {name: as_arrow(data[name], name) for name in columns if name != TEXT}
+    return pa.table({TEXT: as_texts(data[text]), **others})
+
+
+def in_chunks(table: pa.Table, least: int = 4) -> list[pa.Table]:
+    """Slices of a few megabytes, and at `least` so many unless the table is tiny."""
+    at_least = min(least, table.nbytes >> 18)
+    n_chunks = max(1, min(len(table), max(at_least, table.nbytes // _BYTES_PER_CHUNK)))
+    bounds = np.linspace(0, len(table), n_chunks + 1).astype(int)
+    return [table.slice(start, stop - start) for start, stop in pairwise(bounds)]
+
+
+def is_dask_frame(data: Any) -> bool:
+    frames = sys.modules.get("dask.dataframe")
+    return frames is not None and isinstance(data, frames.Series | frames.DataFrame)

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dcq.compiled import hashing, kernel
+from dcq.model_file import storable
 
 
+@storable
 class Ragged(NamedTuple):
     """Row i is `values[offsets[i]:offsets[i + 1]]`. Offsets are int64 and start at zero."""
 
@@ -46,6 +48,9 @@ class Ragged(NamedTuple):
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)
 
+    def row_of_each_value(self) -> np.ndarray:
+        return np.repeat(np.arange(self.n_rows), self.lengths)
+
     def to_strings(self) -> list[str]:
         joined = self.values.astype(np.int32).tobytes().decode("utf-32-le", "surrogatepass")
         return [joined[start:stop] for start, stop in pairwise(self.offsets.tolist())]
@@ -59,8 +64,8 @@ class Ragged(NamedTuple):
         hashing.hash_rows(self.values, self.offsets, out)
         return out
 
-    def slice(self, start: int, stop: int) -> "Ragged":
-        offsets = self.offsets[min(start, self.n_rows) : stop + 1]
+    def slice(self, start: int, stop: int | None) -> "Ragged":
+        offsets = self.offsets[min(start, self.n_rows) : None if stop is None else stop + 1]
         return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
 
     def take(self, rows: np.ndarray) -> "Ragged":

@@ -131,6 +131,31 @@ def argmax(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def transpose_16_by_16(_: Any, array: Any, source: Any, target: Any, stride: Any) -> Any:
+    """Copy a square of bytes within an array, turning its rows into columns."""
+    line = ir.VectorType(ir.IntType(8), 16)
+    halves = [
+        ir.VectorType(_I32, 16)([first + i // 2 + i % 2 * 16 for i in range(16)])
+        for first in (0, 8)
+    ]
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def address(corner: Any, row: int) -> Any:
+            index = builder.add(corner, builder.mul(args[3], corner.type(row)))
+            return _address(context, builder, signature, (args[0], index), line)
+
+        rows = [builder.load(address(args[1], row), align=1) for row in range(16)]
+        for _ in range(4):  # Four perfect shuffles of 16 rows are a transposition.
+            rows = [
+                builder.shuffle_vector(rows[i], rows[i + 8], h) for i in range(8) for h in halves
+            ]
+        for row, values in enumerate(rows):
+            builder.store(values, address(args[2], row), align=1)
+
+    return types.void(array, types.intp, types.intp, types.intp), build
+
+
+@intrinsic
 def count_bits(_: Any, word: Any) -> Any:
     """The number of set bits in one integer."""
     return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])

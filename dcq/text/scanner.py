@@ -38,7 +38,11 @@ def _packed(text: str) -> int:
 _EYES, _NOSES = _ascii_set(":;="), _ascii_set("-'^")
 _MOUTHS, _LETTER_MOUTHS = _ascii_set(")(][/\\|*@$"), _ascii_set("DPpOoSsdxX3")
 _UPRIGHT_EYES, _BRACKETS = _ascii_set("^-><*;"), _ascii_set("()")
-_AFTER_LINK, _IN_NUMBER, _EXCLAIMING = _ascii_set(".,;:!?)\"'>]"), _ascii_set(".,:"), _ascii_set("!?")
+_AFTER_LINK, _IN_NUMBER, _EXCLAIMING = (
+    _ascii_set(".,;:!?)\"'>]"),
+    _ascii_set(".,:"),
+    _ascii_set("!?"),
+)
 _HTTP, _HTTPS, _WWW = _packed("http://"), _packed("https:/"), _packed("www.")
 _CLITICS = tuple(map(_packed, ["s", "m", "d", "re", "ve", "ll"]))
 _APOSTROPHE = ord("'")
@@ -88,7 +92,11 @@ def _clitic_end(points: np.ndarray, classes: np.ndarray, apostrophe: int) -> int
 @inlined
 def _link_end(points: np.ndarray, classes: np.ndarray, start: int) -> int:
     prefix = _pack(points, start, start + 7)
-    if prefix != _HTTP and prefix != _HTTPS and (prefix >> 24 != _WWW or classes[start + 4] > DIGIT):
+    if (
+        prefix != _HTTP
+        and prefix != _HTTPS
+        and (prefix >> 24 != _WWW or classes[start + 4] > DIGIT)
+    ):
         return 0
     end = start
     while classes[end] != SPACE and classes[end] != PICTURE and classes[end] != IDEOGRAPH:

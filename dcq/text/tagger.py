@@ -18,7 +18,10 @@ from dcq.compiled.hashing import extend, hash_span
 from dcq.compiled.ragged import Ragged
 from dcq.errors import DCQError
 from dcq.inputs import as_texts
+from dcq.model_file import storable
+from dcq.text.batch import Annotator, Batch, Tags
 from dcq.text.characters import DIGIT, LETTER, Characters, characters, class_of, to_lower
+from dcq.text.scanner import LINK, MENTION
 from dcq.text.tokens import Tokens, Types, from_token_lists, tokenise
 
 UPOS = (
@@ -30,6 +33,9 @@ TABLE_BITS = 18
 WINDOW = 5  # Two tokens on each side.
 NO_TAG = len(UPOS)
 LANES = simd.VECTOR_BYTES // 2
+N_CONTEXT_FEATURES = 6
+_N_STREAMS = 8
+_AT, _START, _STOP, _LAST_TAG, _ROWS = range(5)  # What each stream remembers between its turns.
 _SHIFT = np.uint64(64 - TABLE_BITS)
 
 # What a type offers as evidence, and where in the window each trait is read: the token itself is
@@ -45,6 +51,7 @@ _TRAITS_AT = [
 TEMPLATES = np.array([(at, trait) for at, traits in enumerate(_TRAITS_AT) for trait in traits])
 
 
+@storable
 class PosTagger:
     """Tags tokens or raw texts with their parts of speech.
 
@@ -63,81 +70,109 @@ class PosTagger:
     [['PRON', 'VERB', 'ADP', 'PUNCT']]
     """
 
+    columns: tuple[str, ...] = ()
+
     def __init__(self, language: str = "en", weights: str | PathLike | None = None) -> None:
+        if weights is None and language not in LANGUAGES:
+            raise DCQError(
+                f"no tagger for language {language!r}; choose one of {', '.join(LANGUAGES)}"
+            )
         self.language = language
-        self.weights = weights
+        self.table = _shipped_table(language) if weights is None else _read_table(Path(weights))
 
     def __repr__(self) -> str:
-        weights = "" if self.weights is None else f", weights={self.weights!r}"
-        return f"PosTagger({self.language!r}{weights})"
+        return f"PosTagger({self.language!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A model keeps the weights it was trained with, whatever later releases ship.
+        return {"language": self.language, "weights": self.table[:, :NO_TAG]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.language, self.table = state["language"], _padded(state["weights"])
+
+    def annotate(self, batch: Batch) -> Tags:
+        return Tags(tag_tokens(batch.tokens, self.table), UPOS)
 
     def tag(self, sentences: Iterable[Iterable[str]]) -> list[list[str]]:
         """Tag sentences that are already split into tokens."""
         sentences = list(sentences)
         if any(isinstance(sentence, str) for sentence in sentences):
             raise DCQError("tag() takes lists of tokens; use transform() for raw texts")
-        tags = tag_tokens(from_token_lists([list(s) for s in sentences]), self.table())
+        tags = tag_tokens(from_token_lists([list(s) for s in sentences]), self.table)
         return Ragged(np.array(UPOS, object)[tags.values], tags.offsets).to_lists()
 
     def transform(self, texts: Any) -> pa.LargeListArray:
         """Tokenise and tag raw texts. Returns an Arrow array with a list of tags per text."""
-        texts, table, step = as_texts(texts), self.table(), 50_000
+        texts, table, step = as_texts(texts), self.table, 50_000
         batches = (texts[start : start + step] for start in range(0, len(texts) or 1, step))
         tags = Ragged.concatenate(tag_tokens(tokenise(batch), table) for batch in batches)
         names = pa.DictionaryArray.from_arrays(tags.values.view(np.int8), pa.array(UPOS))
         return pa.LargeListArray.from_arrays(tags.offsets, names)
 
-    def table(self) -> np.ndarray:
-        """The weights, with a row per hashed feature."""
-        if self.weights is not None:
-            return read_table(Path(self.weights))
-        if self.language not in LANGUAGES:
-            raise DCQError(
-                f"no tagger for language {self.language!r}; choose one of {', '.join(LANGUAGES)}"
-            )
-        return _shipped_table(self.language)
+
+def in_language(annotator: Any, language: str) -> Annotator:
+    """Complete an annotator that was given no language. None stands for parts of speech."""
+    if annotator is None:
+        return PosTagger(language)
+    if not hasattr(annotator, "annotate"):
+        raise DCQError(
+            f"expected a source of tags or words, such as PosTagger(), not {annotator!r}"
+        )
+    return annotator.in_language(language) if hasattr(annotator, "in_language") else annotator
 
 
 @cache
 def _shipped_table(language: str) -> np.ndarray:
-    return read_table(Path(__file__).parent / "data" / f"{language}.npz")
+    return _read_table(Path(__file__).parent / "data" / f"{language}.npz")
 
 
-def read_table(path: Path) -> np.ndarray:
+def _read_table(path: Path) -> np.ndarray:
     with np.load(path) as file:
         if "weights" not in file or (weights := file["weights"]).shape != (1 << TABLE_BITS, NO_TAG):
             raise DCQError(f"{path} is not a file written by `dcq train-tagger`")
-    return pad_table(weights)
+    return _padded(weights)
 
 
-def pad_table(weights: np.ndarray) -> np.ndarray:
+def _padded(weights: np.ndarray) -> np.ndarray:
     """Widen rows to a whole vector. The spare lanes get a score so low that they never win."""
-    table = np.full((len(weights), LANES), -128, np.int8)
+    table = np.full((1 << TABLE_BITS, LANES), -128, np.int8)
     table[:, :NO_TAG] = weights
     return table
 
 
 def tag_tokens(tokens: Tokens, table: np.ndarray) -> Ragged:
     """The index in `UPOS` of each token's tag."""
-    traits = type_traits(tokens.types)
+    ids, traits = describe(tokens)
     scores = np.empty((len(traits), WINDOW, LANES), np.int16)
     _score_types(table, traits, TEMPLATES, scores)
-    tags = np.empty(len(tokens.ids.values), np.uint8)
-    _tag(table, traits[:, _WORD].copy(), scores, tokens.ids, tags)
-    return Ragged(tags, tokens.ids.offsets)
+    tags = np.empty(len(ids.values), np.uint8)
+    streams = np.zeros((_N_STREAMS, _ROWS + N_CONTEXT_FEATURES), np.int64)
+    _tag(table, traits[:, _WORD].copy(), scores, ids, tags, streams)
+    return Ragged(tags, ids.offsets)
 
 
-def type_traits(types: Types) -> np.ndarray:
-    """A row of hashes per type, and a last row of zeros for the space beyond a text's ends."""
-    traits = np.zeros((len(types.kinds) + 1, N_TRAITS), np.uint64)
-    _describe(characters(), types, traits)
-    return traits
+def describe(tokens: Tokens) -> tuple[Ragged, np.ndarray]:
+    """Return each token's row in a table of traits, and the table.
+
+    All mentions share a row, as do all links. A last row of zeros stands beyond a text's ends.
+    """
+    kinds = tokens.types.kinds
+    stand_in = np.arange(len(kinds), dtype=np.int32)
+    for alike in (kinds == MENTION, kinds == LINK):
+        stand_in[alike] = stand_in[alike][:1]
+    described = stand_in == np.arange(len(kinds))
+    rows = (np.cumsum(described, dtype=np.int32) - 1)[stand_in]
+    traits = np.zeros((described.sum() + 1, N_TRAITS), np.uint64)
+    _describe(characters(), tokens.types, np.flatnonzero(described), traits)
+    return Ragged(rows.take(tokens.ids.values), tokens.ids.offsets), traits
 
 
 @inlined
 def _shape(tables: Characters, points: np.ndarray, start: int, stop: int, kind: int) -> np.uint64:
     """Hash the first runs of capitals, small letters, digits and marks: "Xx", "d.d"."""
     shape, previous, n_runs = np.uint64(kind), -1, 0
+    if kind in (MENTION, LINK):
+        return shape
     for at in range(start, stop):
         point = points[at]
         character_class = class_of(tables, point)
@@ -150,21 +185,20 @@ def _shape(tables: Characters, points: np.ndarray, start: int, stop: int, kind: 
 
 
 @kernel
-def _describe(tables: Characters, types: Types, traits: np.ndarray) -> None:
-    forms, words = types.forms, types.words
-    for index in range(len(types.kinds)):
-        start, stop = words.offsets[index], words.offsets[index + 1]
+def _describe(tables: Characters, types: Types, chosen: np.ndarray, traits: np.ndarray) -> None:
+    forms, letters = types.forms, types.words.values
+    for row in range(len(chosen)):
+        index, out = chosen[row], traits[row]
+        start, stop = types.words.offsets[index], types.words.offsets[index + 1]
         for size in range(1, _PREFIX - _SUFFIX + 1):
-            traits[index, _SUFFIX + size - 1] = hash_span(words.values, max(start, stop - size), stop)
+            out[_SUFFIX + size - 1] = hash_span(letters, max(start, stop - size), stop)
         for size in range(1, N_TRAITS - _PREFIX + 1):
-            traits[index, _PREFIX + size - 1] = hash_span(words.values, start, min(stop, start + size))
+            out[_PREFIX + size - 1] = hash_span(letters, start, min(stop, start + size))
         shape = _shape(
             tables, forms.values, forms.offsets[index], forms.offsets[index + 1], types.kinds[index]
         )
-        traits[index, _WORD] = types.word_hashes[index]
-        traits[index, _FORM] = extend(types.word_hashes[index], shape)
-        traits[index, _SHAPE] = shape
-        traits[index, _SHAPED_END] = extend(traits[index, _SUFFIX + 1], shape)
+        out[_WORD], out[_SHAPE] = types.word_hashes[index], shape
+        out[_FORM], out[_SHAPED_END] = extend(out[_WORD], shape), extend(out[_SUFFIX + 1], shape)
 
 
 @inlined
@@ -197,6 +231,10 @@ def _score_types(
     table: np.ndarray, traits: np.ndarray, templates: np.ndarray, scores: np.ndarray
 ) -> None:
     for index in range(len(traits)):
+        upcoming = traits[min(index + 2, len(traits) - 1)]
+        for template in range(len(templates)):
+            row = trait_row(upcoming[templates[template, 1]], template)
+            simd.prefetch(table, np.int64(row) * LANES)
         template = 0
         for position in range(WINDOW):
             total = simd.fill(scores, 0)
@@ -209,23 +247,44 @@ def _score_types(
 
 @kernel
 def _tag(
-    table: np.ndarray, words: np.ndarray, scores: np.ndarray, ids: Ragged, tags: np.ndarray
-) -> None:
-    beyond, n_tokens = len(words) - 1, len(tags)
-    for text in range(len(ids.offsets) - 1):
-        start, stop = ids.offsets[text], ids.offsets[text + 1]
-        last_tag = earlier_tag = np.int64(NO_TAG)
-        for at in range(start, stop):
-            upcoming = np.int64(neighbour(ids.values, at + 8, start, n_tokens, beyond))
-            total = simd.fill(scores, 0)
-            for position in range(WINDOW):
-                simd.prefetch(scores, (upcoming * WINDOW + position) * LANES)
-                index = np.int64(neighbour(ids.values, at + position - 2, start, stop, beyond))
-                total = total + simd.load(scores, (index * WINDOW + position) * LANES)
-            before = words[neighbour(ids.values, at - 1, start, stop, beyond)]
-            word = words[neighbour(ids.values, at, start, stop, beyond)]
-            after = words[neighbour(ids.values, at + 1, start, stop, beyond)]
-            for row in context_rows(before, word, after, last_tag, earlier_tag):
-                total = total + simd.load_widened(table, np.int64(row) * LANES)
-            earlier_tag, last_tag = last_tag, simd.argmax(total)
-            tags[np.uint64(at)] = last_tag
+    table: np.ndarray, words: np.ndarray, scores: np.ndarray, ids: Ragged, tags: np.ndarray,
+    streams: np.ndarray,
+) -> None:  # fmt: skip
+    """Tag several texts by turns, so that one's weights are fetched while the others are tagged."""
+    beyond, n_texts = len(words) - 1, len(ids.offsets) - 1
+    next_text, busy = 0, True
+    while busy:
+        busy = False
+        for turn in range(_N_STREAMS):
+            stream = streams[turn]
+            at, start, stop = stream[_AT], stream[_START], stream[_STOP]
+            tag = earlier_tag = np.int64(NO_TAG)
+            if at < stop:
+                total = simd.fill(scores, 0)
+                for position in range(WINDOW):
+                    index = np.int64(neighbour(ids.values, at + position - 2, start, stop, beyond))
+                    total = total + simd.load(scores, (index * WINDOW + position) * LANES)
+                for feature in range(N_CONTEXT_FEATURES):
+                    total = total + simd.load_widened(table, stream[_ROWS + feature])
+                tags[np.uint64(at)] = tag = simd.argmax(total)
+                earlier_tag = stream[_LAST_TAG]
+                at += 1
+            while at == stop and next_text < n_texts:
+                start, stop = ids.offsets[next_text], ids.offsets[next_text + 1]
+                at, next_text = start, next_text + 1
+                tag = earlier_tag = np.int64(NO_TAG)
+            stream[_AT], stream[_START], stream[_STOP], stream[_LAST_TAG] = at, start, stop, tag
+            if at < stop:
+                busy = True
+                upcoming = np.int64(neighbour(ids.values, at + 2, start, stop, beyond))
+                for position in range(WINDOW):
+                    simd.prefetch(scores, (upcoming * WINDOW + position) * LANES)
+                rows = context_rows(
+                    words[neighbour(ids.values, at - 1, start, stop, beyond)],
+                    words[neighbour(ids.values, at, start, stop, beyond)],
+                    words[neighbour(ids.values, at + 1, start, stop, beyond)],
+                    tag, earlier_tag,
+                )  # fmt: skip
+                for feature in range(N_CONTEXT_FEATURES):
+                    stream[_ROWS + feature] = np.int64(rows[feature]) * LANES
+                    simd.prefetch(table, stream[_ROWS + feature])

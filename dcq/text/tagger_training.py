@@ -8,14 +8,15 @@ from dcq.atomic import atomic_write
 from dcq.compiled import kernel
 from dcq.compiled.ragged import Ragged
 from dcq.text.tagger import (
+    N_CONTEXT_FEATURES,
     NO_TAG,
     TABLE_BITS,
     TEMPLATES,
     UPOS,
     context_rows,
+    describe,
     neighbour,
     trait_row,
-    type_traits,
 )
 from dcq.text.tokens import from_token_lists
 from dcq.text.treebank import Sentence, raw_tokens, unzip
@@ -24,7 +25,7 @@ _EPOCHS = 12
 _LEARNING_RATE = 0.12
 _FEATURE_DROPOUT = 0.25
 _WORD_DROPOUT = 0.6  # A word seen n times is treated as unseen with odds of this to n.
-_N_FEATURES = len(TEMPLATES) + 6
+_N_FEATURES = len(TEMPLATES) + N_CONTEXT_FEATURES
 _UNTAGGED = 255
 
 
@@ -35,7 +36,7 @@ def train_tagger(sentences: list[Sentence], path: Path, seed: int = 0) -> None:
     tokens = from_token_lists(list(token_lists))
     number = {None: _UNTAGGED} | {tag: index for index, tag in enumerate(UPOS)}
     gold = np.array([number[tag] for tags in tag_lists for tag in tags], np.uint8)
-    traits = type_traits(tokens.types)
+    ids, traits = describe(tokens)
     _, word, counts = np.unique(
         tokens.types.word_hashes[tokens.ids.values], return_inverse=True, return_counts=True
     )
@@ -47,13 +48,15 @@ def train_tagger(sentences: list[Sentence], path: Path, seed: int = 0) -> None:
         hidden = random.random(len(gold)) < _WORD_DROPOUT / (_WORD_DROPOUT + seen)
         kept = random.random((len(gold), _N_FEATURES), np.float32) > _FEATURE_DROPOUT
         _train_epoch(
-            tokens.ids, traits, gold, random.permutation(len(token_lists)), hidden, kept,
+            ids, traits, gold, random.permutation(len(token_lists)), hidden, kept,
             weights, squares, np.empty(_N_FEATURES, np.uint64), np.empty(NO_TAG, np.float32),
         )  # fmt: skip
         if epoch >= _EPOCHS // 2:
             average += weights
     with atomic_write(path) as file:
-        np.savez_compressed(file, weights=np.rint(average * (127 / abs(average).max())).astype("i1"))
+        np.savez_compressed(
+            file, weights=np.rint(average * (127 / abs(average).max())).astype("i1")
+        )
 
 
 def _variants(sentences: list[Sentence], random: np.random.Generator) -> list[tuple[list, list]]:

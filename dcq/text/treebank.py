@@ -25,7 +25,9 @@ class Sentence(NamedTuple):
         tags: list[str | None] = [None] * len(tokens)
         for gold in (self.written, self.words):
             forms = [form.replace("’", "'") for form, _ in gold]
-            for at, gold_at, size in SequenceMatcher(None, tokens, forms, False).get_matching_blocks():
+            for at, gold_at, size in SequenceMatcher(
+                None, tokens, forms, False
+            ).get_matching_blocks():
                 for step in range(size):
                     tags[at + step] = tags[at + step] or gold[gold_at + step][1]
         return tags

@@ -1,0 +1,171 @@
+"""The estimator."""
+
+from collections.abc import Iterable
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from dcq import model_file, predicting
+from dcq.conquer.terms import Terms
+from dcq.corpus.shards import load_corpus
+from dcq.errors import DCQError
+from dcq.evaluation.report import Report
+from dcq.evaluation.tally import tally_all
+from dcq.model import Method, Model
+from dcq.running.run import Run
+
+
+@model_file.storable
+class DCQClassifier(ClassifierMixin, BaseEstimator):
+    """Divides texts into clusters of similar grammatical shape, with a classifier for each.
+
+    Texts and labels may be lists, NumPy, pandas, Arrow or Dask. Work runs on the current Dask
+    client, or on local threads if there is none.
+
+    Parameters
+    ----------
+    n_clusters : int, optional
+        By default one per 10,000 rows, up to 7.
+    language : "en" or "pt"
+        Selects the part-of-speech tagger. The features work in any language.
+    random_state : int
+        The same seed gives the same model on any number of cores, from rows in any order.
+    preset : "fast", "default" or "accurate"
+        How much work the shared model does.
+    estimator : scikit-learn classifier, or a list with one per cluster, optional
+        Train independent copies of this, one per cluster, and no shared model.
+    features : Terms, optional
+        What `estimator` sees. By default, TF-IDF of the words that occur at least twice.
+    partitioner : Clara, Pam, KMeans or RandomSplit, optional
+        By default `Clara()`.
+    class_weight : "balanced" or dict, optional
+        How much the rows of each class count.
+    label_separator : str, optional
+        Read each label as several, joined by this.
+
+    Attributes
+    ----------
+    classes_ : array
+    cluster_sizes_ : array
+        Training rows per cluster.
+    seconds_ : dict
+        The time that tasks of each stage took, added over cores, and under "fit" that on the clock.
+    n_unlabelled_ : int
+        Rows that were left out of training for having no label.
+
+    Examples
+    --------
+    >>> texts = ["what a great day", "great fun", "an awful film", "awful, just awful"]
+    >>> DCQClassifier().fit(texts, ["good", "good", "bad", "bad"]).predict(["so great!"]).tolist()
+    ['good']
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = None,
+        *,
+        language: str = "en",
+        random_state: int | None = 0,
+        preset: str = "default",
+        estimator: Any = None,
+        features: Terms | None = None,
+        partitioner: Any = None,
+        class_weight: str | dict | None = None,
+        label_separator: str | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.language = language
+        self.random_state = random_state
+        self.preset = preset
+        self.estimator = estimator
+        self.features = features
+        self.partitioner = partitioner
+        self.class_weight = class_weight
+        self.label_separator = label_separator
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on texts `X` and labels `y`, which pair up by position."""
+        method = Method.of(self)
+        with Run("fit") as run:
+            corpus = load_corpus(
+                run, X, y, sample_weight, columns=method.columns, seed=method.seed,
+                separator=self.label_separator, class_weight=self.class_weight,
+            )  # fmt: skip
+            (model,) = run.compute(method.fit(corpus))
+        self.model_: Model = model
+        self.seconds_ = run.seconds
+        self.n_unlabelled_ = corpus.n_unlabelled
+        return self
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._model.labels.classes
+
+    @property
+    def cluster_sizes_(self) -> np.ndarray:
+        return self._model.cluster_sizes
+
+    def predict(self, X: Any) -> Any:
+        """A label for each text: lazy Dask for Dask, and NumPy for all else."""
+        return predicting.apply_model(self._model, X, predicting.labels_of, "prediction")
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each text's probability of each of `classes_`."""
+        return predicting.apply_model(self._model, X, predicting.probabilities_of, "probability")
+
+    def predict_cluster(self, X: Any) -> Any:
+        """The cluster whose classifier each text goes to."""
+        return predicting.apply_model(self._model, X, predicting.clusters_of, "cluster")
+
+    def predict_table(self, X: Any) -> Any:
+        """A frame of each text's prediction, its probability and the text's cluster, in one pass."""
+        return predicting.apply_model(self._model, X, predicting.table_of, "prediction")
+
+    def evaluate(self, X: Any, y: Any, positive_label: Any = None) -> Report:
+        """Score the model out of core. Of two classes, the positive is by default the greater."""
+        with Run("test") as run:
+            tally = tally_all(run, self._model, X, y)
+        return Report.of(self._model, tally, positive_label, self.seconds_ | run.seconds)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy."""
+        if sample_weight is not None:
+            return super().score(X, y, sample_weight)
+        return self.evaluate(X, y).accuracy
+
+    def save(self, path: str | PathLike) -> None:
+        """Write one file, which appears whole or not at all. `dcq.load` reads it."""
+        check_is_fitted(self)
+        model_file.save(self, path)
+
+    @property
+    def _model(self) -> Model:
+        if "model_" not in vars(self):
+            check_is_fitted(self)
+        return self.model_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.one_d_array = True
+        tags.input_tags.two_d_array = False
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def load(path: str | PathLike, trusted: Iterable[str | type] = ()) -> DCQClassifier:
+    """Read a model that `DCQClassifier.save` wrote. No code in the file is run.
+
+    `trusted` admits your own estimator classes, or their dotted names.
+    """
+    import dcq
+
+    for name in dcq.__all__:  # Importing the steps is what marks them as storable.
+        if name[0].isupper():
+            getattr(dcq, name)
+    model = model_file.load(path, [trusted] if isinstance(trusted, str | type) else trusted)
+    if not isinstance(model, DCQClassifier):
+        raise DCQError(f"{path} is not a dcq model")
+    return model

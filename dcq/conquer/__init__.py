@@ -1,0 +1,1 @@
+"""From tokens to features, and from features to classifiers."""

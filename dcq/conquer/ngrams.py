@@ -1,0 +1,107 @@
+"""The shared model's features: which n-grams a text has, hashed into buckets."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dcq.compiled import inlined, kernel
+from dcq.compiled.hashing import extend
+from dcq.compiled.ragged import Ragged
+from dcq.text.tokens import Tokens
+
+# A word; two and three in a row; two with one between; a word's form, where that differs; a word
+# with the third of the text that it is in; two to five characters of a word.
+WORD, PAIR, TRIPLE, SKIP, FORM, PLACE, PIECE = range(7)
+N_FAMILIES = 7
+_SHORTEST_PIECE, _LONGEST_PIECE = 2, 5
+_EDGE = np.uint64(0)  # Stands for the word before a text and the word after it.
+
+
+class Source(NamedTuple):
+    """What `emit` reads, and the buffers that it fills for one text."""
+
+    ids: Ragged
+    word_hashes: np.ndarray
+    form_hashes: np.ndarray
+    pieces: Ragged
+    enabled: int  # A bit per family.
+    shift: np.uint64
+    words: np.ndarray
+    buckets: np.ndarray
+    families: np.ndarray
+
+
+def source(tokens: Tokens, families: tuple[int, ...], bits: int) -> tuple[Source, int]:
+    """Prepare a batch for `emit`, and bound the number of n-grams in all of it."""
+    words = tokens.types.words
+    pieces = Ragged(np.empty(0, np.uint64), np.zeros(words.n_rows + 1, np.int64))
+    most = (N_FAMILIES - 1) * tokens.ids.offsets + np.arange(len(tokens.ids.offsets))
+    if PIECE in families:
+        room = (len(words.values) + 2 * words.n_rows) * (_LONGEST_PIECE - _SHORTEST_PIECE + 1)
+        pieces = Ragged(np.empty(room, np.uint64), pieces.offsets)
+        _cut_pieces(words, pieces)
+        most += np.append(0, pieces.lengths[tokens.ids.values].cumsum())[tokens.ids.offsets]
+    size = np.diff(most).max(initial=0) + 2
+    return Source(
+        tokens.ids, tokens.types.word_hashes, tokens.types.form_hashes, pieces,
+        sum(1 << family for family in families), np.uint64(64 - bits),
+        np.empty(size, np.uint64), np.empty(size, np.uint32), np.empty(size, np.uint8),
+    ), int(most[-1])  # fmt: skip
+
+
+@kernel
+def _cut_pieces(words: Ragged, pieces: Ragged) -> None:
+    n_pieces = 0
+    for word in range(len(words.offsets) - 1):
+        before, after = words.offsets[word] - 1, words.offsets[word + 1]
+        for start in range(before, after):
+            piece = np.uint64(PIECE)
+            for at in range(start, min(start + _LONGEST_PIECE, after + 1)):
+                piece = extend(piece, words.values[at] if before < at < after else ord(" "))
+                if at - start + 1 >= _SHORTEST_PIECE:
+                    pieces.values[n_pieces] = piece
+                    n_pieces += 1
+        pieces.offsets[word + 1] = n_pieces
+
+
+@inlined
+def _put(out: Source, n: int, family: int, key: np.uint64) -> int:
+    out.buckets[np.uint64(n)], out.families[np.uint64(n)] = key >> out.shift, family
+    return n + 1
+
+
+@inlined
+def emit(text: Source, row: int) -> int:
+    """Fill `text.buckets` and `text.families` with one row's n-grams, and return their number."""
+    ids, words = text.ids.values[text.ids.offsets[row] : text.ids.offsets[row + 1]], text.words
+    length, n = len(ids), np.int64(0)
+    words[0] = words[length + 1] = _EDGE
+    for at in range(length):
+        words[at + 1] = text.word_hashes[np.uint64(ids[at])]
+    for at in range(length):
+        n = _put(text, n, np.int64(WORD), words[at + 1])
+    if text.enabled >> PAIR & 1:
+        for at in range(length + (length > 0)):
+            n = _put(text, n, np.int64(PAIR), extend(words[at], words[at + 1]))
+    if text.enabled >> TRIPLE & 1:
+        for at in range(length):
+            pair = extend(words[at], words[at + 1])
+            n = _put(text, n, np.int64(TRIPLE), extend(pair, words[at + 2]))
+    if text.enabled >> SKIP & 1:
+        for at in range(length - 2):
+            n = _put(text, n, np.int64(SKIP), extend(~words[at + 1], words[at + 3]))
+    if text.enabled >> FORM & 1:
+        for at in range(length):
+            form = text.form_hashes[np.uint64(ids[at])]
+            n = _put(text, n, np.int64(FORM), ~form) - (form == words[at + 1])
+    if text.enabled >> PLACE & 1:
+        for at in range(length):
+            third = 1 + (3 * at >= length) + (3 * at >= 2 * length)
+            n = _put(text, n, np.int64(PLACE), extend(words[at + 1], np.uint64(third)))
+    if text.enabled >> PIECE & 1:
+        for word in ids:
+            for piece in text.pieces.values[
+                text.pieces.offsets[word] : text.pieces.offsets[word + 1]
+            ]:
+                n = _put(text, n, np.int64(PIECE), piece)
+    return n

@@ -1,0 +1,157 @@
+"""Kernels of the shared model: one-against-rest linear SVMs, by dual coordinate descent.
+
+A feature's value is (1 + log count) x its scale, and a text's words and its pieces are each brought
+to unit length. `table` has a row per column of the vocabulary: the scale, then a weight per output.
+"""
+
+import numpy as np
+
+from dcq.compiled import inlined, kernel, simd
+from dcq.compiled.ragged import Ragged
+from dcq.conquer.ngrams import N_FAMILIES, PIECE, PLACE, SKIP
+from dcq.conquer.vocabulary import COUNT_BITS, MAX_COUNT, Rows
+
+# For a single output, `score` also gives each family's part, and the greatest and least terms.
+N_DETAILS = N_FAMILIES + 2
+_FIRST_PIECE_CODE = PIECE << COUNT_BITS
+_LENGTH_FLOOR = np.float32(60)  # Added to a squared length, so one weak word is not made strong.
+
+
+def _code_values() -> np.ndarray:
+    families, counts = np.divmod(np.arange(256), MAX_COUNT + 1)
+    importance = np.where(np.isin(families, [SKIP, PLACE]), 0.6, 1)
+    return (importance * (1 + np.log(np.maximum(counts, 1)))).astype(np.float32)
+
+
+_CODE_VALUES = _code_values()
+
+
+@kernel
+def count_classes(rows: Rows, outputs: Ragged, counts: np.ndarray) -> None:
+    """Add to each column's row of `counts`: the texts that have it, then those of each output."""
+    width = counts.shape[1]
+    for row in range(len(outputs.offsets) - 1):
+        columns = rows.columns.values[rows.columns.offsets[row] : rows.columns.offsets[row + 1]]
+        for column in columns:
+            simd.prefetch(counts, column * width)
+        for column in columns:
+            counts[column, 0] += 1
+        for output in outputs.values[outputs.offsets[row] : outputs.offsets[row + 1]]:
+            for column in columns:
+                counts[column, np.uint64(1 + output)] += 1
+
+
+@kernel
+def set_scales(
+    counts: np.ndarray, n_rows: int, priors: np.ndarray, least: int, table: np.ndarray
+) -> None:
+    """Inverse document frequency, times the root of how far a feature moves the odds of a class."""
+    for column in range(len(counts)):
+        n_texts, greatest = counts[column, 0], 1.0
+        if n_texts < least:
+            continue
+        for output in range(len(priors)):
+            hits, prior = counts[column, 1 + output], priors[output]
+            if hits or len(priors) == 1:
+                odds = (hits + 2 * prior) / (n_texts - hits + 2 - 2 * prior) * (1 - prior) / prior
+                greatest = max(greatest, odds, 1 / odds if len(priors) == 1 else 1.0)
+        rarity = 1 + np.log(np.float32((1 + n_rows) / (1 + n_texts)))
+        table[column, 0] = rarity * np.sqrt(0.1 + np.log(np.float32(greatest)))
+
+
+@inlined
+def load_row(
+    rows: Rows, row: int, table: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Fill `values` with a row's features. Return their columns and their squared length."""
+    start, stop = rows.columns.offsets[row], rows.columns.offsets[row + 1]
+    columns, codes = rows.columns.values[start:stop], rows.codes[start:stop]
+    n_words = len(codes)
+    while n_words and codes[n_words - 1] >= _FIRST_PIECE_CODE:  # Pieces come last.
+        n_words -= 1
+    ahead, last = 48, len(rows.codes) - 1
+    share, squared_length = np.float32(0.5 if n_words < len(codes) else 1), np.float32(0)
+    for first, end in ((np.int64(0), n_words), (n_words, len(codes))):
+        total = np.float32(0)
+        for at in range(np.uint64(first), np.uint64(end)):
+            upcoming = rows.columns.values[np.uint64(min(start + np.int64(at) + ahead, last))]
+            simd.prefetch(table, upcoming * table.shape[1])
+            values[at] = value = _CODE_VALUES[codes[at]] * table[columns[at], 0]
+            total += value * value
+        factor = np.sqrt(share / (total + _LENGTH_FLOOR))
+        for at in range(np.uint64(first), np.uint64(end)):
+            values[at] *= factor
+        squared_length += total * factor * factor
+    return columns, squared_length
+
+
+@inlined
+def _multiply(columns: np.ndarray, values: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+    if len(out) == 1:
+        total = np.float32(0)
+        for at in range(len(columns)):
+            total += values[at] * table[columns[at], 1]
+        out[0] = total
+        return
+    for output in range(len(out)):
+        out[output] = 0
+    for at in range(len(columns)):
+        weights, value = table[columns[at]], values[at]
+        for output in range(len(out)):
+            out[output] += value * weights[output + 1]
+
+
+@kernel
+def train_pass(
+    rows: Rows, outputs: Ragged, costs: np.ndarray, offsets: np.ndarray, table: np.ndarray,
+    duals: np.ndarray, values: np.ndarray, steps: np.ndarray, signs: np.ndarray,
+) -> None:  # fmt: skip
+    """Solve for each row's dual variables in turn, under the squared hinge loss."""
+    for row in range(len(costs)):
+        columns, squared_length = load_row(rows, row, table, values)
+        _multiply(columns, values, table, steps)
+        for output in range(len(signs)):
+            signs[output] = -1
+        for output in outputs.values[outputs.offsets[row] : outputs.offsets[row + 1]]:
+            signs[output] = 1
+        softness, moved = np.float32(0.5) / costs[row], False
+        for output in range(len(steps)):
+            dual, margin = duals[row, output], signs[output] * (steps[output] + offsets[output])
+            change = max(
+                -dual, (np.float32(1) - margin - softness * dual) / (squared_length + softness)
+            )
+            duals[row, output], steps[output] = dual + change, change * signs[output]
+            moved |= change != 0
+        if moved and len(steps) == 1:
+            step = steps[0]
+            for at in range(len(columns)):
+                table[columns[at], 1] += step * values[at]
+        elif moved:
+            for at in range(len(columns)):
+                weights, value = table[columns[at]], values[at]
+                for output in range(len(steps)):
+                    weights[output + 1] += value * steps[output]
+
+
+@kernel
+def blend(average: np.ndarray, latest: np.ndarray, share: np.float32) -> None:
+    for at in range(len(average)):
+        average[at] += share * (latest[at] - average[at])
+
+
+@kernel
+def score(rows: Rows, table: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out[row]`, which starts as zeros, with a score per output and then any details."""
+    n_outputs = table.shape[1] - 1
+    for row in range(len(out)):
+        columns, _ = load_row(rows, row, table, values)
+        scores = out[row]
+        _multiply(columns, values, table, scores[:n_outputs])
+        if len(scores) > n_outputs:
+            codes = rows.codes[rows.columns.offsets[row] :]
+            greatest = least = np.float32(0)
+            for at in range(len(columns)):
+                term = values[at] * table[columns[at], 1]
+                scores[np.uint64(1 + (codes[at] >> COUNT_BITS))] += term
+                greatest, least = max(greatest, term), min(least, term)
+            scores[-2], scores[-1] = greatest, least

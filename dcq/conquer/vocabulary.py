@@ -1,0 +1,155 @@
+"""The buckets that are common enough to get a weight, and texts as rows of their columns."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dcq.compiled import kernel, simd
+from dcq.compiled.ragged import Ragged
+from dcq.conquer.ngrams import Source, emit, source
+from dcq.model_file import storable
+from dcq.text.tokens import Tokens
+
+COUNT_BITS = 5
+MAX_COUNT = (1 << COUNT_BITS) - 1
+
+
+class Rows(NamedTuple):
+    """A sparse matrix. An entry's code is its family, shifted by COUNT_BITS, plus its count."""
+
+    columns: Ragged
+    codes: np.ndarray
+
+
+@storable
+@dataclass(frozen=True)
+class Vocabulary:
+    """Maps a bucket to its column: its rank among the buckets that are kept.
+
+    Each entry of `index` covers 32 buckets, with a flag for each in its low half and the number of
+    flags in all earlier entries in its high half. So a look-up touches memory once.
+    """
+
+    families: tuple[int, ...]
+    index: np.ndarray
+
+    @classmethod
+    def from_flags(cls, families: tuple[int, ...], flags: np.ndarray) -> "Vocabulary":
+        index = np.empty((len(flags), 2), "<u4")
+        counts = np.bitwise_count(flags)
+        index[:, 0], index[:, 1] = flags, counts.cumsum(dtype=np.uint32) - counts
+        return cls(families, index.view("<u8").ravel())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"families": self.families, "flags": self.flags}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(self.from_flags(**state)))
+
+    def __sizeof__(self) -> int:
+        return self.index.nbytes
+
+    @property
+    def flags(self) -> np.ndarray:
+        return self.index.astype("<u4")
+
+    @property
+    def bits(self) -> int:
+        return (32 * len(self.index)).bit_length() - 1
+
+    @property
+    def n_columns(self) -> int:
+        last = int(self.index[-1])
+        return (last >> 32) + (last & 0xFFFFFFFF).bit_count()
+
+    def encode(self, tokens: Tokens) -> Rows:
+        text, most = source(tokens, self.families, self.bits)
+        columns = Ragged(np.empty(most, np.uint32), np.zeros_like(tokens.ids.offsets))
+        codes = np.empty(most, np.uint8)
+        positions = np.full(1 << (8 * len(text.buckets)).bit_length(), -1, np.int64)
+        _encode(text, self.index, positions, columns, codes)
+        used = columns.offsets[-1]
+        return Rows(Ragged(columns.values[:used], columns.offsets), codes[:used])
+
+
+def count_buckets(batches: list[Tokens], families: tuple[int, ...], bits: int) -> np.ndarray:
+    """How often each bucket is hit, up to 255."""
+    counts = np.zeros(1 << bits, np.uint8)
+    for tokens in batches:
+        _count(source(tokens, families, bits)[0], counts)
+    return counts
+
+
+def select(
+    counts: list[np.ndarray], families: tuple[int, ...], most_if_rare: int, most: int
+) -> Vocabulary:
+    """Keep every bucket seen if there are few; else those seen twice, or as often as makes them fit."""
+    total = counts[0]
+    for more in counts[1:]:
+        total, previous = np.empty_like(total), total
+        _add_counts(previous, more, total)
+    least = 1 if np.count_nonzero(total) <= most_if_rare else 2
+    flags = np.empty(len(total) // 32, np.uint32)
+    while _flag(total, least, flags) > most and least < 255:
+        least = min(255, least + 1 + least // 4)
+    return Vocabulary.from_flags(families, flags)
+
+
+@kernel
+def _count(text: Source, counts: np.ndarray) -> None:
+    for row in range(len(text.ids.offsets) - 1):
+        buckets = text.buckets[: emit(text, row)]
+        for bucket in buckets:
+            simd.prefetch(counts, bucket)
+        for bucket in buckets:
+            counts[bucket] += counts[bucket] < 255
+
+
+@kernel
+def _add_counts(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    for bucket in range(len(out)):
+        out[bucket] = min(a[bucket] + b[bucket], 255)
+
+
+@kernel
+def _flag(counts: np.ndarray, least: int, flags: np.ndarray) -> int:
+    n_flags = 0
+    for entry in range(len(flags)):
+        bits = np.uint32(0)
+        for bit in range(32):
+            bits |= np.uint32(counts[np.uint64(32 * entry + bit)] >= least) << bit
+        flags[entry] = bits
+        n_flags += simd.count_bits(bits)
+    return n_flags
+
+
+@kernel
+def _encode(
+    text: Source, index: np.ndarray, positions: np.ndarray, columns: Ragged, codes: np.ndarray
+) -> None:
+    """`positions` is a hash table of where columns were written, to merge a row's repeats."""
+    end, mask, one = 0, np.uint64(len(positions) - 1), np.uint64(1)
+    for row in range(len(columns.offsets) - 1):
+        n_ngrams, n_known, start = emit(text, row), np.uint64(0), end
+        for at in range(n_ngrams):
+            simd.prefetch(index, text.buckets[at] >> 5)
+        for at in range(n_ngrams):  # No branches here, so the cache misses overlap.
+            entry, bit = index[np.uint64(text.buckets[at] >> 5)], np.uint64(text.buckets[at] & 31)
+            rank = (entry >> np.uint64(32)) + simd.count_bits(entry & ((one << bit) - one))
+            text.buckets[n_known], text.families[n_known] = rank, text.families[at]
+            n_known += (entry >> bit) & one
+        for at in range(n_known):
+            column = text.buckets[at]
+            slot = np.uint64(column) & mask
+            while positions[slot] >= start and columns.values[np.uint64(positions[slot])] != column:
+                slot = (slot + one) & mask
+            if positions[slot] >= start:
+                earlier = np.uint64(positions[slot])
+                codes[earlier] += codes[earlier] & MAX_COUNT < MAX_COUNT
+            else:
+                positions[slot] = end
+                columns.values[np.uint64(end)] = column
+                codes[np.uint64(end)] = text.families[at] << COUNT_BITS | 1
+                end += 1
+        columns.offsets[row + 1] = end

@@ -1,0 +1,1 @@
+"""Getting corpora into Dask, and shuffling them there."""

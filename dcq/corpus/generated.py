@@ -1,0 +1,72 @@
+"""A made-up corpus of short opinions, for the demo, the tests and quick benchmarks."""
+
+import numpy as np
+import pandas as pd
+
+# A slot is a capital letter: A an adjective, V a verb, E an exclamation, N a noun, T a time,
+# R an adverb, M a mention and H a hashtag. A pattern with "not" or "n't" reverses its A or V.
+_PATTERNS = [
+    "{E} !",
+    "{A} {N}",
+    "so {A} {T}",
+    "I {V} this {N} !",
+    "{M} the {N} was {R} {A}",
+    "I don't {V} the {N} {T} .",
+    "the {N} is not {A} at all {H}",
+    "{E} , what a {A} {N} we had {T} !",
+    "{M} did you see the {N} {T} ? it was {R} {A}",
+    "we went to the {N} {T} and it was {A} , {R} {A} {H}",
+    "my friends {V} the new {N} , and I think that the {N} is {R} {A} too",
+    "after the {N} {T} , all of us said that it was the most {A} {N} of the year . {E}",
+]
+_BY_CLASS = {
+    "A": (
+        "awful terrible boring dreadful slow rude broken sad noisy bland cold ugly",
+        "great lovely brilliant superb quick friendly perfect happy calm tasty warm pretty",
+    ),
+    "V": ("hate dislike regret dread resent avoid", "love like enjoy adore admire recommend"),
+    "E": ("ugh argh boo yuck :( nooooo", "yay wow hooray nice :) yesssss"),
+}
+_NEUTRAL = {
+    "N": "film book game phone hotel concert lunch train match show album class party trip cafe",
+    "T": "today yesterday tonight again earlier lately",
+    "R": "really very quite so pretty truly rather",
+}
+_CLASSES = np.array(["negative", "positive"], object)
+_NOISE = 0.08
+
+
+def generate_corpus(n_rows: int, seed: int = 0) -> pd.DataFrame:
+    """Texts from a dozen sentence patterns, labelled "negative" or "positive".
+
+    8% of the labels are wrong, so no classifier can pass 92%. Scores on it say nothing about real
+    text.
+
+    >>> generate_corpus(3).columns.tolist()
+    ['text', 'label']
+    """
+    random = np.random.default_rng(seed)
+    classes, patterns = (
+        random.integers(2, size=n_rows),
+        random.integers(len(_PATTERNS), size=n_rows),
+    )
+    texts = np.empty(n_rows, object)
+    for number, pattern in enumerate(_PATTERNS):
+        rows = np.flatnonzero(patterns == number)
+        polarity = classes[rows] ^ ("not " in pattern or "n't" in pattern)
+        first, *rest = pattern.split("{")
+        texts[rows] = first
+        for piece in rest:
+            texts[rows] += _fill(piece[0], polarity, random) + piece[2:]
+    labels = _CLASSES[classes ^ (random.random(n_rows) < _NOISE)]
+    return pd.DataFrame({"text": texts, "label": labels})
+
+
+def _fill(slot: str, polarity: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    if slot in _BY_CLASS:
+        words = np.array([each.split() for each in _BY_CLASS[slot]], object)
+        return words[polarity, random.integers(words.shape[1], size=len(polarity))]
+    if slot in _NEUTRAL:
+        return random.choice(np.array(_NEUTRAL[slot].split(), object), len(polarity))
+    numbers = random.zipf(1.3, len(polarity)) % 100_000
+    return ("@user" if slot == "M" else "#topic") + numbers.astype(str).astype(object)

@@ -1,0 +1,200 @@
+"""Files of texts as a Dask DataFrame."""
+
+import zipfile
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcq.corpus.delimited import read_delimited
+from dcq.corpus.parquet import read_parquet
+from dcq.corpus.records import CHUNK_BYTES
+from dcq.corpus.source import Source, find_sources
+from dcq.corpus.table import Part, Table, Wanted, find_column, missing_column, to_pandas
+from dcq.errors import DCQError
+from dcq.inputs import LABEL, TEXT
+from dcq.settings import check_choice, check_count
+
+_SENTIMENT140_COLUMNS = [LABEL, "id", "date", "query", "user", TEXT]
+_READERS: dict[str, Callable[[Source, Wanted], Table]] = {
+    "csv": read_delimited,
+    "tsv": lambda source, wanted: read_delimited(source, wanted._replace(sep=wanted.sep or "\t")),
+    "parquet": read_parquet,
+    "sentiment140": lambda source, wanted: read_delimited(source, wanted, _SENTIMENT140_COLUMNS),
+}
+FORMATS = tuple(_READERS)
+_FORMAT_OF_SUFFIX = {".parquet": "parquet", ".pq": "parquet"}
+
+
+def read_corpus(
+    path: Any,
+    text: str = TEXT,
+    label: str | None = LABEL,
+    *,
+    format: str | None = None,
+    sep: str | None = None,
+    encoding: str | None = None,
+    chunk_bytes: int = CHUNK_BYTES,
+    storage_options: dict | None = None,
+) -> dd.DataFrame:
+    """Open a corpus, to be read in chunks by whichever workers need them.
+
+    Parameters
+    ----------
+    path : path, URL, folder, glob or a list of those
+    text, label : str
+        The columns that become "text" and "label". Case and spaces in the header do not matter. A
+        file may lack a column called "label". Other columns keep their names.
+    format : str, optional
+        One of `FORMATS`. By default the file's suffix decides.
+    sep : str, optional
+        By default, whichever of comma, semicolon, tab and bar the header uses.
+    encoding : str, optional
+        By default UTF-8, and latin-1 for "sentiment140".
+    chunk_bytes : int
+        Roughly how much of the file makes a partition. Results never depend on it.
+    storage_options : dict, optional
+        For fsspec, with a URL.
+    """
+    sources = open_sources(path, format, encoding, storage_options)
+    if format == "sentiment140":  # The official archive holds the manual test set as well.
+        sources = [s for s in sources if s.member is None or "training" in s.member] or sources
+    return read_sources(sources, format, Wanted(text, label, sep, chunk_bytes))
+
+
+def open_sources(
+    path: Any, format: str | None, encoding: str | None, storage_options: dict | None = None
+) -> list[Source]:
+    usual = "latin-1" if format == "sentiment140" else "utf-8"
+    try:
+        return find_sources(path, encoding or usual, storage_options)
+    except zipfile.BadZipFile:
+        raise DCQError(f"{path} is not a zip archive, or is damaged or cut short") from None
+
+
+def read_sources(
+    sources: list[Source], format: str | None, wanted: Wanted, as_written: bool = False
+) -> dd.DataFrame:
+    """With `as_written`, every column keeps its name and its cells their spelling."""
+    if format is not None:
+        check_choice("format", format, FORMATS)
+    check_count("chunk_bytes", wanted.chunk_bytes)
+    if not sources:
+        raise DCQError("there are no files to read")
+    tables = [_read_one(source, format, wanted) for source in sources]
+    names = [
+        _column_names(t.schema.names, wanted, s, as_written)
+        for s, t in zip(sources, tables, strict=True)
+    ]
+    schema = _common_schema(tables, names, as_written)
+
+    chunks = [
+        _Chunk(part, own_names, table.has_blank_rows, schema)
+        for table, own_names in zip(tables, names, strict=True)
+        for part in table.parts
+        if part.n_rows
+    ]
+    if not chunks:
+        return dd.from_pandas(to_pandas(schema.empty_table()), npartitions=1)
+    starts = list(accumulate((chunk.part.n_rows for chunk in chunks), initial=0))
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_map(
+            _load, chunks, starts[:-1], meta=to_pandas(schema.empty_table()), label="read",
+            divisions=[*starts[:-1], starts[-1] - 1], enforce_metadata=False,
+        )  # fmt: skip
+
+
+def _read_one(source: Source, format: str | None, wanted: Wanted) -> Table:
+    try:
+        return _READERS[format or _FORMAT_OF_SUFFIX.get(source.suffix, "csv")](source, wanted)
+    except UnicodeError as error:
+        raise DCQError(
+            f"{source} is not {source.encoding} ({error}); check encoding= or --encoding"
+        ) from None
+    except (pa.ArrowInvalid, EOFError, zlib.error, zipfile.BadZipFile) as error:
+        raise DCQError(f"{source} is damaged or cut short: {error}") from None
+
+
+def _column_names(
+    columns: list[str], wanted: Wanted, source: Source, as_written: bool
+) -> dict[str, str]:
+    """Map each column of the frame to the file's name for it."""
+    roles = {}
+    for role, name in ((TEXT, wanted.text), (LABEL, wanted.label)):
+        column = find_column(name, columns)
+        if column is not None:
+            roles[column] = role
+        elif name is not None and (role, name) != (LABEL, LABEL):
+            raise missing_column(role, name, columns, source)
+    if as_written:
+        return {column: column for column in columns}
+    displaced = {role: f"original {role}" for role in roles.values()}
+    return {roles.get(column) or displaced.get(column, column): column for column in columns}
+
+
+def _common_schema(tables: list[Table], names: list[dict[str, str]], as_written: bool) -> pa.Schema:
+    types: dict[str, set[pa.DataType]] = {}
+    for table, own in zip(tables, names, strict=True):
+        for name, column in own.items():
+            integers = name == LABEL and table.integer_labels and not as_written
+            types.setdefault(name, set()).add(
+                pa.int64() if integers else table.schema.field(column).type
+            )
+
+    def common(found: set[pa.DataType]) -> pa.DataType:
+        try:
+            schemas = [pa.schema({"": each}) for each in found]
+            return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+        except pa.ArrowTypeError:
+            return pa.large_string()
+
+    return pa.schema({name: common(found) for name, found in types.items()})
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    part: Part
+    names: dict[str, str]
+    has_blank_rows: bool
+    schema: pa.Schema
+
+
+def _load(chunk: _Chunk, start: int, columns: list[str] | None = None) -> pd.DataFrame:
+    """Dask passes the `columns` that are needed. The index is the row's number in the corpus."""
+    schema = pa.schema(map(chunk.schema.field, chunk.schema.names if columns is None else columns))
+    in_file = [chunk.names[name] for name in schema.names if name in chunk.names]
+    table = chunk.part.load(list(chunk.names.values()) if chunk.has_blank_rows else in_file)
+    arrays = [
+        _cast(table[chunk.names[field.name]], field.type) if field.name in chunk.names
+        else pa.nulls(chunk.part.n_rows, field.type)
+        for field in schema
+    ]  # fmt: skip
+    frame = to_pandas(pa.table(arrays, schema))
+    frame = frame.reindex(pd.RangeIndex(chunk.part.n_rows)) if not arrays else frame
+    frame.index = pd.RangeIndex(start, start + chunk.part.n_rows)
+    return _without_blank_rows(frame, table) if chunk.has_blank_rows else frame
+
+
+def _cast(column: pa.ChunkedArray, target: pa.DataType) -> pa.ChunkedArray:
+    if column.type == pa.large_string() and pa.types.is_integer(target):
+        cells = pc.utf8_trim(column, ' "')
+        column = pc.if_else(pc.equal(cells, ""), None, cells).cast(pa.float64())
+    return column.cast(target)
+
+
+def _without_blank_rows(frame: pd.DataFrame, table: pa.Table) -> pd.DataFrame:
+    blank = pa.scalar(True)
+    for column in table.columns:
+        blank = pc.and_(
+            blank, pc.or_(pc.equal(column, ""), pc.ascii_is_space(column)).fill_null(True)
+        )
+        if not pc.any(blank).as_py():
+            return frame
+    return frame[~blank.to_numpy()]

@@ -1,0 +1,164 @@
+"""Cutting a delimited file into chunks between its records, never inside a quoted field.
+
+One quick pass also checks every record's shape, so that no row is lost later in silence, and learns
+whether the labels are integers, so that their type does not depend on the chunk.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dcq.compiled import inlined, kernel
+from dcq.corpus.source import Source
+from dcq.errors import DCQError
+
+CHUNK_BYTES = 6 << 20
+MAX_RECORD_BYTES = 64 << 20
+NO_QUOTE = 0xFF  # A byte that UTF-8 never has.
+_CR, _LF, _SPACE, _TAB, _ZERO = b"\r\n \t0"
+_FINE, _WRONG_WIDTH, _STRAY_QUOTE = range(3)
+
+
+class QuotingError(DCQError):
+    pass
+
+
+class Dialect(NamedTuple):
+    separator: int
+    quote: int
+    n_columns: int
+    label_column: int  # -1 if there is none.
+
+
+@dataclass(frozen=True)
+class Span:
+    start: int
+    stop: int
+    n_records: int
+
+
+def cut(source: Source, start: int, dialect: Dialect, chunk_bytes: int) -> tuple[list[Span], bool]:
+    """Return the chunks after byte `start`, and whether every label is an integer or blank."""
+    spans, integers = [], True
+    with source.open() as file:
+        line, rest = 1 + file.read(start).count(b"\n"), b""
+        while True:
+            more = file.read(max(chunk_bytes, len(rest)))
+            block = rest + (more or b"\n")
+            data = np.frombuffer(block, np.uint8)
+            end, n_records, n_lines, integers, fault, width = _scan(data, dialect, integers)
+            check_utf8(memoryview(block)[:end], source, line)
+            line, rest = line + n_lines, block[end:]
+            if fault == _WRONG_WIDTH:
+                raise DCQError(
+                    f"{source}, line {line}: {width} fields, but the header has {dialect.n_columns}; "
+                    f"a text that holds {chr(dialect.separator)!r} must be in double quotes"
+                )
+            if fault == _STRAY_QUOTE or (rest and not more):
+                raise QuotingError(
+                    f"{source}, line {line}: a field opens with a double quote but does not close "
+                    'with one; inside such a field, a quote is written ""'
+                )
+            if len(rest) > MAX_RECORD_BYTES:
+                raise QuotingError(
+                    f"{source}, line {line}: a row passes the limit of {MAX_RECORD_BYTES >> 20} MB; "
+                    "is a quote left open?"
+                )
+            if n_records:
+                spans.append(Span(start, start + end - (not more), n_records))
+            start += end
+            if not more:
+                return spans, integers
+
+
+def check_utf8(data: bytes | memoryview, source: Source, first_line: int) -> str:
+    try:
+        return str(data, "utf-8")
+    except UnicodeDecodeError as error:
+        line = first_line + bytes(data[: error.start]).count(b"\n")
+        raise DCQError(
+            f"{source}, line {line}: byte {data[error.start]:#x} is not UTF-8; name the file's "
+            "encoding with encoding= or --encoding, such as cp1252 or utf-16"
+        ) from None
+
+
+@inlined
+def _is_integer_or_blank(field: np.ndarray, quote: int) -> bool:
+    """As pandas and spreadsheets write them: 4, -1 or 1.0, but not the code 007."""
+    start, stop = 0, len(field)
+    while start < stop and (field[start] == _SPACE or field[start] == quote):
+        start += 1
+    while start < stop and (field[stop - 1] == _SPACE or field[stop - 1] == quote):
+        stop -= 1
+    if start == stop:
+        return True
+    start += field[start] == ord("-")
+    at = start
+    while at < stop and _ZERO <= field[at] <= _ZERO + 9:
+        at += 1
+    if not 0 < at - start < 16 or (field[start] == _ZERO and at - start > 1):
+        return False
+    if at + 1 < stop and field[at] == ord("."):
+        at += 1
+        while at < stop and field[at] == _ZERO:
+            at += 1
+    return at == stop
+
+
+@inlined
+def _is_blank(record: np.ndarray, dialect: Dialect) -> bool:
+    for byte in record:
+        if byte != _SPACE and byte != _TAB and byte != dialect.separator and byte != dialect.quote:
+            return False
+    return True
+
+
+@kernel
+def _scan(
+    data: np.ndarray, dialect: Dialect, integers: bool
+) -> tuple[int, int, int, bool, int, int]:
+    """Read whole records, up to the first faulty one.
+
+    Return where they end, their number and that of their lines, whether their labels are integers,
+    the fault, and the number of fields of the faulty record.
+    """
+    separator, quote, size, one = (
+        dialect.separator,
+        dialect.quote,
+        np.uint64(len(data)),
+        np.uint64(1),
+    )
+    at = end = np.uint64(0)
+    n_records = n_lines = line = column = 0
+    while at < size:
+        start = at
+        if data[at] == quote:
+            while (
+                at < size and data[at] == quote
+            ):  # A doubled quote closes the field and reopens it.
+                at += one
+                while at < size and data[at] != quote:
+                    line += data[at] == _LF
+                    at += one
+                at += one
+            while at < size and data[at] == _SPACE:
+                at += one
+            if at < size and data[at] != separator and data[at] != _LF and data[at] != _CR:
+                return np.int64(end), n_records, n_lines, integers, _STRAY_QUOTE, column
+        while at < size and data[at] != separator and data[at] != _LF and data[at] != _CR:
+            at += one
+        if at >= size:
+            break
+        if integers and column == dialect.label_column:
+            integers = _is_integer_or_blank(data[start:at], quote)
+        column += 1
+        if data[at] != separator:
+            if column == dialect.n_columns:
+                n_records += at > end
+            elif not _is_blank(data[end:at], dialect):
+                return np.int64(end), n_records, n_lines, integers, _WRONG_WIDTH, column
+            line += data[at] == _LF
+            end, n_lines, column = at + one, line, 0
+        at += one
+    return np.int64(end), n_records, n_lines, integers, _FINE, column

@@ -1,0 +1,169 @@
+"""The training corpus on the workers: shuffled out of core into shards, and tokenised once.
+
+A row's place depends only on its text and the seed. So shards are uniform samples, copies of a
+text share a shard, and nothing downstream depends on the file's order or on how it was chunked.
+"""
+
+import hashlib
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from dask.delayed import Delayed
+
+from dcq.compiled.hashing import salt
+from dcq.corpus.chunks import Chunk, chunked, labelled_chunk, paired_chunks
+from dcq.errors import DCQError
+from dcq.inputs import LABEL, TEXT, WEIGHT
+from dcq.labels import Labels, Survey, Targets
+from dcq.running.regroup import regroup
+from dcq.running.run import Run, Sized
+from dcq.text.batch import Annotator, Batch, Tags
+from dcq.text.tokens import utf8_rows
+
+MIN_SHARDS = 12
+_BYTES_PER_SHARD = 8 << 20
+_KEY = "shuffle key"
+
+
+@dataclass(frozen=True)
+class Shard(Sized):
+    batch: Batch
+    targets: Targets
+
+
+@dataclass
+class Corpus:
+    """The client's handle on the shards."""
+
+    run: Run
+    shards: list[Delayed]
+    labels: Labels
+    n_rows: int
+    n_bytes: int
+    n_unlabelled: int
+    annotations: dict[bytes, tuple[Delayed, list[Delayed]]] = field(default_factory=dict)
+
+    @property
+    def rows_per_shard(self) -> int:
+        return self.n_rows // len(self.shards)
+
+    def map(self, stage: str, function: Any, *inputs: Any, **settings: Any) -> list[Delayed]:
+        """A task per shard. An input that is a list has an item per shard; others are common."""
+        columns = [each if isinstance(each, list) else [each] * len(self.shards) for each in inputs]
+        return [
+            self.run.task(stage, function, *own, rows=self.rows_per_shard, **settings)
+            for own in zip(*columns, strict=True)
+        ]
+
+    def annotated(self, annotator: Annotator) -> tuple[Delayed, list[Delayed]]:
+        """The annotator on the workers, and each shard's tags, made once for all who ask."""
+        key = hashlib.sha1(pickle.dumps(annotator)).digest()
+        if key not in self.annotations:
+            shared = self.run.share(annotator)
+            self.annotations[key] = shared, self.map("tag", _annotate, shared, self.shards)
+        return self.annotations[key]
+
+    def sample_per_shard(self, n_rows: int) -> int | None:
+        """How many first rows of each shard make a random sample of `n_rows`; None for all."""
+        return None if n_rows >= self.n_rows else -(-n_rows // len(self.shards))
+
+
+def load_corpus(
+    run: Run, texts: Any, labels: Any, weights: Any, *, columns: Sequence[str], seed: int,
+    separator: str | None, class_weight: Any = None,
+) -> Corpus:  # fmt: skip
+    pairs = paired_chunks(run, chunked(texts, columns), labels, weights)
+    chunks = run.persist(
+        [
+            run.task("read", _keyed, pair, columns=columns, separator=separator, seed=seed)
+            for pair in pairs
+        ]
+    )
+    surveys, *sizes = zip(
+        *run.compute(*(run.task("read", _measure, c) for c in chunks)), strict=True
+    )
+    n_rows, n_bytes, n_unlabelled = map(sum, sizes)
+    known = Labels.from_surveys(list(surveys), separator)
+
+    n_shards = max(MIN_SHARDS, n_bytes // _BYTES_PER_SHARD)
+    pick = partial(_rows_of_shard, n_shards=n_shards)
+    tables = regroup(run, "shuffle", chunks, n_bytes, n_shards, pick, _concatenate)
+    corpus = Corpus(run, tables, known, n_rows, n_bytes, n_unlabelled)
+    class_weights = _class_weights(class_weight, known)
+    shards = corpus.map(
+        "tokenise", _shard, tables, columns=columns, labels=known, class_weights=class_weights
+    )
+    return replace(corpus, shards=shards)
+
+
+def _keyed(pair: Any, columns: Sequence[str], separator: str | None, seed: int) -> Chunk:
+    chunk = labelled_chunk(pair, columns, separator)
+    keys = utf8_rows(chunk.table[TEXT].combine_chunks()).hashes()
+    salt(keys, seed, keys)
+    return replace(
+        chunk, table=chunk.table.append_column(_KEY, pa.array(keys)).take(keys.argsort())
+    )
+
+
+def _measure(chunk: Chunk) -> tuple[Survey, int, int, int]:
+    n_bytes = len(utf8_rows(chunk.table[TEXT].combine_chunks()).values)
+    return chunk.survey, len(chunk.table), n_bytes, chunk.n_unlabelled
+
+
+def _rows_of_shard(chunk: Chunk, target: int, n_shards: int) -> pa.Table:
+    keys = chunk.table[_KEY].to_numpy()
+    start, stop = (
+        keys.searchsorted(np.uint64((shard << 64) // n_shards)) if shard < n_shards else len(keys)
+        for shard in (target, target + 1)
+    )
+    return chunk.table.slice(start, stop - start)
+
+
+def _concatenate(tables: list[pa.Table]) -> pa.Table:
+    tables = [table for table in tables if len(table)] or tables[:1]
+    return pa.concat_tables(tables, promote_options="permissive").combine_chunks()
+
+
+def _shard(
+    table: pa.Table, columns: Sequence[str], labels: Labels, class_weights: np.ndarray | None
+) -> Shard:
+    classes, _ = labels.encode(table[LABEL].combine_chunks())
+    weights = np.ones(len(table), np.float32)
+    if WEIGHT in table.column_names:
+        weights *= table[WEIGHT].to_numpy()
+    if class_weights is not None:  # A row with several labels weighs as their mean.
+        totals = np.bincount(classes.row_of_each_value(), class_weights[classes.values], len(table))
+        weights *= np.where(classes.lengths, totals / np.maximum(classes.lengths, 1), 1)
+    order = np.lexsort((weights, classes.hashes(), table[_KEY].to_numpy()))
+    order = order[np.random.default_rng(0).permutation(len(order))]  # Copies must not be adjacent.
+    order = order[weights[order] > 0]
+    batch = Batch.from_table(table.select({TEXT, *columns}).take(order), columns)
+    return Shard(batch, Targets(classes, weights).take(order))
+
+
+def _annotate(annotator: Annotator, shard: Shard) -> Tags:
+    return annotator.annotate(shard.batch)
+
+
+def _class_weights(class_weight: Any, labels: Labels) -> np.ndarray | None:
+    if class_weight is None:
+        return None
+    if class_weight == "balanced":
+        return labels.counts.mean() / np.maximum(labels.counts, 1)
+    if not isinstance(class_weight, dict):
+        raise DCQError(f'class_weight must be None, "balanced" or a dict, not {class_weight!r}')
+    weights = np.ones(len(labels.classes))
+    for label, weight in class_weight.items():
+        number = labels.number(label)
+        if number is None or not 0 <= weight < np.inf:
+            raise DCQError(
+                f"class_weight gives {label!r} the weight {weight}; it takes numbers from 0 up, "
+                f"for the classes {labels.classes.tolist()}"
+            )
+        weights[number] = weight
+    return weights

@@ -1,0 +1,65 @@
+"""What every file format gives the reader: columns, and chunks that workers can load."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+
+from dcq.errors import DCQError
+
+
+class Wanted(NamedTuple):
+    """The names of the columns that the user is after, and how to split a line into them."""
+
+    text: str
+    label: str | None
+    sep: str | None
+    chunk_bytes: int
+
+
+class Part(NamedTuple):
+    """`load(columns)` gives those columns of `n_rows` rows, some of which may be blank."""
+
+    load: Callable[[list[str]], pa.Table]
+    n_rows: int
+
+
+class Table(NamedTuple):
+    schema: pa.Schema
+    parts: list[Part]
+    integer_labels: bool = False  # Of a format that holds only strings.
+    has_blank_rows: bool = False  # Whether a row of blank cells is only spacing.
+
+
+def column_key(name: object) -> str:
+    return " ".join(str(name).split()).casefold()
+
+
+def find_column(name: str | None, columns: Sequence[str]) -> str | None:
+    """The column of that name, or else the one that differs only in case or spaces."""
+    if name is None or name in columns:
+        return name
+    matches = [column for column in columns if column_key(column) == column_key(name)]
+    if len(matches) > 1:
+        raise DCQError(f"the columns {matches} could all be {name!r}; name one exactly")
+    return matches[0] if matches else None
+
+
+def missing_column(role: str, name: str, columns: Sequence[str], where: object) -> DCQError:
+    found = ", ".join(repr(column[:40]) for column in columns[:30])
+    return DCQError(
+        f"{where} has no column {name!r}; its columns are {found}. "
+        f"Name the right one with {role}= or --{role}"
+    )
+
+
+def to_pandas(table: pa.Table) -> pd.DataFrame:
+    """Types that do not depend on the values at hand: a gap does not turn integers into floats."""
+
+    def pandas_type(arrow_type: pa.DataType) -> object:
+        if arrow_type in (pa.string(), pa.large_string()):
+            return pd.StringDtype("pyarrow")
+        return None if pa.types.is_floating(arrow_type) else pd.ArrowDtype(arrow_type)
+
+    return table.to_pandas(types_mapper=pandas_type, ignore_metadata=True, use_threads=False)

@@ -1,0 +1,1 @@
+"""Dividing a corpus into clusters, and routing texts to them."""

@@ -1,0 +1,68 @@
+"""Equal clusters from distances: a price per medoid, and ties broken by a hash of the text.
+
+A text goes to the medoid with the least distance + price + noise, where the noise is in [0, 1) and
+depends on the text alone. So the choice never depends on the batch.
+"""
+
+import numpy as np
+
+from dcq.compiled import inlined, kernel
+from dcq.compiled.hashing import extend
+
+_TOLERANCE = 0.002
+_MOST_ROUNDS = 400
+
+
+def cheapest(
+    distances: np.ndarray, prices: np.ndarray | None, fingerprints: np.ndarray
+) -> np.ndarray:
+    """The cluster of each text, given a row of `distances` per medoid.
+
+    With no prices there is no noise either, and the first of the nearest medoids wins.
+    """
+    loudness = np.float32(0 if prices is None else 1 / 65536)
+    prices = np.zeros(len(distances), np.float32) if prices is None else prices
+    clusters, least = np.empty(len(fingerprints), np.int32), np.empty(len(fingerprints), np.float32)
+    _cheapest(distances, prices, loudness, fingerprints, least, clusters)
+    return clusters
+
+
+def fit_prices(distances: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:
+    """Raise the price of crowded medoids and lower that of the others until sizes are equal."""
+    n_clusters, n_texts = distances.shape
+    prices = best = np.zeros(n_clusters, np.float32)
+    steps, previous, least_error = np.full(n_clusters, 0.5), np.zeros(n_clusters), np.inf
+    for _ in range(_MOST_ROUNDS):
+        sizes = np.bincount(cheapest(distances, prices, fingerprints), minlength=n_clusters)
+        excess = sizes * n_clusters / n_texts - 1
+        if abs(excess).max() < least_error:
+            best, least_error = prices, abs(excess).max()
+        if least_error <= max(_TOLERANCE, 1.5 * n_clusters / n_texts) or steps.max() < 1e-3:
+            break
+        steps = np.minimum(steps * np.where(excess * previous < 0, 0.5, 1.2), 16)
+        prices, previous = (prices + steps * excess.clip(max=1)).astype(np.float32), excess
+    return best
+
+
+@inlined
+def _noise(fingerprint: np.uint64, cluster: int) -> np.float32:
+    """Sixteen bits."""
+    return np.float32(np.int32(extend(extend(fingerprint, cluster), np.uint64(0)) >> np.uint64(48)))
+
+
+@kernel
+def _cheapest(
+    distances: np.ndarray, prices: np.ndarray, loudness: np.float32, fingerprints: np.ndarray,
+    least: np.ndarray, clusters: np.ndarray,
+) -> None:  # fmt: skip
+    for cluster in range(len(prices)):
+        price, row = prices[cluster], distances[cluster]
+        for text in range(len(clusters)):
+            cost = np.float32(row[text]) + price + loudness * _noise(fingerprints[text], cluster)
+            cheaper, so_far, chosen = (
+                cluster == 0 or cost < least[text],
+                least[text],
+                clusters[text],
+            )
+            least[text] = cost if cheaper else so_far
+            clusters[text] = cluster if cheaper else chosen

@@ -1,0 +1,93 @@
+"""The partitioners that the dissertation compares its own with: chance, and k-means on terms."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from threadpoolctl import threadpool_limits
+
+from dcq.conquer.terms import Terms, TermVocabulary
+from dcq.corpus.shards import Corpus
+from dcq.divide.clara import route_shard
+from dcq.divide.routing import HashRouter, Partition
+from dcq.model_file import storable
+from dcq.running.run import Sized
+from dcq.settings import check_count
+from dcq.text.batch import Annotator, Batch, Tags
+
+
+@storable
+class RandomSplit(BaseEstimator):
+    """Sends each text to a cluster by a hash of its tokens. It needs no tags."""
+
+    def annotator(self, language: str) -> None:
+        return None
+
+    def partition(self, corpus: Corpus, n_clusters: int, language: str, seed: int) -> Partition:
+        router = corpus.run.task("assign", HashRouter, n_clusters=n_clusters, seed=seed)
+        return Partition(router, corpus.map("assign", route_shard, router, corpus.shards, None))
+
+
+@storable
+@dataclass(repr=False, eq=False)
+class KMeans(BaseEstimator):
+    """Euclidean k-means on term vectors. Its clusters are seldom balanced.
+
+    Parameters
+    ----------
+    terms : Terms, optional
+        The vectors. By default, counts of the words that occur at least five times.
+    sample_size : int
+        Centroids are fitted on up to this many rows; all others go to the nearest out of core.
+    """
+
+    terms: Terms | None = None
+    sample_size: int = 100_000
+
+    def annotator(self, language: str) -> Annotator:
+        return self._terms().annotator(language)
+
+    def partition(self, corpus: Corpus, n_clusters: int, language: str, seed: int) -> Partition:
+        check_count("sample_size", self.sample_size, n_clusters)
+        vocabulary, vectors = self._terms().vectorise(corpus, language)
+        parts = corpus.map("sample", _head, vectors, size=corpus.sample_per_shard(self.sample_size))
+        router = corpus.run.task(
+            "k-means", _fit, vocabulary, parts, n_clusters=n_clusters, seed=seed
+        )
+        return Partition(router, corpus.map("assign", CentroidRouter.assign, router, vectors))
+
+    def _terms(self) -> Terms:
+        return self.terms or Terms(min_count=5, weighting="tf")
+
+
+@storable
+@dataclass(frozen=True)
+class CentroidRouter(Sized):
+    vocabulary: TermVocabulary
+    centroids: np.ndarray  # A column each.
+
+    @property
+    def annotator(self) -> Annotator:
+        return self.vocabulary.annotator
+
+    def route(self, batch: Batch, tags: Tags) -> np.ndarray:
+        return self.assign(self.vocabulary.transform(tags))
+
+    def assign(self, vectors: sparse.csr_matrix) -> np.ndarray:
+        costs = np.square(self.centroids).sum(axis=0) - 2 * (vectors @ self.centroids)
+        return costs.argmin(axis=1).astype(np.int32)
+
+
+def _head(vectors: sparse.csr_matrix, size: int | None) -> sparse.csr_matrix:
+    return vectors[:size]
+
+
+def _fit(
+    vocabulary: TermVocabulary, parts: list[sparse.csr_matrix], n_clusters: int, seed: int
+) -> CentroidRouter:
+    from sklearn import cluster
+
+    with threadpool_limits(1, "openmp"):  # Sums over several threads round differently each time.
+        fitted = cluster.KMeans(n_clusters, random_state=seed).fit(sparse.vstack(parts))
+    return CentroidRouter(vocabulary, np.ascontiguousarray(fitted.cluster_centers_.T))

@@ -1,0 +1,194 @@
+"""Clusters of tag sequences around medoids, found on samples (CLARA) or on all rows (PAM)."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+from sklearn.base import BaseEstimator
+
+from dcq.compiled.ragged import Ragged
+from dcq.corpus.shards import Corpus, Shard
+from dcq.divide.balance import cheapest, fit_prices
+from dcq.divide.levenshtein import distances
+from dcq.divide.medoids import pam
+from dcq.divide.routing import MedoidRouter, Partition, ReferenceRouter
+from dcq.errors import DCQError
+from dcq.model_file import storable
+from dcq.running.run import Sized
+from dcq.settings import check_choice, check_count
+from dcq.text.batch import Annotator, Tags
+from dcq.text.tagger import in_language
+
+ROUTINGS = ("medoid", "mean", "neighbour")
+_LEAST_POOL = 100_000
+_POOL_PER_CLUSTER = 15_000  # Prices fitted on this many rows keep sizes within about 2%.
+
+
+@storable
+@dataclass(repr=False, eq=False)
+class Clara(BaseEstimator):
+    """The default partitioner: PAM on several samples, keeping the most balanced result.
+
+    Parameters
+    ----------
+    tags : annotator, optional
+        The sequences to cluster. By default, parts of speech in the classifier's language.
+    sample_size : int
+        Rows per sample. Their distance matrix takes `sample_size ** 2` bytes per core.
+    replicas : int
+        The number of samples, each a task of its own.
+    equal_sizes : bool
+        Move the texts that are nearly tied between medoids so that clusters come out equal. If
+        false, every text goes strictly to its nearest medoid, as in the dissertation.
+    routing : "medoid", "mean" or "neighbour"
+        Where an unseen text goes: by the medoids, as in training; to the cluster whose rows are
+        nearest on average; or to that of the nearest row.
+    reference_rows : int
+        "mean" and "neighbour" use every training row up to this number, and a sample above it.
+    max_tags : int
+        Only a text's first tags count, so that long documents cost no more than short ones.
+    """
+
+    tags: Any = None
+    sample_size: int = 2_000
+    replicas: int = 4
+    equal_sizes: bool = True
+    routing: str = "medoid"
+    reference_rows: int = 100_000
+    max_tags: int = 64
+
+    def annotator(self, language: str) -> Annotator:
+        return in_language(self.tags, language)
+
+    def partition(self, corpus: Corpus, n_clusters: int, language: str, seed: int) -> Partition:
+        check_choice("routing", self.routing, ROUTINGS)
+        check_count("sample_size", self.sample_size, n_clusters)
+        for name in ("replicas", "reference_rows", "max_tags"):
+            check_count(name, getattr(self, name))
+        _check_memory(min(self.sample_size, corpus.n_rows), self.max_tags)
+        run, (annotator, tags) = corpus.run, corpus.annotated(self.annotator(language))
+
+        # Replicas draw their samples from a pool of rows, and are judged on all of it.
+        pool_size = max(
+            _LEAST_POOL, _POOL_PER_CLUSTER * n_clusters, self.replicas * self.sample_size,
+            0 if self.routing == "medoid" else self.reference_rows,
+        )  # fmt: skip
+        size = corpus.sample_per_shard(pool_size)
+        parts = corpus.map(
+            "sample", _first_rows, corpus.shards, tags, size=size, max_tags=self.max_tags
+        )
+        pool = run.task("sample", _pool, parts)
+        replicas = [
+            run.task(
+                "pam", _replica, pool, size=self.sample_size, n_clusters=n_clusters, seed=(seed, r)
+            )
+            for r in range(self.replicas)
+        ]
+        router = run.task(
+            "balance", _most_balanced, annotator, pool, replicas,
+            max_tags=self.max_tags, equal_sizes=self.equal_sizes,
+        )  # fmt: skip
+        clusters = corpus.map("assign", route_shard, router, corpus.shards, tags)
+        if self.routing != "medoid":
+            router = run.task(
+                "balance", _by_references, router, pool,
+                size=self.reference_rows, by_mean=self.routing == "mean", seed=seed,
+            )  # fmt: skip
+        return Partition(router, clusters)
+
+
+@storable
+@dataclass(repr=False, eq=False)
+class Pam(BaseEstimator):
+    """PAM on all training rows, each going to its nearest medoid.
+
+    It needs `n_rows ** 2` bytes, and refuses at once if they are not free; `Clara` has no such
+    limit. The parameters are as there.
+    """
+
+    tags: Any = None
+    routing: str = "medoid"
+    reference_rows: int = 100_000
+    max_tags: int = 64
+
+    def annotator(self, language: str) -> Annotator:
+        return in_language(self.tags, language)
+
+    def partition(self, corpus: Corpus, n_clusters: int, language: str, seed: int) -> Partition:
+        settings = self.get_params(deep=False)
+        one_sample = Clara(sample_size=corpus.n_rows, replicas=1, equal_sizes=False, **settings)
+        return one_sample.partition(corpus, n_clusters, language, seed)
+
+
+def route_shard(router: Any, shard: Shard, tags: Tags | None) -> np.ndarray:
+    return router.route(shard.batch, tags)
+
+
+def _check_memory(n_rows: int, max_tags: int) -> None:
+    needed, free = (
+        n_rows**2 * np.min_scalar_type(max_tags).itemsize,
+        psutil.virtual_memory().available,
+    )
+    if needed > free:
+        raise DCQError(
+            f"PAM on {n_rows:,} rows needs {needed / 1e9:,.1f} GB for their distances, and "
+            f"{free / 1e9:,.1f} GB are free; use Clara with a smaller sample_size"
+        )
+
+
+@dataclass(frozen=True)
+class _Pool(Sized):
+    sequences: Ragged
+    alphabet: tuple[str, ...]
+    fingerprints: np.ndarray
+
+
+class _Replica(NamedTuple):
+    medoids: np.ndarray  # Rows of the pool.
+    shares: np.ndarray
+
+
+def _first_rows(
+    shard: Shard, tags: Tags, size: int | None, max_tags: int
+) -> tuple[Tags, np.ndarray]:
+    first = Tags(tags.ids.slice(0, size).truncate(max_tags), tags.names)
+    return first, shard.batch.tokens.fingerprints[:size]
+
+
+def _pool(parts: list[tuple[Tags, np.ndarray]]) -> _Pool:
+    tags, fingerprints = zip(*parts, strict=True)
+    alphabet = tuple(sorted({name for part in tags for name in part.names}))
+    sequences = Ragged.concatenate(part.in_alphabet(alphabet) for part in tags)
+    return _Pool(sequences, alphabet, np.concatenate(fingerprints))
+
+
+def _replica(pool: _Pool, size: int, n_clusters: int, seed: tuple[int, int]) -> _Replica:
+    random = np.random.default_rng(seed)
+    sample = random.permutation(pool.sequences.n_rows)[:size]
+    matrix = distances(pool.sequences.take(sample))
+    medoids = sample[pam(matrix, n_clusters, int(random.integers(1 << 32))).medoids]
+    to_medoids = distances(pool.sequences.take(medoids), pool.sequences)
+    sizes = np.bincount(cheapest(to_medoids, None, pool.fingerprints), minlength=n_clusters)
+    return _Replica(medoids, sizes / sizes.sum())
+
+
+def _most_balanced(
+    annotator: Annotator, pool: _Pool, replicas: list[_Replica], max_tags: int, equal_sizes: bool
+) -> MedoidRouter:
+    shares = np.array([replica.shares for replica in replicas])
+    medoids = pool.sequences.take(replicas[shares.std(axis=1).argmin()].medoids)
+    prices = (
+        fit_prices(distances(medoids, pool.sequences), pool.fingerprints) if equal_sizes else None
+    )
+    return MedoidRouter(annotator, pool.alphabet, max_tags, medoids, prices, shares)
+
+
+def _by_references(
+    router: MedoidRouter, pool: _Pool, size: int, by_mean: bool, seed: int
+) -> ReferenceRouter:
+    clusters = router.assign(pool.sequences, pool.fingerprints)
+    rows = np.random.default_rng(seed).permutation(len(clusters))[:size]
+    if by_mean:
+        rows = rows[clusters[rows].argsort(kind="stable")]
+    return ReferenceRouter(router, pool.sequences.take(rows), clusters[rows], by_mean)

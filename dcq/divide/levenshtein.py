@@ -1,0 +1,230 @@
+"""Levenshtein distances by Myers' bit-parallel algorithm, in Hyyrö's formulation.
+
+One side's sequences (the patterns) sit in the lanes of a vector, each in the narrowest of 8, 16, 32
+or 64 bits that holds it, or in several 64-bit words. The other side's (the texts) stream past.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcq.compiled import inlined, kernel, simd
+from dcq.compiled.ragged import Ragged
+from dcq.errors import DCQError
+
+_LANE_TYPES = (np.uint8, np.uint16, np.uint32, np.uint64)
+_LANE_BITS = np.array([8, 16, 32, 64])
+_TILE_CELLS = 1 << 18  # Distances per step, so that they are reordered while still in the cache.
+
+
+def levenshtein_matrix(a: Any, b: Any = None) -> np.ndarray:
+    """The edit distance from each sequence in `a` to each in `b`, or in `a` again.
+
+    Sequences are strings, lists of tags or other hashable items, or what `PosTagger.transform`
+    returns. The matrix has the smallest unsigned type that holds the longest length.
+
+    >>> levenshtein_matrix(["kitten", "sitting"]).tolist()
+    [[0, 3], [3, 0]]
+    >>> levenshtein_matrix([["DET", "NOUN"]], [["DET", "ADJ", "NOUN"], []]).tolist()
+    [[1, 2]]
+    """
+    numbers: dict[Hashable, int] = {}
+    return distances(_encode(a, numbers), None if b is None else _encode(b, numbers))
+
+
+def _encode(sequences: Iterable, numbers: dict[Hashable, int]) -> Ragged:
+    if isinstance(sequences, str):
+        raise DCQError("expected a collection of sequences, not a single string")
+    if isinstance(sequences, pa.ListArray | pa.LargeListArray) and not sequences.null_count:
+        coded = pc.dictionary_encode(sequences.flatten(), null_encoding="encode")
+        number = [numbers.setdefault(item, len(numbers)) for item in coded.dictionary.to_pylist()]
+        symbols = np.array(number, np.int32)[coded.indices.to_numpy()]
+        return Ragged.from_lengths(symbols, np.diff(sequences.offsets))
+    rows = sequences.to_pylist() if isinstance(sequences, pa.Array | pa.ChunkedArray) else sequences
+    try:
+        coded = [[numbers.setdefault(item, len(numbers)) for item in row] for row in rows]
+    except TypeError as error:
+        raise DCQError(f"each sequence must be a string or a list of tags: {error}") from None
+    return Ragged.from_rows(coded, np.int32)
+
+
+def distances(texts: Ragged, patterns: Ragged | None = None) -> np.ndarray:
+    """The matrix for sequences of small non-negative integers. Pass the larger set as patterns."""
+    symmetric = patterns is None
+    patterns = texts if patterns is None else patterns
+    texts, patterns = (Ragged(s.values.astype(np.int32), s.offsets) for s in (texts, patterns))
+    n_symbols = 1 + max(side.values.max(initial=0) for side in (texts, patterns))
+    longest = max(side.lengths.max(initial=0) for side in (texts, patterns))
+    out = np.empty((texts.n_rows, patterns.n_rows), np.min_scalar_type(longest))
+    width = 1024 if texts.n_rows > 64 else 16384
+    if symmetric:  # Tiles on the diagonal are computed whole, so keep them a small share.
+        width = min(width, max(64, texts.n_rows // 8))
+    for left in range(0, patterns.n_rows, width):
+        tile = patterns.slice(left, left + width)
+        groups, slots = _pack(tile, n_symbols)
+        height = max(64, _TILE_CELLS // width)
+        n_slots = groups[-1].first_slot + groups[-1].n_slots
+        # An odd number of cache lines per row keeps a column from mapping to one cache set.
+        gains = np.empty((min(height, texts.n_rows), -(-n_slots // 64) * 64 | 64), out.dtype)
+        for top in range(left if symmetric else 0, texts.n_rows, height):
+            offsets = texts.offsets[top : top + height + 1]
+            for masks, first_slot, _ in groups:
+                if masks.shape[2] == 1:
+                    _scan_one_word(masks, texts.values, offsets, gains, first_slot)
+                else:
+                    state = np.empty((masks.shape[2], 2, masks.shape[3]), masks.dtype)
+                    _scan_many_words(masks, texts.values, offsets, gains, first_slot, state)
+            _place(gains, slots, offsets, out, top, left)
+            if symmetric:
+                _mirror(out, top, top + len(offsets) - 1, left, left + len(slots))
+    return out
+
+
+class _Group(NamedTuple):
+    """Patterns of one lane width.
+
+    `masks[block, symbol, word, lane]` has a bit set wherever that lane's pattern holds the symbol.
+    One extra symbol marks every position of the pattern.
+    """
+
+    masks: np.ndarray
+    first_slot: int
+    n_slots: int
+
+
+def _pack(patterns: Ragged, n_symbols: int) -> tuple[list[_Group], np.ndarray]:
+    """Return the groups, and the slot among all their lanes that each pattern was given."""
+    groups, slots, first_slot = [], np.empty(patterns.n_rows, np.uint32), 0
+    for members, lane_type, n_words in _by_width(patterns.lengths):
+        lanes = simd.VECTOR_BYTES // np.dtype(lane_type).itemsize
+        masks = np.zeros((-(-len(members) // lanes), n_symbols + 1, n_words, lanes), lane_type)
+        _set_bits(patterns, members, masks, slots, first_slot)
+        groups.append(_Group(masks, first_slot, len(masks) * lanes))
+        first_slot += len(masks) * lanes
+    return groups, slots
+
+
+def _by_width(lengths: np.ndarray) -> Iterator[tuple[np.ndarray, type, int]]:
+    for lane_type, (low, high) in zip(_LANE_TYPES, pairwise([-1, *_LANE_BITS]), strict=True):
+        members = np.flatnonzero((low < lengths) & (lengths <= high))
+        if len(members):
+            yield members, lane_type, 1
+    long = np.flatnonzero(lengths > 64)
+    long = long[np.argsort(lengths[long])]
+    for start in range(0, len(long), 8):
+        members = long[start : start + 8]
+        yield members, np.uint64, -(-lengths[members[-1]] // 64)
+
+
+@kernel
+def _set_bits(
+    patterns: Ragged, members: np.ndarray, masks: np.ndarray, slots: np.ndarray, first_slot: int
+) -> None:
+    every_symbol, block, lane = masks.shape[1] - 1, 0, 0
+    for member in range(len(members)):
+        slots[members[member]] = first_slot + member
+        start, stop = patterns.offsets[members[member]], patterns.offsets[members[member] + 1]
+        for at in range(stop - start):
+            word, bit = np.uint64(at >> 6), np.uint64(1) << np.uint64(at & 63)
+            masks[block, np.uint64(patterns.values[np.uint64(start + at)]), word, lane] |= bit
+            masks[block, every_symbol, word, lane] |= bit
+        lane += 1
+        if lane == masks.shape[3]:
+            block, lane = block + 1, 0
+
+
+@inlined
+def _advance(matches: Any, up: Any, down: Any, rise_in: Any, fall_in: Any, ones: Any) -> Any:
+    """Advance by one text symbol.
+
+    `up` and `down` flag where the table's column goes up or down by one. The rise and the fall carry
+    the horizontal differences from one word of a pattern to the next.
+    """
+    matches = matches | fall_in
+    level = (((matches & up) + up) ^ up) | matches | down
+    rise, fall = down | ((level | up) ^ ones), level & up
+    rise_out, fall_out = simd.top_bit(rise), simd.top_bit(fall)
+    rise, fall = (rise + rise) | rise_in, (fall + fall) | fall_in
+    return fall | ((level | rise) ^ ones), rise & level, rise_out, fall_out
+
+
+@kernel
+def _scan_one_word(
+    masks: np.ndarray, symbols: np.ndarray, offsets: np.ndarray, gains: np.ndarray, first_slot: int
+) -> None:
+    """Write each distance minus the text's length, modulo the range of `gains`."""
+    n_blocks, n_symbols, _, lanes = masks.shape
+    zero, one, ones = simd.fill(masks, 0), simd.fill(masks, 1), simd.fill(masks, -1)
+    for text in range(len(offsets) - 1):
+        start, stop = np.uint64(offsets[text]), np.uint64(offsets[text + 1])
+        for block in range(n_blocks):
+            up, down = ones, zero
+            for at in range(start, stop):
+                matches = simd.load(masks, (block * n_symbols + symbols[at]) * lanes)
+                up, down, _, _ = _advance(matches, up, down, one, zero, ones)
+            used = simd.load(masks, ((block + 1) * n_symbols - 1) * lanes)
+            gain = simd.popcount(up & used) - simd.popcount(down & used)
+            simd.store(gains, text * gains.shape[1] + first_slot + block * lanes, gain)
+
+
+@kernel
+def _scan_many_words(
+    masks: np.ndarray, symbols: np.ndarray, offsets: np.ndarray, gains: np.ndarray,
+    first_slot: int, state: np.ndarray,
+) -> None:  # fmt: skip
+    """The same for a single block of patterns that are longer than 64 symbols."""
+    _, n_symbols, n_words, lanes = masks.shape
+    zero, one, ones = simd.fill(masks, 0), simd.fill(masks, 1), simd.fill(masks, -1)
+    for text in range(len(offsets) - 1):
+        for word in range(n_words):
+            simd.store(state, 2 * word * lanes, ones)
+            simd.store(state, (2 * word + 1) * lanes, zero)
+        for at in range(offsets[text], offsets[text + 1]):
+            rise, fall, first = one, zero, symbols[at] * n_words
+            for word in range(n_words):
+                up, down, rise, fall = _advance(
+                    simd.load(masks, (first + word) * lanes),
+                    simd.load(state, 2 * word * lanes), simd.load(state, (2 * word + 1) * lanes),
+                    rise, fall, ones,
+                )  # fmt: skip
+                simd.store(state, 2 * word * lanes, up)
+                simd.store(state, (2 * word + 1) * lanes, down)
+        gain = zero
+        for word in range(n_words):
+            used = simd.load(masks, ((n_symbols - 1) * n_words + word) * lanes)
+            gain = gain + simd.popcount(simd.load(state, 2 * word * lanes) & used)
+            gain = gain - simd.popcount(simd.load(state, (2 * word + 1) * lanes) & used)
+        simd.store(gains, text * gains.shape[1] + first_slot, gain)
+
+
+@kernel
+def _place(
+    gains: np.ndarray, slots: np.ndarray, offsets: np.ndarray, out: np.ndarray, top: int, left: int
+) -> None:
+    """Turn gains into distances, in the caller's order of patterns."""
+    for text in range(len(offsets) - 1):
+        length, source, target = (
+            offsets[text + 1] - offsets[text],
+            gains[text],
+            out[top + text, left:],
+        )
+        for pattern in range(len(slots)):
+            target[pattern] = source[slots[pattern]] + length
+
+
+@kernel
+def _mirror(out: np.ndarray, top: int, bottom: int, left: int, right: int) -> None:
+    """Copy a tile across the diagonal, in squares of 16 bytes a side where they fit."""
+    n, side = len(out), 16
+    square_rows = (bottom - top) // side * side if out.itemsize == 1 else 0
+    square_columns = (right - left) // side * side
+    for column in range(left, left + square_columns, side):
+        for row in range(top, top + square_rows, side):
+            simd.transpose_16_by_16(out, row * n + column, column * n + row, n)
+    for column in range(left, right):
+        for row in range(top + square_rows * (column < left + square_columns), bottom):
+            out[column, row] = out[row, column]

@@ -1,0 +1,117 @@
+"""Partitioning Around Medoids, with the eager swaps of Schubert and Rousseeuw's FasterPAM."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dcq.compiled import inlined, kernel
+from dcq.errors import DCQError
+
+_BYTES_PER_SUM = 1 << 16  # Few enough that their sum cannot overflow 32 bits.
+
+
+@dataclass(frozen=True)
+class PamResult:
+    """Each cluster's medoid, each point's cluster, and the sum of the distances between them."""
+
+    medoids: np.ndarray
+    labels: np.ndarray
+    loss: float
+
+
+def pam(distances: Any, n_clusters: int, random_state: int | None = 0) -> PamResult:
+    """Find `n_clusters` medoids that no single swap improves.
+
+    `distances` is a symmetric matrix. The uint8 that `levenshtein_matrix` returns is used as it is,
+    and is the fastest. No cluster is empty, even if points are identical.
+
+    >>> result = pam([[0, 1, 9], [1, 0, 8], [9, 8, 0]], 2)
+    >>> result.loss, bool(result.labels[0] == result.labels[1] != result.labels[2])
+    (1.0, True)
+    """
+    matrix = np.asarray(distances)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.dtype.kind not in "uif":
+        raise DCQError(f"distances must be a square matrix of numbers, not of shape {matrix.shape}")
+    if not 1 <= n_clusters <= len(matrix):
+        raise DCQError(f"n_clusters must be from 1 to {len(matrix)}, the points, not {n_clusters}")
+    if matrix.dtype.kind != "u" and not 0 <= matrix.min() <= matrix.max() < np.inf:
+        raise DCQError("distances must be finite and not negative")
+    matrix = np.ascontiguousarray(matrix.T if matrix.flags.f_contiguous else matrix)
+
+    random = np.random.default_rng(random_state)
+    medoids, candidates = _spread_out(matrix, n_clusters, random), random.permutation(len(matrix))
+    if n_clusters == 1:
+        medoids[0] = matrix.sum(axis=1).argmin()
+    else:
+        _swap(matrix, medoids, candidates, np.empty((n_clusters + 2, len(matrix)), matrix.dtype))
+    medoids.sort()
+    labels = matrix[medoids].argmin(axis=0)
+    labels[medoids] = np.arange(n_clusters)
+    return PamResult(medoids, labels, float(matrix[medoids].min(axis=0).sum(dtype=np.float64)))
+
+
+def _spread_out(matrix: np.ndarray, n_clusters: int, random: np.random.Generator) -> np.ndarray:
+    """Draw each first medoid with a chance that grows with its distance from those before."""
+    medoids, nearest = np.empty(n_clusters, np.int64), np.full(len(matrix), np.inf)
+    for cluster in range(n_clusters):
+        chances = nearest + 1e-12 if cluster else np.ones(len(matrix))
+        chances[medoids[:cluster]] = 0
+        medoids[cluster] = random.choice(len(matrix), p=chances / chances.sum())
+        nearest = np.minimum(nearest, matrix[medoids[cluster]])
+    return medoids
+
+
+@inlined
+def _sum_of_minima(a: np.ndarray, b: np.ndarray) -> float:
+    total = 0.0
+    if a.itemsize > 1:
+        for point in range(len(a)):
+            total += min(a[point], b[point])
+        return total
+    for start in range(0, len(a), _BYTES_PER_SUM):
+        part = np.int32(0)
+        for point in range(np.uint64(start), np.uint64(min(len(a), start + _BYTES_PER_SUM))):
+            part = np.int32(part + np.int32(min(a[point], b[point])))
+        total += part
+    return total
+
+
+@inlined
+def _refresh(matrix: np.ndarray, medoids: np.ndarray, without: np.ndarray) -> float:
+    """Set `without[m]` to each point's distance to the nearest medoid but m; return the loss."""
+    nearest, second = without[-2], without[-1]
+    a, b = matrix[medoids[0]], matrix[medoids[1]]
+    for point in range(len(matrix)):
+        nearest[point], second[point] = min(a[point], b[point]), max(a[point], b[point])
+    for cluster in range(2, len(medoids)):
+        a = matrix[medoids[cluster]]
+        for point in range(len(matrix)):
+            second[point] = min(second[point], max(nearest[point], a[point]))
+            nearest[point] = min(nearest[point], a[point])
+    for cluster in range(len(medoids)):
+        a, b = matrix[medoids[cluster]], without[cluster]
+        for point in range(len(matrix)):
+            near, far = nearest[point], second[point]
+            b[point] = far if a[point] == near else near
+    return _sum_of_minima(nearest, nearest)
+
+
+@kernel
+def _swap(
+    matrix: np.ndarray, medoids: np.ndarray, candidates: np.ndarray, without: np.ndarray
+) -> None:
+    loss, changed = 0.0, True
+    turn = since_last_swap = 0
+    while since_last_swap < len(candidates):
+        if changed:
+            loss, changed = _refresh(matrix, medoids, without), False
+        candidate = candidates[turn % len(candidates)]
+        turn, since_last_swap = turn + 1, since_last_swap + 1
+        best = -1
+        for cluster in range(len(medoids)):
+            loss_if_swapped = _sum_of_minima(matrix[candidate], without[cluster])
+            if loss_if_swapped < loss:
+                loss, best = loss_if_swapped, cluster
+        if best >= 0:
+            medoids[best], changed, since_last_swap = candidate, True, 0

@@ -1,0 +1,100 @@
+"""Counting outcomes chunk by chunk. Every figure of a report is worked out from these counts."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dcq.conquer.stacked import Verdict
+from dcq.corpus.chunks import chunked, labelled_chunk, paired_chunks
+from dcq.errors import DCQError
+from dcq.inputs import LABEL, in_chunks
+from dcq.labels import Targets
+from dcq.model import Model
+from dcq.running.run import Run
+
+N_BINS = 100
+
+
+class Tally(NamedTuple):
+    """Counts over some rows.
+
+    `outcomes` has the columns cluster, truth, predicted, shared and rows. With one label per text
+    the three in the middle are class numbers. With several they are 0 or 1, for the class number in
+    a further column, label. Labels that are no class are numbered on from the last, by `unknown`.
+    """
+
+    outcomes: pd.DataFrame
+    unknown: list
+    by_cluster: np.ndarray  # Rows; wholly right; wholly right by the shared model alone; changed.
+    reliability: np.ndarray  # Per bin of probability: cases, true cases, sum of probabilities.
+    n_unlabelled: int = 0
+
+
+def tally_all(run: Run, model: Model, texts: Any, labels: Any) -> Tally:
+    shared = run.share(model)
+    pairs = paired_chunks(run, chunked(texts, model.columns), labels, None)
+    parts = run.compute(*(run.task("evaluate", _tally_chunk, shared, pair) for pair in pairs))
+    total = merge(list(parts), len(model.labels.classes))
+    if not total.by_cluster.any():
+        raise DCQError("there are no labelled rows to evaluate on")
+    return total
+
+
+def _tally_chunk(model: Model, pair: Any) -> Tally:
+    chunk, parts = labelled_chunk(pair, model.columns, model.labels.separator), []
+    for table in in_chunks(chunk.table, least=1):
+        classes, unknown = model.labels.encode(table[LABEL].combine_chunks())
+        targets = Targets(classes, np.ones(len(table), np.float32))
+        parts.append(tally(model, *model.judge(table, compare=True), targets, unknown))
+    return merge(parts, len(model.labels.classes))._replace(n_unlabelled=chunk.n_unlabelled)
+
+
+def tally(
+    model: Model, clusters: np.ndarray, verdict: Verdict, targets: Targets, unknown: list
+) -> Tally:
+    n_classes, n_clusters = len(model.labels.classes), len(model.cluster_sizes)
+    chances, chosen, alone = verdict
+    alone = chosen if alone is None else alone
+    if model.labels.multilabel:
+        truth = targets.indicator(n_classes + len(unknown))
+        chosen, alone = (np.pad(flags, [(0, 0), (0, len(unknown))]) for flags in (chosen, alone))
+        rows, label = np.nonzero(truth | chosen | alone)  # True negatives follow from the rest.
+        cases = {"cluster": clusters[rows], "label": label} | {
+            name: flags[rows, label].astype(int)
+            for name, flags in (("truth", truth), ("predicted", chosen), ("shared", alone))
+        }
+        stated, happened = chances.ravel(), truth[:, :n_classes].ravel()
+    else:
+        truth = targets.classes.values
+        cases = {"cluster": clusters, "truth": truth, "predicted": chosen, "shared": alone}
+        judged = chances.argmax(axis=1) if n_classes > 2 else np.ones(len(truth), int)
+        stated, happened = chances[np.arange(len(truth)), judged], truth == judged
+    agreements = [truth == chosen, truth == alone, chosen == alone]
+    right, right_alone, same = (a.all(axis=1) if a.ndim == 2 else a for a in agreements)
+    counts = [np.bincount(clusters, w, n_clusters) for w in (None, right, right_alone, ~same)]
+    bins = np.minimum(stated * N_BINS, N_BINS - 1).astype(int)
+    return Tally(
+        pd.DataFrame(cases).value_counts(sort=False).rename("rows").reset_index(),
+        unknown,
+        np.column_stack(counts).astype(int),
+        np.column_stack([np.bincount(bins, w, N_BINS) for w in (None, happened, stated)]),
+    )
+
+
+def merge(parts: list[Tally], n_classes: int) -> Tally:
+    unknown = sorted({label for part in parts for label in part.unknown}, key=str)
+    number_of = {label: number for number, label in enumerate(unknown, n_classes)}
+    frames = []
+    for part in parts:
+        column = "label" if "label" in part.outcomes else "truth"
+        numbers = np.array([*range(n_classes), *(number_of[label] for label in part.unknown)])
+        frames.append(part.outcomes.assign(**{column: numbers[part.outcomes[column]]}))
+    outcomes = pd.concat(frames)
+    return Tally(
+        outcomes.groupby(list(outcomes.columns[:-1]), as_index=False).sum(),
+        unknown,
+        np.sum([part.by_cluster for part in parts], axis=0),
+        np.sum([part.reliability for part in parts], axis=0),
+        sum(part.n_unlabelled for part in parts),
+    )

@@ -1,0 +1,1 @@
+"""Running stages as Dask tasks, on a cluster or without one."""

@@ -1,0 +1,18 @@
+"""Checks of the settings that users pass, with messages that name the value and the choices."""
+
+from collections.abc import Collection
+from numbers import Integral
+from typing import Any
+
+from dcq.errors import DCQError
+
+
+def check_choice(name: str, value: Any, choices: Collection) -> None:
+    if value not in list(choices):
+        raise DCQError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def check_count(name: str, value: Any, least: int = 1, most: int | None = None) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) <= (most or int(value)):
+        limits = f"from {least:,} " + (f"to {most:,}" if most else "up")
+        raise DCQError(f"{name} must be a whole number {limits}, not {value!r}")

@@ -1,0 +1,74 @@
+"""What the steps of the method pass to each other: tokenised texts, and sequences of tags."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from dcq.compiled.ragged import Ragged
+from dcq.inputs import TEXT
+from dcq.text.tokens import Tokens, tokenise
+
+
+class Batch(NamedTuple):
+    """Tokenised texts, with those columns of the input that an annotator asked for."""
+
+    tokens: Tokens
+    columns: dict[str, pa.Array]
+
+    @classmethod
+    def from_table(cls, table: pa.Table, columns: Iterable[str] = ()) -> "Batch":
+        kept = {name: table[name].combine_chunks() for name in columns}
+        return cls(tokenise(table[TEXT].combine_chunks()), kept)
+
+    @property
+    def n_rows(self) -> int:
+        return self.tokens.ids.n_rows
+
+    def take(self, rows: np.ndarray) -> "Batch":
+        ids, types, fingerprints = self.tokens
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        return Batch(Tokens(ids.take(rows), types, fingerprints[rows]), columns)
+
+
+@dataclass(frozen=True)
+class Tags:
+    """A sequence of symbols for each text of a batch, as indices into `names`."""
+
+    ids: Ragged
+    names: Sequence[str]
+
+    def __sizeof__(self) -> int:
+        return self.ids.values.nbytes + self.ids.offsets.nbytes + 64 * len(self.names)
+
+    @classmethod
+    def from_lists(cls, rows: Sequence[Sequence[str]]) -> "Tags":
+        numbers: dict[str, int] = {}
+        ids = [[numbers.setdefault(tag, len(numbers)) for tag in row] for row in rows]
+        return cls(Ragged.from_rows(ids, np.int32), list(numbers))
+
+    def to_lists(self) -> list[list[str]]:
+        return Ragged(np.array(self.names, object)[self.ids.values], self.ids.offsets).to_lists()
+
+    def take(self, rows: np.ndarray) -> "Tags":
+        return Tags(self.ids.take(rows), self.names)
+
+    def in_alphabet(self, alphabet: Sequence[str]) -> Ragged:
+        """The sequences as indices into another list of names; one past its end if not in it."""
+        if self.names == alphabet:
+            return self.ids
+        numbers = {name: number for number, name in enumerate(alphabet)}
+        recoded = np.array([numbers.get(name, len(alphabet)) for name in self.names], np.int32)
+        return Ragged(recoded[self.ids.values], self.ids.offsets)
+
+
+class Annotator(Protocol):
+    """Anything that turns texts into sequences of symbols, to be clustered or counted."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The input columns it reads, beyond the tokens."""
+
+    def annotate(self, batch: Batch) -> Tags: ...

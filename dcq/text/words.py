@@ -1,0 +1,120 @@
+"""The words of a text, cleaned, filtered or lemmatised as the two papers do it."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from dcq.compiled.ragged import Ragged
+from dcq.errors import DCQError
+from dcq.inputs import as_texts
+from dcq.model_file import storable
+from dcq.settings import check_choice
+from dcq.text.batch import Batch, Tags
+from dcq.text.scanner import EMOTICON, LINK, MENTION
+from dcq.text.tagger import LANGUAGES, UPOS, PosTagger, tag_tokens
+from dcq.text.tokens import tokenise
+
+_PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~\u00a1-\u00bf\u2010-\u2027]")
+_DIGIT = re.compile(r"\d")
+_PLACEHOLDERS = {MENTION: "USERNAME", LINK: "URL", EMOTICON: ""}
+
+
+@storable
+@dataclass(repr=False, eq=False)
+class Words(BaseEstimator):
+    """A text's tokens in lower case, with stretched letters cut to two and mentions and links masked.
+
+    Parameters
+    ----------
+    clean : bool
+        Also remove punctuation and words of one character (the dissertation's section 5.10.1).
+    stop_words : "en", "pt" or a collection of words, optional
+        Words to drop. "en" is the SMART list, and "pt" that of Snowball.
+    lemmas : bool
+        Replace each word with its lemma, by simplemma.
+    digits : bool
+        Keep words that hold a digit.
+    parts_of_speech : collection of UPOS tags, optional
+        Keep only the words with these tags.
+    language : str, optional
+        For lemmas and tags. By default, the classifier's.
+    tagger : PosTagger, optional
+        By default, dcq's own for the language.
+    """
+
+    clean: bool = False
+    stop_words: str | Collection[str] | None = None
+    lemmas: bool = False
+    digits: bool = True
+    parts_of_speech: Collection[str] | None = None
+    language: str | None = None
+    tagger: PosTagger | None = None
+    columns = ()
+
+    def in_language(self, language: str) -> "Words":
+        """A copy that holds all it needs, so that a saved model does not change with dcq's lists."""
+        language, tagger, wanted = self.language or language, self.tagger, self.parts_of_speech
+        if wanted is not None:
+            wanted = sorted([wanted] if isinstance(wanted, str) else wanted)
+            for tag in wanted:
+                check_choice("each of parts_of_speech", tag, UPOS)
+            tagger = tagger or PosTagger(language)
+        stop_words = self.stop_words or []
+        listed = _stop_list(stop_words) if isinstance(stop_words, str) else stop_words
+        # Entries go through the tokeniser, so that "don't" stops both "do" and "n't".
+        stopped = sorted(set(tokenise(as_texts(list(listed))).types.words.to_strings()))
+        return replace(
+            self, language=language, tagger=tagger, parts_of_speech=wanted, stop_words=stopped
+        )
+
+    def annotate(self, batch: Batch) -> Tags:
+        ids, types, _ = batch.tokens
+        _, first, distinct = np.unique(types.word_hashes, return_index=True, return_inverse=True)
+        stopped = frozenset(self.stop_words or ())
+        words = zip(types.words.take(first).to_strings(), types.kinds[first].tolist(), strict=True)
+        terms = np.array([self._term(word, kind, stopped) or None for word, kind in words], object)
+        numbers, names = pd.factorize(terms)  # A dropped word is numbered -1.
+        values = numbers.astype(np.int32)[distinct][ids.values]
+        keep = values >= 0
+        if self.tagger is not None and self.parts_of_speech is not None:
+            wanted = np.isin(UPOS, list(self.parts_of_speech))
+            keep &= wanted[tag_tokens(batch.tokens, self.tagger.table).values]
+        return Tags(Ragged(values, ids.offsets).where(keep), names.tolist())
+
+    def _term(self, word: str, kind: int, stopped: frozenset[str]) -> str:
+        if self.clean:
+            word = _PLACEHOLDERS[kind] if kind in _PLACEHOLDERS else _PUNCTUATION.sub("", word)
+        if len(word) <= self.clean or word in stopped or (not self.digits and _DIGIT.search(word)):
+            return ""
+        if self.lemmas and kind not in _PLACEHOLDERS:
+            return lemma(word, self.language).lower()
+        return word
+
+
+@lru_cache(1 << 20)
+def lemma(word: str, language: str) -> str:
+    try:
+        return _lemmatiser().lemmatize(word, language)
+    except ValueError as error:
+        raise DCQError(f"no lemmas for language {language!r}: {error}") from None
+
+
+@cache
+def _lemmatiser() -> Any:
+    import simplemma
+
+    return simplemma.Lemmatizer(cache_max_size=0)
+
+
+def _stop_list(language: str) -> list[str]:
+    check_choice("a named stop list", language, LANGUAGES)
+    return (
+        (Path(__file__).parent / "data" / f"stop_words_{language}.txt").read_text("utf-8").split()
+    )
