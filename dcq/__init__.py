@@ -26,6 +26,7 @@ _MODULES = {
     "progress": "running.progress",
     "read_corpus": "corpus.reading",
     "read_sentiment140": "corpus.sentiment140",
+    "recipe": "recipes",
 }
 __all__ = list(_MODULES)
 

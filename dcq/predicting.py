@@ -84,9 +84,10 @@ def clusters_of(model: Model, clusters: np.ndarray, verdict: Verdict) -> np.ndar
 def table_of(model: Model, clusters: np.ndarray, verdict: Verdict) -> pd.DataFrame:
     labels, (chances, chosen, _) = model.labels, verdict
     if labels.multilabel:
-        predicted, chances = labels.lists(chosen, labels.classes), labels.lists(chosen, chances)
+        joined = labels.gives_strings
+        predicted = labels.decode(chosen) if joined else labels.lists(chosen, labels.classes)
+        chances = labels.lists(chosen, chances)
     else:
-        predicted, chances = labels.classes[chosen], chances[np.arange(len(chosen)), chosen]
-    strings = predicted.dtype == object and not labels.multilabel
-    predicted = pd.Series(predicted, dtype="str" if strings else predicted.dtype)
+        predicted, chances = labels.decode(chosen), chances[np.arange(len(chosen)), chosen]
+    predicted = pd.Series(predicted, dtype="str" if labels.gives_strings else predicted.dtype)
     return pd.DataFrame({"prediction": predicted, "probability": chances, "cluster": clusters})

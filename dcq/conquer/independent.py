@@ -14,7 +14,7 @@ from sklearn.utils import get_tags
 
 from dcq.conquer.stacked import Verdict
 from dcq.conquer.terms import Terms, TermVocabulary
-from dcq.corpus.shards import Corpus, Shard
+from dcq.corpus.shards import Corpus, Shard, sample_size
 from dcq.errors import DCQError
 from dcq.labels import Labels, Targets
 from dcq.model_file import storable
@@ -118,7 +118,7 @@ def fit_independent(
     run = corpus.run
     vocabulary, vectors = terms.vectorise(corpus, language)
     parts = corpus.map("gather", _with_targets, vectors, corpus.shards, clusters)
-    spare = corpus.map("gather", _first_rows, parts, size=corpus.sample_per_shard(_BORROWED_ROWS))
+    spare = corpus.map("gather", _first_rows, parts, share=_BORROWED_ROWS / corpus.n_rows)
     borrowed = run.task("gather", _concatenate, spare)
     by_cluster = regroup(
         run, "gather", parts, 2 * corpus.n_bytes, len(estimators), _of_cluster, _concatenate
@@ -137,8 +137,8 @@ def _with_targets(vectors: sparse.csr_matrix, shard: Shard, clusters: np.ndarray
     return _Rows(vectors, shard.targets, clusters)
 
 
-def _first_rows(part: _Rows, size: int | None) -> _Rows:
-    return part.take(np.arange(len(part.clusters))[:size])
+def _first_rows(part: _Rows, share: float) -> _Rows:
+    return part.take(np.arange(sample_size(len(part.clusters), share)))
 
 
 def _of_cluster(part: _Rows, target: int) -> _Rows:

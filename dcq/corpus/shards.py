@@ -5,6 +5,7 @@ text share a shard, and nothing downstream depends on the file's order or on how
 """
 
 import hashlib
+import math
 import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -68,9 +69,10 @@ class Corpus:
             self.annotations[key] = shared, self.map("tag", _annotate, shared, self.shards)
         return self.annotations[key]
 
-    def sample_per_shard(self, n_rows: int) -> int | None:
-        """How many first rows of each shard make a random sample of `n_rows`; None for all."""
-        return None if n_rows >= self.n_rows else -(-n_rows // len(self.shards))
+
+def sample_size(n_rows: int, share: float) -> int:
+    """Shards are shuffled, so that this many first rows of each are a sample of the corpus."""
+    return min(n_rows, math.ceil(n_rows * share))
 
 
 def load_corpus(

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from threadpoolctl import threadpool_limits
 
 from dcq.conquer.terms import Terms, TermVocabulary
-from dcq.corpus.shards import Corpus
+from dcq.corpus.shards import Corpus, sample_size
 from dcq.divide.clara import route_shard
 from dcq.divide.routing import HashRouter, Partition
 from dcq.model_file import storable
@@ -51,7 +51,7 @@ class KMeans(BaseEstimator):
     def partition(self, corpus: Corpus, n_clusters: int, language: str, seed: int) -> Partition:
         check_count("sample_size", self.sample_size, n_clusters)
         vocabulary, vectors = self._terms().vectorise(corpus, language)
-        parts = corpus.map("sample", _head, vectors, size=corpus.sample_per_shard(self.sample_size))
+        parts = corpus.map("sample", _head, vectors, share=self.sample_size / corpus.n_rows)
         router = corpus.run.task(
             "k-means", _fit, vocabulary, parts, n_clusters=n_clusters, seed=seed
         )
@@ -79,8 +79,8 @@ class CentroidRouter(Sized):
         return costs.argmin(axis=1).astype(np.int32)
 
 
-def _head(vectors: sparse.csr_matrix, size: int | None) -> sparse.csr_matrix:
-    return vectors[:size]
+def _head(vectors: sparse.csr_matrix, share: float) -> sparse.csr_matrix:
+    return vectors[: sample_size(vectors.shape[0], share)]
 
 
 def _fit(

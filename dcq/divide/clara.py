@@ -8,7 +8,7 @@ import psutil
 from sklearn.base import BaseEstimator
 
 from dcq.compiled.ragged import Ragged
-from dcq.corpus.shards import Corpus, Shard
+from dcq.corpus.shards import Corpus, Shard, sample_size
 from dcq.divide.balance import cheapest, fit_prices
 from dcq.divide.levenshtein import distances
 from dcq.divide.medoids import pam
@@ -74,9 +74,9 @@ class Clara(BaseEstimator):
             _LEAST_POOL, _POOL_PER_CLUSTER * n_clusters, self.replicas * self.sample_size,
             0 if self.routing == "medoid" else self.reference_rows,
         )  # fmt: skip
-        size = corpus.sample_per_shard(pool_size)
+        share = pool_size / corpus.n_rows
         parts = corpus.map(
-            "sample", _first_rows, corpus.shards, tags, size=size, max_tags=self.max_tags
+            "sample", _first_rows, corpus.shards, tags, share=share, max_tags=self.max_tags
         )
         pool = run.task("sample", _pool, parts)
         replicas = [
@@ -150,8 +150,9 @@ class _Replica(NamedTuple):
 
 
 def _first_rows(
-    shard: Shard, tags: Tags, size: int | None, max_tags: int
+    shard: Shard, tags: Tags, share: float, max_tags: int
 ) -> tuple[Tags, np.ndarray]:
+    size = sample_size(shard.batch.n_rows, share)
     first = Tags(tags.ids.slice(0, size).truncate(max_tags), tags.names)
     return first, shard.batch.tokens.fingerprints[:size]
 

@@ -70,7 +70,7 @@ def local_cluster(
         "threads_per_worker": 1 if processes else cores,
         "dashboard_address": f"{_LOOPBACK}:{port}",
         "worker_dashboard_address": f"{_LOOPBACK}:0",
-        "silence_logs": logging.ERROR,
+        "silence_logs": logging.CRITICAL,  # A task's error is raised in the client anyway.
     }
     with dask.config.set(_SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Couldn't detect a suitable IP address")  # When offline.

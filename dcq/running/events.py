@@ -42,4 +42,6 @@ def deliver(event: Event) -> None:
 
 
 def relay(timed_event: tuple[float, Event]) -> None:
-    deliver(timed_event[1])
+    """Pass on what the workers say. A run's own announcements were delivered where it runs."""
+    if timed_event[1]["kind"] == "task":
+        deliver(timed_event[1])

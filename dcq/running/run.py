@@ -84,7 +84,7 @@ class Run:
     def __enter__(self) -> Self:
         self._start = time.perf_counter()
         self._exit.enter_context(events.listening(self._record))
-        if self.client is not None and events.TOPIC not in self.client._event_handlers:
+        if self.client is not None:
             self.client.subscribe_topic(events.TOPIC, events.relay)
         self.announce("begun", title=self.title)
         return self
@@ -129,9 +129,8 @@ class Run:
 
     def announce(self, kind: str, **details: Any) -> None:
         event = {"run": self.id, "kind": kind, **details}
-        if self.client is None:
-            events.deliver(event)
-        elif self.client.status == "running":
+        events.deliver(event)
+        if self.client is not None and self.client.status == "running":
             self.client.log_event(events.TOPIC, event)
 
     def _submission(self) -> dict[str, Any]:

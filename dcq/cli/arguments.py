@@ -1,0 +1,84 @@
+"""The command line's grammar. It imports nothing heavy."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+import dcq
+
+
+def parser() -> ArgumentParser:
+    main = ArgumentParser("dcq", description=dcq.__doc__)
+    main.add_argument("--version", action="version", version=f"dcq {dcq.__version__}")
+    commands = main.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str, *groups: ArgumentParser) -> ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, parents=groups)
+
+    running, training, reading, scoring = _running(), _training(), _reading(), _scoring()
+    demo = command("demo", "train and score on a generated corpus", running, training, scoring)
+    demo.add_argument("--rows", type=int, default=250_000, help="texts to generate")
+
+    tweets = command("sentiment140", "train and score on 1.6M tweets", running, training, scoring)
+    tweets.add_argument("path", nargs="?", help="the archive or its CSV; by default it is downloaded")
+    tweets.add_argument("--recipe", choices=["santos2019"], help="run a published experiment")
+
+    train = command("train", "train a model on labelled texts", running, training, reading)
+    train.add_argument("data", nargs="+", help="files, folders, globs or URLs")
+    train.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL")
+    train.add_argument("--label", default="label", metavar="COLUMN")
+    train.add_argument("--label-separator", metavar="CHAR", help="if a text can have several labels")
+    train.add_argument("--language", choices=["en", "pt"], default="en")
+
+    predict = command("predict", "label texts with a model", running, _model(), reading)
+    predict.add_argument("-o", "--output", type=Path, required=True, help=".csv, .tsv, .parquet or .jsonl")
+    predict.add_argument("--raw", action="store_true", help="leave CSV cells that look like formulas")
+
+    evaluate = command("evaluate", "score a model on labelled texts", running, _model(), reading, scoring)
+    evaluate.add_argument("--label", default="label", metavar="COLUMN")
+
+    tagger = command("train-tagger", "train a part-of-speech tagger on CoNLL-U treebanks")
+    tagger.add_argument("treebanks", nargs="+", metavar="CONLLU")
+    tagger.add_argument("-o", "--output", type=Path, required=True, metavar="WEIGHTS")
+    tagger.add_argument("--test", nargs="+", default=[], metavar="CONLLU", help="treebanks to score on")
+    tagger.add_argument("--seed", type=int, default=0)
+    return main
+
+
+def _running() -> ArgumentParser:
+    group = ArgumentParser(add_help=False)
+    group.add_argument("--workers", type=int, metavar="N", help="cores to use; by default all")
+    return group
+
+
+def _training() -> ArgumentParser:
+    group = ArgumentParser(add_help=False)
+    group.add_argument("--preset", choices=["fast", "default", "accurate"], default="default")
+    group.add_argument("--clusters", type=int, metavar="K", help="by default, up to 7")
+    group.add_argument("--seed", type=int, default=0)
+    return group
+
+
+def _model() -> ArgumentParser:
+    group = ArgumentParser(add_help=False)
+    group.add_argument("model", type=Path)
+    group.add_argument("data", nargs="+", help="files, folders, globs or URLs")
+    group.add_argument(
+        "--trust", action="append", default=[], metavar="CLASS", help="admit your own estimator"
+    )
+    return group
+
+
+def _reading() -> ArgumentParser:
+    group = ArgumentParser(add_help=False)
+    group.add_argument("--text", default="text", metavar="COLUMN")
+    group.add_argument("--format", help="csv, tsv, parquet or sentiment140; by default from the suffix")
+    group.add_argument("--sep", metavar="CHAR", help="by default, the one that the header uses")
+    group.add_argument("--encoding", help="by default UTF-8")
+    return group
+
+
+def _scoring() -> ArgumentParser:
+    group = ArgumentParser(add_help=False)
+    group.add_argument("--positive-label", metavar="LABEL", help="by default the greater of two")
+    group.add_argument("--json", action="store_true", help="print one JSON object")
+    return group

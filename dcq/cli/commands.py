@@ -1,0 +1,143 @@
+"""One function per command."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import dask.dataframe as dd
+
+import dcq
+from dcq.corpus.reading import open_sources, read_sources
+from dcq.corpus.records import CHUNK_BYTES
+from dcq.corpus.table import Wanted, find_column, missing_column
+from dcq.corpus.writing import check_suffix
+from dcq.errors import DCQError
+from dcq.inputs import LABEL, TEXT
+from dcq.predict_files import predict_to_file
+from dcq.settings import check_count
+
+
+def demo(options: Namespace) -> None:
+    check_count("--rows", options.rows, 100)
+    check_count("--seed", options.seed, 0)
+    _say(f"This corpus of {options.rows:,} texts is generated, and 8% of its labels are wrong.")
+    rows = dcq.generate_corpus(options.rows, options.seed)
+    train, test = rows[: len(rows) * 4 // 5], rows[len(rows) * 4 // 5 :]
+    with _cluster(options):
+        model = _classifier(options).fit(train[TEXT], train[LABEL])
+        report = model.evaluate(test[TEXT], test[LABEL], options.positive_label)
+        remark = "The corpus is generated, so these scores say nothing about real text."
+        _show(report, options, remark, corpus="generated")
+
+
+def sentiment140(options: Namespace) -> None:
+    from dcq.corpus.sentiment140 import download
+
+    path, model = options.path or download(), _classifier(options)
+    if options.recipe:
+        model = dcq.recipe(options.recipe, options.seed)
+        model.set_params(n_clusters=options.clusters or model.n_clusters)
+    with _cluster(options):
+        train, test, manual = dcq.read_sentiment140(path, options.recipe or "checksum", options.seed)
+        model.fit(train[TEXT], train[LABEL])
+        report = model.evaluate(test[TEXT], test[LABEL], options.positive_label)
+        if manual is None:
+            _show(report, options)
+            return
+        by_hand = model.evaluate(manual[TEXT], manual[LABEL], options.positive_label)
+        scores = {name: getattr(by_hand, name) for name in ("accuracy", "precision", "recall", "f1")}
+        listed = ", ".join(f"{name} {score:.4f}" for name, score in scores.items())
+        remark = f"On the {by_hand.n_rows} non-neutral tweets of the manual test set: {listed}"
+        _show(report, options, remark, manual_test={"n_rows": by_hand.n_rows, **scores})
+
+
+def train(options: Namespace) -> None:
+    rows = _labelled_rows(options)
+    model = _classifier(options, language=options.language, label_separator=options.label_separator)
+    with _cluster(options):
+        model.fit(rows[TEXT], rows[LABEL])
+    model.save(options.output)
+    if model.n_unlabelled_:
+        _say(f"Rows left out for having no label: {model.n_unlabelled_:,}")
+    sizes = model.cluster_sizes_
+    _say(f"Saved {options.output}: {sizes.sum():,} rows, {len(model.classes_)} classes, k = {len(sizes)}")
+
+
+def predict(options: Namespace) -> None:
+    check_suffix(options.output)
+    model, rows = dcq.load(options.model, options.trust), _read(options, None, as_written=True)
+    text = find_column(options.text, list(rows.columns)) or TEXT
+    with _cluster(options):
+        n_escaped = predict_to_file(model.model_, rows, text, options.output, options.raw)
+    if n_escaped:
+        _say(
+            f"Escaped {n_escaped:,} cells that start with =, +, - or @, by an apostrophe, so that a "
+            "spreadsheet cannot run them; --raw leaves them as they are."
+        )
+    _say(f"Wrote {options.output}")
+
+
+def evaluate(options: Namespace) -> None:
+    model, rows = dcq.load(options.model, options.trust), _labelled_rows(options)
+    with _cluster(options):
+        texts = rows[sorted({TEXT, *model.model_.columns}.intersection(rows.columns))]
+        _show(model.evaluate(texts, rows[LABEL], options.positive_label), options)
+
+
+def train_tagger(options: Namespace) -> None:
+    from dcq.text import tagger_training, treebank
+
+    _check_output(options.output, [*options.treebanks, *options.test])
+    sentences = [sentence for path in options.treebanks for sentence in treebank.read_conllu(path)]
+    tagger_training.train_tagger(sentences, options.output, options.seed)
+    _say(f"Saved {options.output}, trained on {len(sentences):,} sentences")
+    for path in options.test:
+        scores = treebank.score_tagger(dcq.PosTagger(weights=options.output), treebank.read_conllu(path))
+        print(f"{path}:", ", ".join(f"{name} {score:.2%}" for name, score in scores.items()))
+
+
+@contextmanager
+def _cluster(options: Namespace) -> Iterator[None]:
+    with dcq.local_cluster(options.workers), dcq.progress():
+        yield
+
+
+def _classifier(options: Namespace, **settings: Any) -> Any:
+    return dcq.DCQClassifier(options.clusters, preset=options.preset, random_state=options.seed, **settings)
+
+
+def _read(options: Namespace, label: str | None, as_written: bool = False) -> dd.DataFrame:
+    sources = open_sources(options.data, options.format, options.encoding)
+    if "output" in options:
+        _check_output(options.output, [vars(options).get("model"), *(s.path for s in sources)])
+    wanted = Wanted(options.text, label, options.sep, CHUNK_BYTES)
+    return read_sources(sources, options.format, wanted, as_written)
+
+
+def _labelled_rows(options: Namespace) -> dd.DataFrame:
+    rows = _read(options, options.label)
+    if LABEL not in rows.columns:
+        columns = [options.text if name == TEXT else name for name in rows.columns]
+        raise missing_column(LABEL, options.label, columns, options.data[0])
+    return rows
+
+
+def _check_output(output: Path, inputs: list) -> None:
+    """Before the work, not after it."""
+    if output.is_dir() or not output.parent.is_dir():
+        raise DCQError(f"cannot write {output}: it is a folder, or is not in one that exists")
+    for path in map(Path, filter(None, inputs)):
+        if output.exists() and path.exists() and output.samefile(path):
+            raise DCQError(f"{output} is an input of this command; choose another name for -o")
+
+
+def _show(report: Any, options: Namespace, remark: str = "", **more: Any) -> None:
+    print(json.dumps(report.to_dict() | more) if options.json else f"{report}\n\n{remark}".rstrip())
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)

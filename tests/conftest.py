@@ -1,0 +1,28 @@
+import pytest
+from hypothesis import settings
+
+import dcq
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def train():
+    return dcq.generate_corpus(6_000, seed=1)
+
+
+@pytest.fixture(scope="session")
+def unseen():
+    return dcq.generate_corpus(2_000, seed=2)
+
+
+@pytest.fixture(scope="session")
+def model(train):
+    return dcq.DCQClassifier(n_clusters=4).fit(train["text"], train["label"])
+
+
+@pytest.fixture
+def client():
+    with dcq.local_cluster(2, dashboard_port=0) as client:
+        yield client

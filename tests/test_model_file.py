@@ -1,0 +1,84 @@
+import io
+import json
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+
+import dcq
+
+
+class Majority(ClassifierMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.label_ = int(np.bincount(y).argmax())
+        return self
+
+    def predict(self, X):
+        return np.full(X.shape[0], self.label_)
+
+
+@pytest.fixture
+def path(model, tmp_path):
+    model.save(tmp_path / "model.dcq")
+    return tmp_path / "model.dcq"
+
+
+def rewrite(path, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: change(name, archive.read(name)) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+
+
+def test_a_loaded_model_is_the_same(model, path, unseen):
+    loaded = dcq.load(path)
+    pd.testing.assert_frame_equal(loaded.predict_table(unseen["text"]), model.predict_table(unseen["text"]))
+    assert loaded.get_params() == model.get_params()
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_users_class_must_be_trusted(train, tmp_path):
+    model = dcq.DCQClassifier(2, estimator=Majority()).fit(train["text"], train["label"])
+    model.save(tmp_path / "own.dcq")
+    with pytest.raises(dcq.DCQError, match=r"trusted=.*Majority"):
+        dcq.load(tmp_path / "own.dcq")
+    loaded = dcq.load(tmp_path / "own.dcq", trusted=[f"{__name__}.Majority"])
+    assert loaded.predict(["hello"]) == model.predict(["hello"])
+
+
+def test_pickles_and_foreign_classes_are_refused(model, path):
+    np.save(pickled := io.BytesIO(), np.array([{}], object), allow_pickle=True)
+    rewrite(path, lambda name, content: pickled.getvalue() if name.endswith("npy") else content)
+    with pytest.raises(dcq.DCQError, match="allow_pickle"):
+        dcq.load(path)
+    model.save(path)
+    rewrite(path, lambda name, content: content.replace(b'"Stacked"', b'"Popen"'))
+    with pytest.raises(dcq.DCQError, match="Popen"):
+        dcq.load(path)
+
+
+def test_a_newer_format_asks_for_an_upgrade(path):
+    def newer(name, content):
+        return json.dumps(json.loads(content) | {"format": 99}) if name == "model.json" else content
+
+    rewrite(path, newer)
+    with pytest.raises(dcq.DCQError, match=r"format 99.*Upgrade"):
+        dcq.load(path)
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 0.999])
+def test_a_file_cut_short(path, share):
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
+    with pytest.raises(dcq.DCQError, match="cut short"):
+        dcq.load(path)
+
+
+def test_an_unfitted_model_is_not_saved(path):
+    before = path.read_bytes()
+    with pytest.raises(NotFittedError):
+        dcq.DCQClassifier().save(path)
+    assert path.read_bytes() == before
