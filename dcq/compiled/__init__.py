@@ -8,16 +8,20 @@ import numba
 # Kernels are serial and release the GIL, so Dask's threads supply the parallelism. They never
 # allocate: callers pass buffers in. That lets reference counting be off (_nrt), which would
 # otherwise cost two atomic operations per array in every call between kernels.
-_OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+_INLINED: dict[str, Any] = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    return numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(cache=True, **_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(
-        function
-    )
+    return numba.njit(**_INLINED)(function)

@@ -9,12 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 VECTOR_BYTES = 64
 _I32 = ir.IntType(32)
+intrinsic: Any = extending.intrinsic  # Its stubs count the typing context among the arguments.
 
 
 class Vector(types.Type):

@@ -65,7 +65,7 @@ def characters() -> Characters:
 
 
 @inlined
-def class_of(tables: Characters, point: int) -> int:
+def class_of(tables: Characters, point: int) -> np.uint8:
     if point < _TABLE_SIZE:
         return tables.classes[np.uint64(point)]
     return np.uint8(IDEOGRAPH if point < 0xE0000 else IGNORED if point < 0xF0000 else PICTURE)
@@ -99,7 +99,7 @@ def _entity(tables: Characters, data: np.ndarray, start: int, stop: int) -> tupl
             name = hash_span(data, start, end)
             for entity in range(len(tables.entity_hashes)):
                 if tables.entity_hashes[entity] == name:
-                    return np.int64(tables.entity_values[entity]), end + 1
+                    return int(tables.entity_values[entity]), end + 1
             break
     return 0, start
 

@@ -58,7 +58,8 @@ def _pack(points: np.ndarray, start: int, stop: int) -> int:
     """Up to seven characters, in lower case, as one integer."""
     packed = 0
     for at in range(start, stop):
-        packed = packed << 8 | min(points[at], 255) | 32
+        # Setting the case bit of a control character would make it a colon or a slash.
+        packed = packed << 8 | min(max(points[at], 32), 255) | 32
     return packed
 
 

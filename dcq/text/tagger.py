@@ -4,6 +4,8 @@ Features are hashed into the rows of one int8 table, with a column per tag. Thos
 single token are summed once per type and window position, so tagging a token is a few vector adds.
 """
 
+import zipfile
+import zlib
 from collections.abc import Iterable
 from functools import cache
 from os import PathLike
@@ -98,7 +100,10 @@ class PosTagger:
         sentences = list(sentences)
         if any(isinstance(sentence, str) for sentence in sentences):
             raise DCQError("tag() takes lists of tokens; use transform() for raw texts")
-        tags = tag_tokens(from_token_lists([list(s) for s in sentences]), self.table)
+        token_lists = [list(sentence) for sentence in sentences]
+        if not all(isinstance(token, str) for tokens in token_lists for token in tokens):
+            raise DCQError("tag() takes tokens that are strings")
+        tags = tag_tokens(from_token_lists(token_lists), self.table)
         return Ragged(np.array(UPOS, object)[tags.values], tags.offsets).to_lists()
 
     def transform(self, texts: Any) -> pa.LargeListArray:
@@ -127,9 +132,15 @@ def _shipped_table(language: str) -> np.ndarray:
 
 
 def _read_table(path: Path) -> np.ndarray:
-    with np.load(path) as file:
-        if "weights" not in file or (weights := file["weights"]).shape != (1 << TABLE_BITS, NO_TAG):
-            raise DCQError(f"{path} is not a file written by `dcq train-tagger`")
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open("weights.npy") as file:
+            weights = np.lib.format.read_array(file)
+    except OSError as error:
+        raise DCQError(f"cannot read the tagger's weights at {path}: {error.strerror}") from None
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError):
+        weights = np.empty(0)
+    if weights.shape != (1 << TABLE_BITS, NO_TAG) or weights.dtype != np.int8:
+        raise DCQError(f"{path} is not a file written by `dcq train-tagger`")
     return _padded(weights)
 
 

@@ -1,5 +1,6 @@
 """Trains the tagger's table: softmax regression by AdaGrad, on the tagger's own earlier tags."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from dcq.atomic import atomic_write
 from dcq.compiled import kernel
 from dcq.compiled.ragged import Ragged
+from dcq.errors import DCQError
 from dcq.text.tagger import (
     N_CONTEXT_FEATURES,
     NO_TAG,
@@ -27,10 +29,13 @@ _FEATURE_DROPOUT = 0.25
 _WORD_DROPOUT = 0.6  # A word seen n times is treated as unseen with odds of this to n.
 _N_FEATURES = len(TEMPLATES) + N_CONTEXT_FEATURES
 _UNTAGGED = 255
+_CASES: list[Callable[[str], str]] = [str, str.lower, str.title, str.upper]
 
 
 def train_tagger(sentences: list[Sentence], path: Path, seed: int = 0) -> None:
     """Write a weights file for `PosTagger(weights=path)`."""
+    if not sentences:
+        raise DCQError("there are no sentences to train the tagger on")
     random = np.random.default_rng(seed)
     token_lists, tag_lists = zip(*_variants(sentences, random), strict=True)
     tokens = from_token_lists(list(token_lists))
@@ -69,7 +74,7 @@ def _variants(sentences: list[Sentence], random: np.random.Generator) -> list[tu
 
 def _tweeted(sentence: Sentence, random: np.random.Generator) -> tuple[list, list]:
     """Careless case and apostrophes, and the furniture of a tweet, which treebanks mostly lack."""
-    recase = random.choice([str, str.lower, str.title, str.upper], p=[0.45, 0.4, 0.1, 0.05])
+    recase = _CASES[random.choice(len(_CASES), p=[0.45, 0.4, 0.1, 0.05])]
     source = sentence.written if random.random() < 0.5 else sentence.words
     tagged = [(recase(form.replace("'", "") or form), tag) for form, tag in source]
     if tagged[-1][0] == "." and random.random() < 0.5:
@@ -89,7 +94,8 @@ def _tweeted(sentence: Sentence, random: np.random.Generator) -> tuple[list, lis
 @kernel
 def _train_epoch(
     ids: Ragged, traits: np.ndarray, gold: np.ndarray, order: np.ndarray, hidden: np.ndarray,
-    kept: np.ndarray, weights: np.ndarray, squares: np.ndarray, rows: np.ndarray, scores: np.ndarray,
+    kept: np.ndarray, weights: np.ndarray, squares: np.ndarray, rows: np.ndarray,
+    scores: np.ndarray,
 ) -> None:  # fmt: skip
     beyond = len(traits) - 1
     for text in order:
@@ -120,7 +126,7 @@ def _train_epoch(
                 for feature in range(n_rows):
                     scores[tag] += weights[rows[feature], tag]
                 best = tag if scores[tag] > scores[best] else best
-            earlier_tag, last_tag = last_tag, best
+            earlier_tag, last_tag = last_tag, np.int64(best)
             if gold[at] == _UNTAGGED:
                 continue
             greatest, total = scores[best], 0.0

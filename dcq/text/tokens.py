@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dcq.compiled import inlined, kernel
 from dcq.compiled.hashing import extend, finish, hash_span
@@ -12,7 +13,7 @@ from dcq.compiled.ragged import Ragged
 from dcq.text.characters import DIGIT, SPACE, Characters, characters, decode, to_lower
 from dcq.text.scanner import LINK, MENTION, PADDING, scan_token
 
-_COMBINING_ACCENT_LEAD_BYTE = 0xCC
+_FIRST_COMBINING_BYTE = 0xCC  # Text with no byte this high is in composed form already.
 _ANY_LINK = tuple(map(ord, "http://"))
 
 
@@ -68,11 +69,39 @@ def from_token_lists(sentences: list[list[str]]) -> Tokens:
     return Tokens(rows, types, Ragged(types.form_hashes[rows.values], rows.offsets).hashes())
 
 
-def _tokenise(texts: pa.LargeStringArray, split: bool) -> Tokens:
+@kernel
+def _find_suspects(rows: Ragged, suspect: np.ndarray) -> None:
+    """Flag the texts that composing might change, since Python is slow to try them all."""
+    for row in range(len(suspect)):
+        suspect[row] = False
+        for at in range(rows.offsets[row], rows.offsets[row + 1] - 1):
+            lead, second = rows.values[np.uint64(at)], rows.values[np.uint64(at + 1)]
+            if lead >= _FIRST_COMBINING_BYTE and not (
+                0xD0 <= lead <= 0xD1  # Cyrillic
+                or 0xE4 <= lead <= 0xE9  # ideographs
+                or (lead == 0xE2 and (second == 0x80 or 0x98 <= second <= 0x9E))  # quotes, symbols
+                or (lead == 0xF0 and second == 0x9F)  # emoji
+            ):
+                suspect[row] = True
+                break
+
+
+def _composed(texts: pa.LargeStringArray) -> Ragged:
+    """The bytes of the texts in Unicode's composed form, NFC."""
     rows = utf8_rows(texts)
-    if (rows.values == _COMBINING_ACCENT_LEAD_BYTE).any():
-        composed = [unicodedata.normalize("NFC", text) for text in texts.to_pylist()]
-        rows = utf8_rows(pa.array(composed, pa.large_string()))
+    if rows.values.max(initial=0) < _FIRST_COMBINING_BYTE:
+        return rows
+    suspect = np.empty(rows.n_rows, np.bool_)
+    _find_suspects(rows, suspect)
+    written = texts.filter(suspect).to_pylist()
+    composed = [unicodedata.normalize("NFC", text) for text in written]
+    if composed == written:
+        return rows
+    return utf8_rows(pc.replace_with_mask(texts, suspect, pa.array(composed, pa.large_string())))
+
+
+def _tokenise(texts: pa.LargeStringArray, split: bool) -> Tokens:
+    rows = _composed(texts)
     longest = rows.lengths.max(initial=0) + PADDING + 1
     points, classes = np.empty(longest, np.int32), np.empty(longest, np.uint8)
     # Buffers are sized for the worst case; pages that are never written cost nothing.

@@ -35,8 +35,12 @@ class Sentence(NamedTuple):
 
 def read_conllu(path: str | PathLike) -> list[Sentence]:
     """Read a CoNLL-U file, gzipped or not."""
-    with fsspec.open(str(path), "rt", compression="infer", encoding="utf-8") as file:
-        sentences = [_parse(block, path) for block in file.read().split("\n\n")]
+    try:
+        with fsspec.open(str(path), "rt", compression="infer", encoding="utf-8-sig") as file:
+            blocks = file.read().split("\n\n")
+    except (OSError, EOFError, UnicodeError) as error:
+        raise DCQError(f"cannot read {path} as CoNLL-U: {error}") from None
+    sentences = [_parse(block, path) for block in blocks]
     sentences = [sentence for sentence in sentences if sentence.words]
     if not sentences:
         raise DCQError(f"{path} holds no sentences")
@@ -50,9 +54,9 @@ def _parse(block: str, path: str | PathLike) -> Sentence:
         fields = line.split("\t")
         if line.startswith("#"):
             text = line.removeprefix("# text = ") if line.startswith("# text = ") else text
-        elif "-" in fields[0] and len(fields) > 3:
+        elif fields[0].partition("-")[2].isdecimal() and len(fields) > 3:
             contraction, last_part = fields[1], int(fields[0].partition("-")[2])
-        elif len(fields) > 3 and fields[0].isdigit() and fields[3] in UPOS:
+        elif len(fields) > 3 and fields[0].isdecimal() and fields[3] in UPOS:
             words.append((fields[1], fields[3]))
             if contraction or int(fields[0]) > last_part:
                 written.append((contraction or fields[1], fields[3]))
