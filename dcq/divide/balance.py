@@ -59,10 +59,7 @@ def _cheapest(
         price, row = prices[cluster], distances[cluster]
         for text in range(len(clusters)):
             cost = np.float32(row[text]) + price + loudness * _noise(fingerprints[text], cluster)
-            cheaper, so_far, chosen = (
-                cluster == 0 or cost < least[text],
-                least[text],
-                clusters[text],
-            )
+            so_far, chosen = least[text], clusters[text]
+            cheaper = cluster == 0 or cost < so_far
             least[text] = cost if cheaper else so_far
             clusters[text] = cluster if cheaper else chosen

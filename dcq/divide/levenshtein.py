@@ -101,7 +101,8 @@ def _pack(patterns: Ragged, n_symbols: int) -> tuple[list[_Group], np.ndarray]:
     groups, slots, first_slot = [], np.empty(patterns.n_rows, np.uint32), 0
     for members, lane_type, n_words in _by_width(patterns.lengths):
         lanes = simd.VECTOR_BYTES // np.dtype(lane_type).itemsize
-        masks = np.zeros((-(-len(members) // lanes), n_symbols + 1, n_words, lanes), lane_type)
+        shape = (-(-len(members) // lanes), n_symbols + 1, n_words, lanes)
+        masks: np.ndarray = np.zeros(shape, lane_type)
         _set_bits(patterns, members, masks, slots, first_slot)
         groups.append(_Group(masks, first_slot, len(masks) * lanes))
         first_slot += len(masks) * lanes
@@ -141,8 +142,8 @@ def _set_bits(
 def _advance(matches: Any, up: Any, down: Any, rise_in: Any, fall_in: Any, ones: Any) -> Any:
     """Advance by one text symbol.
 
-    `up` and `down` flag where the table's column goes up or down by one. The rise and the fall carry
-    the horizontal differences from one word of a pattern to the next.
+    `up` and `down` flag where the table's column goes up or down by one. The rise and the fall
+    carry the horizontal differences from one word of a pattern to the next.
     """
     matches = matches | fall_in
     level = (((matches & up) + up) ^ up) | matches | down
@@ -207,11 +208,8 @@ def _place(
 ) -> None:
     """Turn gains into distances, in the caller's order of patterns."""
     for text in range(len(offsets) - 1):
-        length, source, target = (
-            offsets[text + 1] - offsets[text],
-            gains[text],
-            out[top + text, left:],
-        )
+        length = offsets[text + 1] - offsets[text]
+        source, target = gains[text], out[top + text, left:]
         for pattern in range(len(slots)):
             target[pattern] = source[slots[pattern]] + length
 

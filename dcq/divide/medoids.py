@@ -30,13 +30,20 @@ def pam(distances: Any, n_clusters: int, random_state: int | None = 0) -> PamRes
     >>> result.loss, bool(result.labels[0] == result.labels[1] != result.labels[2])
     (1.0, True)
     """
-    matrix = np.asarray(distances)
+    try:
+        matrix = np.asarray(distances)
+    except ValueError:
+        raise DCQError("distances must be a square matrix, but its rows differ in length") from None
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.dtype.kind not in "uif":
         raise DCQError(f"distances must be a square matrix of numbers, not of shape {matrix.shape}")
-    if not 1 <= n_clusters <= len(matrix):
-        raise DCQError(f"n_clusters must be from 1 to {len(matrix)}, the points, not {n_clusters}")
+    if not isinstance(n_clusters, int | np.integer) or not 1 <= n_clusters <= len(matrix):
+        raise DCQError(
+            f"n_clusters must be an integer from 1 to {len(matrix)}, the points, not {n_clusters!r}"
+        )
     if matrix.dtype.kind != "u" and not 0 <= matrix.min() <= matrix.max() < np.inf:
         raise DCQError("distances must be finite and not negative")
+    if matrix.dtype == np.float16:  # numba has no such type.
+        matrix = matrix.astype(np.float32)
     matrix = np.ascontiguousarray(matrix.T if matrix.flags.f_contiguous else matrix)
 
     random = np.random.default_rng(random_state)
