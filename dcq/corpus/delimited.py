@@ -4,7 +4,9 @@ import codecs
 import csv
 import re
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.csv
@@ -20,9 +22,22 @@ _HEAD_BYTES, _HEAD_LINES = 1 << 16, 50
 _SEPARATOR_HINT = re.compile(r"sep=.\s*")  # Excel's, on a line of its own.
 
 
+class _Header(NamedTuple):
+    names: list[str]
+    separator: str
+    end: int
+
+
 def read_delimited(source: Source, wanted: Wanted, names: list[str] | None = None) -> Table:
     """`names` are those of the columns, for a file with no header."""
-    separator, start = wanted.sep or ",", 0
+    if wanted.sep is not None:
+        wanted = wanted._replace(sep=wanted.sep.replace("\\t", "\t"))
+    separator, start = "," if wanted.sep is None else wanted.sep, 0
+    if len(separator.encode()) != 1 or separator in '"\r\n':
+        raise DCQError(
+            "the separator must be one ASCII character other than a quote or a line break, "
+            f"not {separator!r}"
+        )
     if names is None:
         names, separator, start = _find_header(source, wanted)
     label = find_column(wanted.label, names)
@@ -44,40 +59,45 @@ def read_delimited(source: Source, wanted: Wanted, names: list[str] | None = Non
     return Table(schema, parts, integers and label is not None, has_blank_rows=len(names) > 1)
 
 
-def _find_header(source: Source, wanted: Wanted) -> tuple[list[str], str, int]:
-    """Return the names, the separator and the end of the first line that best names the columns."""
-    separators = _SEPARATORS if wanted.sep is None else wanted.sep.replace("\\t", "\t")
-    if wanted.sep is not None and len(separators.encode()) != 1:
-        raise DCQError(f"the separator must be one ASCII character, not {wanted.sep!r}")
+def _find_header(source: Source, wanted: Wanted) -> _Header:
+    """The first line that names the most wanted columns, by the separator that splits it most."""
+    keys = {column_key(name) for name in (wanted.text, wanted.label) if name is not None}
+
+    def merit(header: _Header) -> tuple[int, bool, int, int]:
+        n_found = len(keys.intersection(map(column_key, header.names)))
+        # With no match, the error should list the columns rather than a title above them.
+        return n_found, n_found > 0 or len(header.names) > 1, -header.end, len(header.names)
+
+    candidates = [
+        _Header(next(csv.reader([line], delimiter=sep, skipinitialspace=True)), sep, end)
+        for line, end in _first_lines(source)
+        for sep in wanted.sep or _SEPARATORS
+    ]
+    if not candidates:
+        raise DCQError(f"{source} is empty")
+    names, separator, end = max(candidates, key=merit)
+    names = unique_names(names)
+    if find_column(wanted.text, names) is None:
+        raise missing_column("text", wanted.text, names, source)
+    return _Header(names, separator if len(names) > 1 or wanted.sep else _NO_SEPARATOR, end)
+
+
+def _first_lines(source: Source) -> Iterator[tuple[str, int]]:
+    """Each line that could be the header, and the byte where it ends."""
     with source.open() as file:
         lines = file.read(_HEAD_BYTES).splitlines(keepends=True)[:_HEAD_LINES]
-    keys = {column_key(name) for name in (wanted.text, wanted.label) if name is not None}
-    candidates, end = [], 0
+    end = 0
     for number, line in enumerate(lines, 1):
         end += len(line)
-        if end == _HEAD_BYTES:
-            break
+        if end == _HEAD_BYTES:  # The line may be cut short.
+            return
         text = check_utf8(line.removeprefix(codecs.BOM_UTF8), source, number).rstrip("\r\n")
         if "\0" in text and number == 1:
             raise DCQError(
                 f"{source} is not UTF-8 text; if it is UTF-16, say so with encoding= or --encoding"
             )
-        for separator in separators if text.strip() and not _SEPARATOR_HINT.fullmatch(text) else "":
-            cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
-            found = keys.intersection(map(column_key, cells))
-            candidates.append(
-                (len(found), len(cells) > 1, -number, len(cells), cells, separator, end)
-            )
-    if not candidates:
-        raise DCQError(f"{source} is empty")
-    n_found, _, _, _, names, separator, end = max(candidates, key=lambda c: c[:4])
-    if n_found:  # Below a header of one column, a line such as "text, please" is a row.
-        first = min((c for c in candidates if c[0] == n_found), key=lambda c: (-c[2], -c[3]))
-        names, separator, end = first[4:]
-    names = unique_names(names)
-    if find_column(wanted.text, names) is None:
-        raise missing_column("text", wanted.text, names, source)
-    return names, separator if len(names) > 1 or wanted.sep else _NO_SEPARATOR, end
+        if text.strip() and not _SEPARATOR_HINT.fullmatch(text):
+            yield text, end
 
 
 def unique_names(names: list[str]) -> list[str]:
@@ -99,6 +119,8 @@ def _load(
     columns: list[str],
 ) -> pa.Table:
     data = source.read(span.start, span.stop, is_last)
+    if span.start and data.startswith(codecs.BOM_UTF8):
+        data = b"\n" + data  # Arrow would drop it, but only from a chunk's first row.
     return pyarrow.csv.read_csv(
         pa.BufferReader(data),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),

@@ -1,5 +1,6 @@
 """Files of texts as a Dask DataFrame."""
 
+import gzip
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -118,7 +119,7 @@ def _read_one(source: Source, format: str | None, wanted: Wanted) -> Table:
         raise DCQError(
             f"{source} is not {source.encoding} ({error}); check encoding= or --encoding"
         ) from None
-    except (pa.ArrowInvalid, EOFError, zlib.error, zipfile.BadZipFile) as error:
+    except (pa.ArrowInvalid, EOFError, gzip.BadGzipFile, zlib.error, zipfile.BadZipFile) as error:
         raise DCQError(f"{source} is damaged or cut short: {error}") from None
 
 

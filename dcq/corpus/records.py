@@ -52,8 +52,9 @@ def cut(source: Source, start: int, dialect: Dialect, chunk_bytes: int) -> tuple
             line, rest = line + n_lines, block[end:]
             if fault == _WRONG_WIDTH:
                 raise DCQError(
-                    f"{source}, line {line}: {width} fields, but the header has {dialect.n_columns}; "
-                    f"a text that holds {chr(dialect.separator)!r} must be in double quotes"
+                    f"{source}, line {line}: {width} fields, but the header has "
+                    f"{dialect.n_columns}; a text that holds {chr(dialect.separator)!r} must be "
+                    "in double quotes"
                 )
             if fault == _STRAY_QUOTE or (rest and not more):
                 raise QuotingError(
@@ -62,8 +63,8 @@ def cut(source: Source, start: int, dialect: Dialect, chunk_bytes: int) -> tuple
                 )
             if len(rest) > MAX_RECORD_BYTES:
                 raise QuotingError(
-                    f"{source}, line {line}: a row passes the limit of {MAX_RECORD_BYTES >> 20} MB; "
-                    "is a quote left open?"
+                    f"{source}, line {line}: a row passes the limit of "
+                    f"{MAX_RECORD_BYTES >> 20} MB; is a quote left open?"
                 )
             if n_records:
                 spans.append(Span(start, start + end - (not more), n_records))
@@ -117,26 +118,21 @@ def _is_blank(record: np.ndarray, dialect: Dialect) -> bool:
 @kernel
 def _scan(
     data: np.ndarray, dialect: Dialect, integers: bool
-) -> tuple[int, int, int, bool, int, int]:
+) -> tuple[np.int64, int, int, bool, int, int]:
     """Read whole records, up to the first faulty one.
 
     Return where they end, their number and that of their lines, whether their labels are integers,
     the fault, and the number of fields of the faulty record.
     """
-    separator, quote, size, one = (
-        dialect.separator,
-        dialect.quote,
-        np.uint64(len(data)),
-        np.uint64(1),
-    )
+    separator, quote = dialect.separator, dialect.quote
+    size, one = np.uint64(len(data)), np.uint64(1)
     at = end = np.uint64(0)
     n_records = n_lines = line = column = 0
     while at < size:
         start = at
         if data[at] == quote:
-            while (
-                at < size and data[at] == quote
-            ):  # A doubled quote closes the field and reopens it.
+            # A doubled quote closes the field and reopens it.
+            while at < size and data[at] == quote:
                 at += one
                 while at < size and data[at] != quote:
                     line += data[at] == _LF
@@ -155,7 +151,7 @@ def _scan(
         column += 1
         if data[at] != separator:
             if column == dialect.n_columns:
-                n_records += at > end
+                n_records += 1 if at > end else 0
             elif not _is_blank(data[end:at], dialect):
                 return np.int64(end), n_records, n_lines, integers, _WRONG_WIDTH, column
             line += data[at] == _LF

@@ -11,6 +11,9 @@ from typing import Any, BinaryIO
 
 import fsspec
 import pyarrow as pa
+from fsspec.compression import compr
+from fsspec.implementations.local import LocalFileSystem
+from fsspec.spec import AbstractBufferedFile
 from fsspec.utils import infer_compression
 
 from dcq.errors import DCQError
@@ -18,6 +21,13 @@ from dcq.errors import DCQError
 _MOST_PAUSED = 8
 _paused: list[tuple["Source", int, ExitStack, BinaryIO]] = []
 _lock = threading.Lock()
+
+
+class _DetachedFile(AbstractBufferedFile):
+    """Holds no file handle between reads, so a stream that is never resumed leaks none."""
+
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        return self.fs.cat_file(self.path, start, end)
 
 
 @dataclass(frozen=True)
@@ -47,10 +57,14 @@ class Source:
     @contextmanager
     def open_bytes(self) -> Iterator[BinaryIO]:
         with ExitStack() as stack:
-            compression = None if self.member else infer_compression(self.path.lower())
-            file = stack.enter_context(
-                fsspec.core.OpenFile(self.filesystem, self.path, compression=compression)
-            )
+            file: Any
+            if not self.seekable and isinstance(self.filesystem, LocalFileSystem):
+                file = _DetachedFile(self.filesystem, self.path, block_size=1 << 20)
+            else:
+                file = self.filesystem.open(self.path)
+            stack.enter_context(file)
+            if not self.member and (compression := infer_compression(self.path.lower())):
+                file = stack.enter_context(compr[compression](file, mode="r"))
             if self.member:
                 file = stack.enter_context(
                     stack.enter_context(zipfile.ZipFile(file)).open(self.member)
