@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from dcq import model_file, predicting
+from dcq.conquer.independent import Independent
 from dcq.conquer.terms import Terms
 from dcq.corpus.shards import load_corpus
 from dcq.errors import DCQError
@@ -108,6 +109,20 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
     def cluster_sizes_(self) -> np.ndarray:
         return self._model.cluster_sizes
 
+    @property
+    def estimators_(self) -> list:
+        """With `estimator`: each cluster's fitted copy, which knows classes by their number.
+
+        It is None where a cluster held one class, and a list with one per label if multi-label.
+        """
+        fitted = [[member.estimator for member in own] for own in self._independent.members]
+        return fitted if self._model.labels.multilabel else [only for (only,) in fitted]
+
+    @property
+    def terms_(self) -> list[str]:
+        """With `estimator`: the names of its features."""
+        return self._independent.vocabulary.names
+
     def predict(self, X: Any) -> Any:
         """A label for each text: lazy Dask for Dask, and NumPy for all else."""
         return predicting.apply_model(self._model, X, predicting.labels_of, "prediction")
@@ -121,7 +136,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         return predicting.apply_model(self._model, X, predicting.clusters_of, "cluster")
 
     def predict_table(self, X: Any) -> Any:
-        """A frame of each text's prediction, its probability and the text's cluster, in one pass."""
+        """A frame of each text's prediction, its probability and its cluster, in one pass."""
         return predicting.apply_model(self._model, X, predicting.table_of, "prediction")
 
     def evaluate(self, X: Any, y: Any, positive_label: Any = None) -> Report:
@@ -146,6 +161,12 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         if "model_" not in vars(self):
             check_is_fitted(self)
         return self.model_
+
+    @property
+    def _independent(self) -> Independent:
+        if not isinstance(self._model.classifier, Independent):
+            raise AttributeError("only a model that was given an estimator has this")
+        return self._model.classifier
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -162,7 +162,8 @@ class Labels:
             trained = "several labels" if self.multilabel else "one label"
             raise DCQError(f"the model was trained on {trained} per text; these labels are not so")
         coded = pc.dictionary_encode(array.flatten() if nested else array)
-        distinct, unknown = coded.dictionary.to_pylist(), []
+        distinct = coded.dictionary.to_pylist()
+        unknown: list = []
         numbers = self._numbers(distinct)
         for at, label in enumerate(distinct):
             if numbers[at] is None:

@@ -46,8 +46,8 @@ class Model(Sized):
     def judge(self, table: pa.Table, compare: bool = False) -> tuple[np.ndarray, Verdict]:
         """Each text's cluster, and what that cluster's classifier says of it."""
         batch = Batch.from_table(table, self.columns)
-        tags = (annotator and annotator.annotate(batch) for annotator in self.annotators)
-        return self.judge_tagged(batch, *tags, compare=compare)
+        routing, features = (each and each.annotate(batch) for each in self.annotators)
+        return self.judge_tagged(batch, routing, features, compare)
 
     def judge_tagged(
         self, batch: Batch, routing_tags: Any, feature_tags: Any, compare: bool

@@ -24,8 +24,6 @@ FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 8 << 30
 _DOCUMENT = "model.json"
 _STORABLE: dict[str, type] = {}
-# Parts of scikit-learn's own classifiers that skops does not list as safe.
-_SCIKIT_LEARN_PARTS = ("sklearn.",)
 
 Class = TypeVar("Class", bound=type)
 
@@ -86,7 +84,7 @@ def _encode(value: Any, members: dict[str, bytes]) -> Any:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if _STORABLE.get(type(value).__name__) is type(value):
-        state = value._asdict() if isinstance(value, tuple) else value.__getstate__() or {}
+        state: Any = getattr(value, "_asdict", value.__getstate__)() or {}
         encoded = dict(zip(state, each(state.values()), strict=True))
         return {"class": type(value).__name__, "state": encoded}
     if type(value) is list:
@@ -100,9 +98,9 @@ def _encode(value: Any, members: dict[str, bytes]) -> Any:
     if isinstance(value, np.ndarray):
         np.save(buffer := io.BytesIO(), value, allow_pickle=False)
         return {"array": attach(buffer.getvalue(), "npy")}
-    import skops.io
+    from dcq import estimator_file  # skops is slow to import.
 
-    return {"skops": attach(skops.io.dumps(value), "skops")}
+    return {"skops": attach(estimator_file.dumps(value), "skops")}
 
 
 def _decode(node: Any, archive: zipfile.ZipFile, trusted: set[str]) -> Any:
@@ -130,19 +128,9 @@ def _decode(node: Any, archive: zipfile.ZipFile, trusted: set[str]) -> Any:
             with archive.open(name) as member:
                 return np.lib.format.read_array(member, allow_pickle=False)
         case {"skops": name}:
-            return _load_with_skops(archive.read(name), trusted)
+            from dcq import estimator_file
+
+            content = archive.read(name)
+            _check_size(zipfile.ZipFile(io.BytesIO(content)), "an estimator in the model")
+            return estimator_file.loads(content, trusted)
     return node
-
-
-def _load_with_skops(content: bytes, trusted: set[str]) -> Any:
-    import skops.io
-
-    _check_size(zipfile.ZipFile(io.BytesIO(content)), "an estimator in the model")
-    unknown = skops.io.get_untrusted_types(data=content)
-    refused = [name for name in unknown if name not in trusted and name not in _SCIKIT_LEARN_PARTS]
-    if refused:
-        raise DCQError(
-            f"the model holds objects that could run code; if you trust its source, load it with "
-            f"trusted={refused}"
-        )
-    return skops.io.loads(content, trusted=unknown)

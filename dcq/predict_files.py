@@ -25,7 +25,9 @@ def predict_to_file(model: Model, rows: dd.DataFrame, text: str, path: Path, raw
 
 def _predicted(run: Run, model: Model, rows: dd.DataFrame, text: str) -> Iterator[pa.Table]:
     shared = run.share(model)
-    tasks = [run.task("predict", _with_answers, shared, part, text=text) for part in rows.to_delayed()]
+    tasks = [
+        run.task("predict", _with_answers, shared, part, text=text) for part in rows.to_delayed()
+    ]
     step = _CHUNKS_PER_THREAD * run.n_threads
     for first in range(0, len(tasks), step):
         yield from run.compute(*tasks[first : first + step])
@@ -36,7 +38,10 @@ def _with_answers(model: Model, rows: pd.DataFrame, text: str) -> pa.Table:
     answers = answer_partition(texts, model, table_of, "prediction")
     types = [pa.array(model.labels.classes).type, pa.float64()]
     if model.labels.multilabel:
-        types = [pa.string() if model.labels.gives_strings else pa.list_(types[0]), pa.list_(types[1])]
+        types = [
+            pa.string() if model.labels.gives_strings else pa.list_(types[0]),
+            pa.list_(types[1]),
+        ]
     added = ["prediction", "probability"]
     columns = pa.Table.from_pandas(rows, preserve_index=False, nthreads=1).columns
     columns += [pa.array(answers[name], kind) for name, kind in zip(added, types, strict=True)]

@@ -60,7 +60,9 @@ def test_cores_threads_and_processes_agree(workers, processes, model, train, uns
     with dcq.local_cluster(workers, processes=processes, dashboard_port=0):
         rows, texts = dd.from_pandas(train, 3), dd.from_pandas(unseen, 2)["text"]
         for settings, chances in zip(({}, dual), expected, strict=True):
-            assert (fitted(rows, **settings).predict_proba(texts).compute() == chances).all(axis=None)
+            assert (fitted(rows, **settings).predict_proba(texts).compute() == chances).all(
+                axis=None
+            )
 
 
 def test_the_single_pass_of_large_corpora_is_the_same_on_any_number_of_cores(unseen):
@@ -114,7 +116,9 @@ def test_each_cluster_gets_its_own_copy_of_an_estimator(train, unseen):
 
 @pytest.mark.parametrize("estimator", [None, LogisticRegression()])
 def test_a_cluster_that_holds_one_class(estimator):
-    texts = [f"wow {n}" for n in range(60)] + [f"the film was very bad, I think {n}" for n in range(60)]
+    texts = [f"wow {n}" for n in range(60)] + [
+        f"the film was very bad, I think {n}" for n in range(60)
+    ]
     model = dcq.DCQClassifier(2, estimator=estimator).fit(texts, [1] * 60 + [0] * 60)
     assert model.cluster_sizes_.tolist() == [60, 60]
     assert model.predict(["wow 99", "the film was very bad, I think 99"]).tolist() == [1, 0]

@@ -35,8 +35,24 @@ def test_the_demo_says_that_it_is_generated():
 
 def test_train_then_evaluate(folder, model, train, unseen, capsys):
     train.set_axis(["Tweet", "Mood"], axis=1).to_csv("train.csv", index=False, sep=";")
-    assert main("train train.csv -o new.dcq --text tweet --label mood --clusters 4".split()) == 0
-    assert main("evaluate new.dcq test.csv --json --workers 1".split()) == 0
+    assert (
+        main(
+            [
+                "train",
+                "train.csv",
+                "-o",
+                "new.dcq",
+                "--text",
+                "tweet",
+                "--label",
+                "mood",
+                "--clusters",
+                "4",
+            ]
+        )
+        == 0
+    )
+    assert main(["evaluate", "new.dcq", "test.csv", "--json", "--workers", "1"]) == 0
     out, err = capsys.readouterr()
     assert json.loads(out)["accuracy"] == model.score(unseen["text"], unseen["label"])
     assert "tag done" in err
@@ -56,7 +72,7 @@ def test_predict_keeps_the_rows_and_adds_two_columns(suffix, folder, model, unse
 def test_formulas_in_csv_output_are_escaped_but_numbers_are_not(folder, capsys):
     cells = {"text": ["=1+1", "@bo hi", "-ish", "plain"], "=n": ["-5", "+1.5", "-1e3", "-2+3"]}
     pd.DataFrame(cells).to_csv("risky.csv", index=False)
-    assert main("predict model.dcq risky.csv -o out.csv".split()) == 0
+    assert main(["predict", "model.dcq", "risky.csv", "-o", "out.csv"]) == 0
     out = pd.read_csv("out.csv", dtype=str)
     assert out["text"].tolist() == ["'=1+1", "'@bo hi", "'-ish", "plain"]
     assert out["'=n"].tolist() == ["-5", "+1.5", "-1e3", "'-2+3"]
@@ -100,6 +116,6 @@ def test_an_error_inside_a_task_is_one_line_too(folder):
 
 def test_train_tagger(folder, capsys):
     (folder / "a.conllu").write_text("1\tzib\t_\tNOUN\n2\tzabs\t_\tVERB\n\n" * 20)
-    assert main("train-tagger a.conllu -o own.npz --test a.conllu".split()) == 0
+    assert main(["train-tagger", "a.conllu", "-o", "own.npz", "--test", "a.conllu"]) == 0
     assert "gold tokens 100.00%" in capsys.readouterr().out
     assert dcq.PosTagger(weights="own.npz").tag([["zib", "zabs"]]) == [["NOUN", "VERB"]]

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.tree import DecisionTreeClassifier
 
 import dcq
 
@@ -36,7 +37,9 @@ def rewrite(path, change):
 
 def test_a_loaded_model_is_the_same(model, path, unseen):
     loaded = dcq.load(path)
-    pd.testing.assert_frame_equal(loaded.predict_table(unseen["text"]), model.predict_table(unseen["text"]))
+    pd.testing.assert_frame_equal(
+        loaded.predict_table(unseen["text"]), model.predict_table(unseen["text"])
+    )
     assert loaded.get_params() == model.get_params()
     assert list(path.parent.iterdir()) == [path]
 
@@ -82,3 +85,12 @@ def test_an_unfitted_model_is_not_saved(path):
     with pytest.raises(NotFittedError):
         dcq.DCQClassifier().save(path)
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("indices", ["children_left", "feature"])
+def test_a_tree_that_points_outside_itself_is_refused(indices, train, tmp_path):
+    model = dcq.DCQClassifier(estimator=DecisionTreeClassifier(max_depth=2))
+    getattr(model.fit(train["text"], train["label"]).estimators_[0].tree_, indices)[0] = 10**6
+    model.save(tmp_path / "tree.dcq")
+    with pytest.raises(dcq.DCQError, match="points outside"):
+        dcq.load(tmp_path / "tree.dcq")

@@ -21,7 +21,9 @@ def test_two_classes_score_as_in_scikit_learn(model, unseen):
 def test_confusion_matrices_per_cluster_and_summed(model, unseen):
     report = model.evaluate(unseen["text"], unseen["label"])
     truth, table = unseen["label"], model.predict_table(unseen["text"])
-    assert (report.confusion_matrix() == metrics.confusion_matrix(truth, table["prediction"])).all(axis=None)
+    assert (report.confusion_matrix() == metrics.confusion_matrix(truth, table["prediction"])).all(
+        axis=None
+    )
     for cluster, rows in table.groupby("cluster"):
         expected = metrics.confusion_matrix(truth[rows.index], rows["prediction"])
         assert (report.confusion_matrix(cluster) == expected).all(axis=None)
@@ -47,7 +49,9 @@ def test_many_classes_and_one_never_seen(train, unseen):
     truth[:50] = "other"
     report, predicted = model.evaluate(unseen["text"], truth), model.predict(unseen["text"])
     for average in ("macro", "micro"):
-        expected = metrics.precision_recall_fscore_support(truth, predicted, average=average, zero_division=0)
+        expected = metrics.precision_recall_fscore_support(
+            truth, predicted, average=average, zero_division=0
+        )
         assert list(getattr(report, average).values()) == pytest.approx(expected[:3])
     assert report.f1 == report.macro["f1"]
     assert "never saw" in str(report)
@@ -63,5 +67,8 @@ def test_labels_match_however_they_are_spelt(train, unseen):
 def test_it_becomes_json(model, unseen):
     figures = json.loads(json.dumps(model.evaluate(unseen["text"], unseen["label"]).to_dict()))
     assert sum(figures["cluster_sizes"]) == 6_000
-    assert np.sum(figures["cluster_confusion_matrices"], axis=0).tolist() == figures["confusion_matrix"]
+    assert (
+        np.sum(figures["cluster_confusion_matrices"], axis=0).tolist()
+        == figures["confusion_matrix"]
+    )
     assert all(isinstance(seconds, float) for seconds in figures["seconds"].values())

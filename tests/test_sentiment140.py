@@ -17,7 +17,9 @@ from dcq.corpus.sentiment140 import download
 
 
 def six_columns(rows):
-    table = pd.DataFrame({"label": rows["label"], "a": 1, "b": "Mon", "c": "", "d": "u", "text": rows["text"]})
+    table = pd.DataFrame(
+        {"label": rows["label"], "a": 1, "b": "Mon", "c": "", "d": "u", "text": rows["text"]}
+    )
     return table.to_csv(header=False, index=False, quoting=csv.QUOTE_ALL).encode("latin-1")
 
 

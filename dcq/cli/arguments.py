@@ -19,27 +19,39 @@ def parser() -> ArgumentParser:
     demo.add_argument("--rows", type=int, default=250_000, help="texts to generate")
 
     tweets = command("sentiment140", "train and score on 1.6M tweets", running, training, scoring)
-    tweets.add_argument("path", nargs="?", help="the archive or its CSV; by default it is downloaded")
+    tweets.add_argument(
+        "path", nargs="?", help="the archive or its CSV; by default it is downloaded"
+    )
     tweets.add_argument("--recipe", choices=["santos2019"], help="run a published experiment")
 
     train = command("train", "train a model on labelled texts", running, training, reading)
     train.add_argument("data", nargs="+", help="files, folders, globs or URLs")
     train.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL")
     train.add_argument("--label", default="label", metavar="COLUMN")
-    train.add_argument("--label-separator", metavar="CHAR", help="if a text can have several labels")
+    train.add_argument(
+        "--label-separator", metavar="CHAR", help="if a text can have several labels"
+    )
     train.add_argument("--language", choices=["en", "pt"], default="en")
 
     predict = command("predict", "label texts with a model", running, _model(), reading)
-    predict.add_argument("-o", "--output", type=Path, required=True, help=".csv, .tsv, .parquet or .jsonl")
-    predict.add_argument("--raw", action="store_true", help="leave CSV cells that look like formulas")
+    predict.add_argument(
+        "-o", "--output", type=Path, required=True, help=".csv, .tsv, .parquet or .jsonl"
+    )
+    predict.add_argument(
+        "--raw", action="store_true", help="leave CSV cells that look like formulas"
+    )
 
-    evaluate = command("evaluate", "score a model on labelled texts", running, _model(), reading, scoring)
+    evaluate = command(
+        "evaluate", "score a model on labelled texts", running, _model(), reading, scoring
+    )
     evaluate.add_argument("--label", default="label", metavar="COLUMN")
 
     tagger = command("train-tagger", "train a part-of-speech tagger on CoNLL-U treebanks")
     tagger.add_argument("treebanks", nargs="+", metavar="CONLLU")
     tagger.add_argument("-o", "--output", type=Path, required=True, metavar="WEIGHTS")
-    tagger.add_argument("--test", nargs="+", default=[], metavar="CONLLU", help="treebanks to score on")
+    tagger.add_argument(
+        "--test", nargs="+", default=[], metavar="CONLLU", help="treebanks to score on"
+    )
     tagger.add_argument("--seed", type=int, default=0)
     return main
 
@@ -71,7 +83,9 @@ def _model() -> ArgumentParser:
 def _reading() -> ArgumentParser:
     group = ArgumentParser(add_help=False)
     group.add_argument("--text", default="text", metavar="COLUMN")
-    group.add_argument("--format", help="csv, tsv, parquet or sentiment140; by default from the suffix")
+    group.add_argument(
+        "--format", help="csv, tsv, parquet or sentiment140; by default from the suffix"
+    )
     group.add_argument("--sep", metavar="CHAR", help="by default, the one that the header uses")
     group.add_argument("--encoding", help="by default UTF-8")
     return group

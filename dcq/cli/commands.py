@@ -42,14 +42,18 @@ def sentiment140(options: Namespace) -> None:
         model = dcq.recipe(options.recipe, options.seed)
         model.set_params(n_clusters=options.clusters or model.n_clusters)
     with _cluster(options):
-        train, test, manual = dcq.read_sentiment140(path, options.recipe or "checksum", options.seed)
+        train, test, manual = dcq.read_sentiment140(
+            path, options.recipe or "checksum", options.seed
+        )
         model.fit(train[TEXT], train[LABEL])
         report = model.evaluate(test[TEXT], test[LABEL], options.positive_label)
         if manual is None:
             _show(report, options)
             return
         by_hand = model.evaluate(manual[TEXT], manual[LABEL], options.positive_label)
-        scores = {name: getattr(by_hand, name) for name in ("accuracy", "precision", "recall", "f1")}
+        scores = {
+            name: getattr(by_hand, name) for name in ("accuracy", "precision", "recall", "f1")
+        }
         listed = ", ".join(f"{name} {score:.4f}" for name, score in scores.items())
         remark = f"On the {by_hand.n_rows} non-neutral tweets of the manual test set: {listed}"
         _show(report, options, remark, manual_test={"n_rows": by_hand.n_rows, **scores})
@@ -64,7 +68,10 @@ def train(options: Namespace) -> None:
     if model.n_unlabelled_:
         _say(f"Rows left out for having no label: {model.n_unlabelled_:,}")
     sizes = model.cluster_sizes_
-    _say(f"Saved {options.output}: {sizes.sum():,} rows, {len(model.classes_)} classes, k = {len(sizes)}")
+    _say(
+        f"Saved {options.output}: {sizes.sum():,} rows, {len(model.classes_)} classes, "
+        f"k = {len(sizes)}"
+    )
 
 
 def predict(options: Namespace) -> None:
@@ -75,8 +82,8 @@ def predict(options: Namespace) -> None:
         n_escaped = predict_to_file(model.model_, rows, text, options.output, options.raw)
     if n_escaped:
         _say(
-            f"Escaped {n_escaped:,} cells that start with =, +, - or @, by an apostrophe, so that a "
-            "spreadsheet cannot run them; --raw leaves them as they are."
+            f"Escaped {n_escaped:,} cells that start with =, +, - or @, by an apostrophe, so that "
+            "a spreadsheet cannot run them; --raw leaves them as they are."
         )
     _say(f"Wrote {options.output}")
 
@@ -96,7 +103,9 @@ def train_tagger(options: Namespace) -> None:
     tagger_training.train_tagger(sentences, options.output, options.seed)
     _say(f"Saved {options.output}, trained on {len(sentences):,} sentences")
     for path in options.test:
-        scores = treebank.score_tagger(dcq.PosTagger(weights=options.output), treebank.read_conllu(path))
+        scores = treebank.score_tagger(
+            dcq.PosTagger(weights=options.output), treebank.read_conllu(path)
+        )
         print(f"{path}:", ", ".join(f"{name} {score:.2%}" for name, score in scores.items()))
 
 
@@ -107,7 +116,9 @@ def _cluster(options: Namespace) -> Iterator[None]:
 
 
 def _classifier(options: Namespace, **settings: Any) -> Any:
-    return dcq.DCQClassifier(options.clusters, preset=options.preset, random_state=options.seed, **settings)
+    return dcq.DCQClassifier(
+        options.clusters, preset=options.preset, random_state=options.seed, **settings
+    )
 
 
 def _read(options: Namespace, label: str | None, as_written: bool = False) -> dd.DataFrame:

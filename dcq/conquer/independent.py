@@ -14,7 +14,7 @@ from sklearn.utils import get_tags
 
 from dcq.conquer.stacked import Verdict
 from dcq.conquer.terms import Terms, TermVocabulary
-from dcq.corpus.shards import Corpus, Shard, sample_size
+from dcq.corpus.shards import Corpus, Shard, share_of
 from dcq.errors import DCQError
 from dcq.labels import Labels, Targets
 from dcq.model_file import storable
@@ -138,7 +138,7 @@ def _with_targets(vectors: sparse.csr_matrix, shard: Shard, clusters: np.ndarray
 
 
 def _first_rows(part: _Rows, share: float) -> _Rows:
-    return part.take(np.arange(sample_size(len(part.clusters), share)))
+    return part.take(np.arange(share_of(len(part.clusters), share)))
 
 
 def _of_cluster(part: _Rows, target: int) -> _Rows:

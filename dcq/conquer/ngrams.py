@@ -65,13 +65,13 @@ def _cut_pieces(words: Ragged, pieces: Ragged) -> None:
 
 
 @inlined
-def _put(out: Source, n: int, family: int, key: np.uint64) -> int:
+def _put(out: Source, n: np.int64, family: np.int64, key: np.uint64) -> np.int64:
     out.buckets[np.uint64(n)], out.families[np.uint64(n)] = key >> out.shift, family
     return n + 1
 
 
 @inlined
-def emit(text: Source, row: int) -> int:
+def emit(text: Source, row: int) -> np.int64:
     """Fill `text.buckets` and `text.families` with one row's n-grams, and return their number."""
     ids, words = text.ids.values[text.ids.offsets[row] : text.ids.offsets[row + 1]], text.words
     length, n = len(ids), np.int64(0)

@@ -1,4 +1,4 @@
-"""The shared model: one linear classifier over all rows, and its scores for rows it has not seen."""
+"""The shared model: one linear classifier over all rows, and its scores for held-out rows."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -154,7 +154,7 @@ def _train(learner: Learner, shards: list[Examples], plan: Plan) -> Learner:
             own_duals, _room_for_a_row(shard.rows), *np.empty((2, n_outputs), np.float32),
         )  # fmt: skip
         work += len(shard.rows.codes)
-        if work >= len(table) or turn == len(turns):  # Averaging must cost less than training.
+        if work >= len(table) or turn == len(turns):  # So averaging costs less than training.
             n_averaged, work = n_averaged + 1, 0
             svm.blend(average.ravel(), table.ravel(), np.float32(3 / (n_averaged + 2)))
     return replace(learner, table=table, average=average, n_averaged=n_averaged)

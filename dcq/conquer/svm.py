@@ -62,7 +62,7 @@ def set_scales(
 @inlined
 def load_row(
     rows: Rows, row: int, table: np.ndarray, values: np.ndarray
-) -> tuple[np.ndarray, float]:
+) -> tuple[np.ndarray, np.float32]:
     """Fill `values` with a row's features. Return their columns and their squared length."""
     start, stop = rows.columns.offsets[row], rows.columns.offsets[row + 1]
     columns, codes = rows.columns.values[start:stop], rows.codes[start:stop]

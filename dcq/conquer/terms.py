@@ -66,8 +66,11 @@ class Terms(BaseEstimator):
     def vectorise(self, corpus: Corpus, language: str) -> tuple[Delayed, list[Delayed]]:
         """Return the `TermVocabulary`, and each shard's vectors."""
         self._check()
+        return corpus.once(lambda: self._vectorise(corpus, language), self, language)
+
+    def _vectorise(self, corpus: Corpus, language: str) -> tuple[Delayed, list[Delayed]]:
         run, (annotator, tags) = corpus.run, corpus.annotated(self.annotator(language))
-        sizes = {"ngrams": self.ngrams, "characters": self.characters}
+        sizes: dict[str, Any] = {"ngrams": self.ngrams, "characters": self.characters}
         matrices = corpus.map("terms", term_matrix, tags, **sizes)
         counts = corpus.map(
             "count", count_terms, matrices, corpus.shards, n_classes=len(corpus.labels.classes)

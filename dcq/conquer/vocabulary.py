@@ -84,7 +84,7 @@ def count_buckets(batches: list[Tokens], families: tuple[int, ...], bits: int) -
 def select(
     counts: list[np.ndarray], families: tuple[int, ...], most_if_rare: int, most: int
 ) -> Vocabulary:
-    """Keep every bucket seen if there are few; else those seen twice, or as often as makes them fit."""
+    """Keep all buckets seen, if few; else those seen twice, or as often as makes them fit."""
     total = counts[0]
     for more in counts[1:]:
         total, previous = np.empty_like(total), total

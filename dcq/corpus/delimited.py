@@ -51,10 +51,7 @@ def read_delimited(source: Source, wanted: Wanted, names: list[str] | None = Non
             raise
         dialect = dialect._replace(quote=NO_QUOTE)  # Many tools write TSV with no quoting at all.
         spans, integers = cut(source, start, dialect, wanted.chunk_bytes)
-    parts = [
-        Part(partial(_load, source, span, span is spans[-1], names, dialect), span.n_records)
-        for span in spans
-    ]
+    parts = [Part(partial(_load, source, span, names, dialect), span.n_records) for span in spans]
     schema = pa.schema(dict.fromkeys(names, pa.large_string()))
     return Table(schema, parts, integers and label is not None, has_blank_rows=len(names) > 1)
 
@@ -84,8 +81,7 @@ def _find_header(source: Source, wanted: Wanted) -> _Header:
 
 def _first_lines(source: Source) -> Iterator[tuple[str, int]]:
     """Each line that could be the header, and the byte where it ends."""
-    with source.open() as file:
-        lines = file.read(_HEAD_BYTES).splitlines(keepends=True)[:_HEAD_LINES]
+    lines = source.read(0, _HEAD_BYTES).splitlines(keepends=True)[:_HEAD_LINES]
     end = 0
     for number, line in enumerate(lines, 1):
         end += len(line)
@@ -113,12 +109,11 @@ def unique_names(names: list[str]) -> list[str]:
 def _load(
     source: Source,
     span: Span,
-    is_last: bool,
     names: list[str],
     dialect: Dialect,
     columns: list[str],
 ) -> pa.Table:
-    data = source.read(span.start, span.stop, is_last)
+    data = source.read(span.start, span.stop)
     if span.start and data.startswith(codecs.BOM_UTF8):
         data = b"\n" + data  # Arrow would drop it, but only from a chunk's first row.
     return pyarrow.csv.read_csv(

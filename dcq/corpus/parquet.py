@@ -10,7 +10,7 @@ from dcq.corpus.table import Part, Table, Wanted
 
 
 def read_parquet(source: Source, wanted: Wanted) -> Table:
-    with source.open_bytes() as file:
+    with source.open() as file:
         parquet = pq.ParquetFile(file)
     groups: list[list[int]] = []
     size = wanted.chunk_bytes
@@ -35,5 +35,5 @@ def read_parquet(source: Source, wanted: Wanted) -> Table:
 
 
 def _load(source: Source, groups: list[int], columns: list[str]) -> pa.Table:
-    with source.open_bytes() as file:
+    with source.open() as file:
         return pq.ParquetFile(file).read_row_groups(groups, columns, use_threads=False)

@@ -41,36 +41,36 @@ class Span:
 def cut(source: Source, start: int, dialect: Dialect, chunk_bytes: int) -> tuple[list[Span], bool]:
     """Return the chunks after byte `start`, and whether every label is an integer or blank."""
     spans, integers = [], True
-    with source.open() as file:
-        line, rest = 1 + file.read(start).count(b"\n"), b""
-        while True:
-            more = file.read(max(chunk_bytes, len(rest)))
-            block = rest + (more or b"\n")
-            data = np.frombuffer(block, np.uint8)
-            end, n_records, n_lines, integers, fault, width = _scan(data, dialect, integers)
-            check_utf8(memoryview(block)[:end], source, line)
-            line, rest = line + n_lines, block[end:]
-            if fault == _WRONG_WIDTH:
-                raise DCQError(
-                    f"{source}, line {line}: {width} fields, but the header has "
-                    f"{dialect.n_columns}; a text that holds {chr(dialect.separator)!r} must be "
-                    "in double quotes"
-                )
-            if fault == _STRAY_QUOTE or (rest and not more):
-                raise QuotingError(
-                    f"{source}, line {line}: a field opens with a double quote but does not close "
-                    'with one; inside such a field, a quote is written ""'
-                )
-            if len(rest) > MAX_RECORD_BYTES:
-                raise QuotingError(
-                    f"{source}, line {line}: a row passes the limit of "
-                    f"{MAX_RECORD_BYTES >> 20} MB; is a quote left open?"
-                )
-            if n_records:
-                spans.append(Span(start, start + end - (not more), n_records))
-            start += end
-            if not more:
-                return spans, integers
+    line, rest = 1 + source.read(0, start).count(b"\n"), b""
+    while True:
+        at = start + len(rest)
+        more = source.read(at, at + max(chunk_bytes, len(rest)))
+        block = rest + (more or b"\n")
+        data = np.frombuffer(block, np.uint8)
+        end, n_records, n_lines, integers, fault, width = _scan(data, dialect, integers)
+        check_utf8(memoryview(block)[:end], source, line)
+        line, rest = line + n_lines, block[end:]
+        if fault == _WRONG_WIDTH:
+            raise DCQError(
+                f"{source}, line {line}: {width} fields, but the header has "
+                f"{dialect.n_columns}; a text that holds {chr(dialect.separator)!r} must be "
+                "in double quotes"
+            )
+        if fault == _STRAY_QUOTE or (rest and not more):
+            raise QuotingError(
+                f"{source}, line {line}: a field opens with a double quote but does not close "
+                'with one; inside such a field, a quote is written ""'
+            )
+        if len(rest) > MAX_RECORD_BYTES:
+            raise QuotingError(
+                f"{source}, line {line}: a row passes the limit of "
+                f"{MAX_RECORD_BYTES >> 20} MB; is a quote left open?"
+            )
+        if n_records:
+            spans.append(Span(start, start + end - (not more), n_records))
+        start += end
+        if not more:
+            return spans, integers
 
 
 def check_utf8(data: bytes | memoryview, source: Source, first_line: int) -> str:

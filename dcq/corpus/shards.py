@@ -7,7 +7,7 @@ text share a shard, and nothing downstream depends on the file's order or on how
 import hashlib
 import math
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -36,6 +36,9 @@ class Shard(Sized):
     batch: Batch
     targets: Targets
 
+    def take(self, rows: np.ndarray) -> "Shard":
+        return Shard(self.batch.take(rows), self.targets.take(rows))
+
 
 @dataclass
 class Corpus:
@@ -47,7 +50,9 @@ class Corpus:
     n_rows: int
     n_bytes: int
     n_unlabelled: int
-    annotations: dict[bytes, tuple[Delayed, list[Delayed]]] = field(default_factory=dict)
+    _whole: "tuple[Corpus, list[Delayed]] | None" = None  # Of a subset, with its rows there.
+    _keeps_tags: bool = False
+    _made: dict[bytes, Any] = field(default_factory=dict, init=False)
 
     @property
     def rows_per_shard(self) -> int:
@@ -61,16 +66,49 @@ class Corpus:
             for own in zip(*columns, strict=True)
         ]
 
+    def once(self, make: Callable[[], Any], *settings: Any) -> Any:
+        """The tasks that `make` lays out, shared with all who ask with equal `settings`."""
+        key = hashlib.sha1(pickle.dumps(settings)).digest()
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
     def annotated(self, annotator: Annotator) -> tuple[Delayed, list[Delayed]]:
-        """The annotator on the workers, and each shard's tags, made once for all who ask."""
-        key = hashlib.sha1(pickle.dumps(annotator)).digest()
-        if key not in self.annotations:
+        """The annotator on the workers, and each shard's tags."""
+
+        def make() -> tuple[Delayed, list[Delayed]]:
+            if self._whole is not None:
+                shared, tags = self._whole[0].annotated(annotator)
+                return shared, self.map("split", Tags.take, tags, self._whole[1])
             shared = self.run.share(annotator)
-            self.annotations[key] = shared, self.map("tag", _annotate, shared, self.shards)
-        return self.annotations[key]
+            tags = self.map("tag", _annotate, shared, self.shards)
+            return shared, self.run.persist(tags) if self._keeps_tags else tags
+
+        return self.once(make, annotator)
+
+    def persisted(self) -> "Corpus":
+        """For training several times: tokens and tags stay on the workers."""
+        return replace(self, shards=self.run.persist(self.shards), _keeps_tags=True)
+
+    def subset(self, rows: list[Delayed]) -> "Corpus":
+        """Some rows of each shard, with the tokens and tags that they already have."""
+        shards = self.map("split", Shard.take, self.shards, rows)
+        sizes = self.map("split", _count_classes, shards, n_classes=len(self.labels.classes))
+        n_rows, counts = (
+            np.sum(each, axis=0) for each in zip(*self.run.compute(*sizes), strict=True)
+        )
+        labels, n_bytes = (
+            replace(self.labels, counts=counts),
+            self.n_bytes * int(n_rows) // self.n_rows,
+        )
+        return Corpus(self.run, shards, labels, int(n_rows), n_bytes, 0, (self, rows))
 
 
-def sample_size(n_rows: int, share: float) -> int:
+def _count_classes(shard: Shard, n_classes: int) -> tuple[int, np.ndarray]:
+    return shard.batch.n_rows, np.bincount(shard.targets.classes.values, minlength=n_classes)
+
+
+def share_of(n_rows: int, share: float) -> int:
     """Shards are shuffled, so that this many first rows of each are a sample of the corpus."""
     return min(n_rows, math.ceil(n_rows * share))
 

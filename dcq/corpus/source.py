@@ -1,33 +1,26 @@
-"""One file as a stream of UTF-8, however it is packed or encoded and wherever it lies."""
+"""One file, as bytes or as UTF-8, however it is packed or encoded and wherever it lies."""
 
 import codecs
+import shutil
+import tempfile
 import threading
+import weakref
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO
 
 import fsspec
 import pyarrow as pa
 from fsspec.compression import compr
-from fsspec.implementations.local import LocalFileSystem
-from fsspec.spec import AbstractBufferedFile
 from fsspec.utils import infer_compression
 
 from dcq.errors import DCQError
 
-_MOST_PAUSED = 8
-_paused: list[tuple["Source", int, ExitStack, BinaryIO]] = []
-_lock = threading.Lock()
-
-
-class _DetachedFile(AbstractBufferedFile):
-    """Holds no file handle between reads, so a stream that is never resumed leaks none."""
-
-    def _fetch_range(self, start: int, end: int) -> bytes:
-        return self.fs.cat_file(self.path, start, end)
+_unpacking = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -47,71 +40,46 @@ class Source:
         return PurePosixPath(name.stem).suffix if infer_compression(name.name) else name.suffix
 
     @property
-    def seekable(self) -> bool:
-        return (
-            self.member is None
-            and not infer_compression(self.path.lower())
-            and self.encoding == "utf-8"
-        )
-
-    @contextmanager
-    def open_bytes(self) -> Iterator[BinaryIO]:
-        with ExitStack() as stack:
-            file: Any
-            if not self.seekable and isinstance(self.filesystem, LocalFileSystem):
-                file = _DetachedFile(self.filesystem, self.path, block_size=1 << 20)
-            else:
-                file = self.filesystem.open(self.path)
-            stack.enter_context(file)
-            if not self.member and (compression := infer_compression(self.path.lower())):
-                file = stack.enter_context(compr[compression](file, mode="r"))
-            if self.member:
-                file = stack.enter_context(
-                    stack.enter_context(zipfile.ZipFile(file)).open(self.member)
-                )
-            yield file
+    def compression(self) -> str | None:
+        return None if self.member else infer_compression(self.path.lower())
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
-        with self.open_bytes() as file:
-            yield (
-                file
-                if self.encoding == "utf-8"
-                else pa.transcoding_input_stream(pa.PythonFile(file, "r"), self.encoding, "utf-8")
-            )
-
-    def read(self, start: int, stop: int, is_last: bool) -> bytes:
-        """A range of the stream.
-
-        A packed stream can only be read from its start, so it is left open where the range ends,
-        for a later range to go on from. That keeps the reading of all ranges linear.
-        """
-        if self.seekable:
-            return self.filesystem.cat_file(self.path, start, stop)
-        with _lock:
-            usable = [entry for entry in _paused if entry[0] == self and entry[1] <= start]
-            nearest = max(usable, key=lambda entry: entry[1], default=None)
-            if nearest:
-                _paused.remove(nearest)
+        """The bytes, unpacked but not decoded."""
         with ExitStack() as stack:
-            if nearest:
-                _, at, earlier, file = nearest
-                stack.enter_context(earlier)
-            else:
-                at, file = 0, stack.enter_context(self.open())
-            while at < start and (skipped := len(file.read(min(start - at, 1 << 22)))):
-                at += skipped
-            data = file.read(stop - start)
-            if not is_last:
-                _pause(self, stop, stack.pop_all(), file)
-        return data
+            file = stack.enter_context(self.filesystem.open(self.path))
+            if self.compression:
+                file = stack.enter_context(compr[self.compression](file, mode="r"))
+            if self.member:
+                archive = stack.enter_context(zipfile.ZipFile(file))
+                file = stack.enter_context(archive.open(self.member))
+            yield file
+
+    def read(self, start: int, stop: int) -> bytes:
+        """A range of the text in UTF-8, cut short at its end."""
+        if not (self.member or self.compression) and self.encoding == "utf-8":
+            return self.filesystem.cat_file(self.path, start, stop)
+        with _unpacking:
+            file = _unpacked(self).file
+            file.seek(start)
+            return file.read(stop - start)
 
 
-def _pause(source: Source, at: int, stack: ExitStack, file: BinaryIO) -> None:
-    with _lock:
-        _paused.append((source, at, stack, file))
-        if len(_paused) > _MOST_PAUSED:
-            _paused.pop(0)[2].close()
+class _Unpacked:
+    """A packed stream cannot be entered midway, so each process that reads one keeps a plain copy.
+
+    The file has no name, and so vanishes however the process ends.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+        with source.open() as packed:
+            text = pa.transcoding_input_stream(pa.PythonFile(packed, "r"), source.encoding, "utf-8")
+            shutil.copyfileobj(packed if source.encoding == "utf-8" else text, self.file, 1 << 20)
+
+
+_unpacked = lru_cache(maxsize=16)(_Unpacked)
 
 
 def find_sources(path: Any, encoding: str, storage_options: dict | None = None) -> list[Source]:

@@ -61,7 +61,9 @@ def _write_delimited(tables: Iterable[pa.Table], file: BinaryIO, separator: str,
         return pc.if_else(risky, pc.utf8_replace_slice(column, 0, 0, "'"), column)
 
     for number, table in enumerate(tables):
-        names = cells(pa.array(table.column_names)).to_pylist() if number == 0 else table.column_names
+        names = (
+            cells(pa.array(table.column_names)).to_pylist() if number == 0 else table.column_names
+        )
         options = pyarrow.csv.WriteOptions(include_header=number == 0, delimiter=separator)
         pyarrow.csv.write_csv(pa.table(list(map(cells, table.columns)), names), file, options)
     return n_escaped

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from threadpoolctl import threadpool_limits
 
 from dcq.conquer.terms import Terms, TermVocabulary
-from dcq.corpus.shards import Corpus, sample_size
+from dcq.corpus.shards import Corpus, share_of
 from dcq.divide.clara import route_shard
 from dcq.divide.routing import HashRouter, Partition
 from dcq.model_file import storable
@@ -80,7 +80,7 @@ class CentroidRouter(Sized):
 
 
 def _head(vectors: sparse.csr_matrix, share: float) -> sparse.csr_matrix:
-    return vectors[: sample_size(vectors.shape[0], share)]
+    return vectors[: share_of(vectors.shape[0], share)]
 
 
 def _fit(

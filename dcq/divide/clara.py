@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
+from dask.delayed import Delayed
 from sklearn.base import BaseEstimator
 
 from dcq.compiled.ragged import Ragged
-from dcq.corpus.shards import Corpus, Shard, sample_size
+from dcq.corpus.shards import Corpus, Shard, share_of
 from dcq.divide.balance import cheapest, fit_prices
 from dcq.divide.levenshtein import distances
 from dcq.divide.medoids import pam
@@ -67,31 +68,20 @@ class Clara(BaseEstimator):
         for name in ("replicas", "reference_rows", "max_tags"):
             check_count(name, getattr(self, name))
         _check_memory(min(self.sample_size, corpus.n_rows), self.max_tags)
-        run, (annotator, tags) = corpus.run, corpus.annotated(self.annotator(language))
-
         # Replicas draw their samples from a pool of rows, and are judged on all of it.
         pool_size = max(
             _LEAST_POOL, _POOL_PER_CLUSTER * n_clusters, self.replicas * self.sample_size,
-            0 if self.routing == "medoid" else self.reference_rows,
+            self.reference_rows,
         )  # fmt: skip
-        share = pool_size / corpus.n_rows
-        parts = corpus.map(
-            "sample", _first_rows, corpus.shards, tags, share=share, max_tags=self.max_tags
+        settings = (
+            self.annotator(language), n_clusters, seed, pool_size, self.sample_size, self.replicas,
+            self.equal_sizes, self.max_tags,
+        )  # fmt: skip
+        pool, router, clusters = corpus.once(
+            lambda: _by_medoids(corpus, *settings), Clara, settings
         )
-        pool = run.task("sample", _pool, parts)
-        replicas = [
-            run.task(
-                "pam", _replica, pool, size=self.sample_size, n_clusters=n_clusters, seed=(seed, r)
-            )
-            for r in range(self.replicas)
-        ]
-        router = run.task(
-            "balance", _most_balanced, annotator, pool, replicas,
-            max_tags=self.max_tags, equal_sizes=self.equal_sizes,
-        )  # fmt: skip
-        clusters = corpus.map("assign", route_shard, router, corpus.shards, tags)
         if self.routing != "medoid":
-            router = run.task(
+            router = corpus.run.task(
                 "balance", _by_references, router, pool,
                 size=self.reference_rows, by_mean=self.routing == "mean", seed=seed,
             )  # fmt: skip
@@ -119,6 +109,31 @@ class Pam(BaseEstimator):
         settings = self.get_params(deep=False)
         one_sample = Clara(sample_size=corpus.n_rows, replicas=1, equal_sizes=False, **settings)
         return one_sample.partition(corpus, n_clusters, language, seed)
+
+
+def _by_medoids(
+    corpus: Corpus, annotator: Annotator, n_clusters: int, seed: int, pool_size: int,
+    sample_size: int, n_replicas: int, equal_sizes: bool, max_tags: int,
+) -> tuple[Delayed, Delayed, list[Delayed]]:  # fmt: skip
+    run, (shared, tags), share = corpus.run, corpus.annotated(annotator), pool_size / corpus.n_rows
+    parts = corpus.map("sample", _first_rows, corpus.shards, tags, share=share, max_tags=max_tags)
+    pool = run.task("sample", _pool, parts)
+    replicas = [
+        run.task(
+            "pam", _replica, pool, size=sample_size, n_clusters=n_clusters, seed=(seed, replica)
+        )
+        for replica in range(n_replicas)
+    ]
+    router = run.task(
+        "balance",
+        _most_balanced,
+        shared,
+        pool,
+        replicas,
+        max_tags=max_tags,
+        equal_sizes=equal_sizes,
+    )
+    return pool, router, corpus.map("assign", route_shard, router, corpus.shards, tags)
 
 
 def route_shard(router: Any, shard: Shard, tags: Tags | None) -> np.ndarray:
@@ -149,19 +164,16 @@ class _Replica(NamedTuple):
     shares: np.ndarray
 
 
-def _first_rows(
-    shard: Shard, tags: Tags, share: float, max_tags: int
-) -> tuple[Tags, np.ndarray]:
-    size = sample_size(shard.batch.n_rows, share)
+def _first_rows(shard: Shard, tags: Tags, share: float, max_tags: int) -> tuple[Tags, np.ndarray]:
+    size = share_of(shard.batch.n_rows, share)
     first = Tags(tags.ids.slice(0, size).truncate(max_tags), tags.names)
     return first, shard.batch.tokens.fingerprints[:size]
 
 
 def _pool(parts: list[tuple[Tags, np.ndarray]]) -> _Pool:
     tags, fingerprints = zip(*parts, strict=True)
-    alphabet = tuple(sorted({name for part in tags for name in part.names}))
-    sequences = Ragged.concatenate(part.in_alphabet(alphabet) for part in tags)
-    return _Pool(sequences, alphabet, np.concatenate(fingerprints))
+    joined = Tags.concatenate(tags)
+    return _Pool(joined.ids, tuple(joined.names), np.concatenate(fingerprints))
 
 
 def _replica(pool: _Pool, size: int, n_clusters: int, seed: tuple[int, int]) -> _Replica:

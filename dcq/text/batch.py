@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from dcq.compiled.ragged import Ragged
 from dcq.inputs import TEXT
-from dcq.text.tokens import Tokens, tokenise
+from dcq.text.tokens import Tokens, Types, tokenise
 
 
 class Batch(NamedTuple):
@@ -22,6 +23,20 @@ class Batch(NamedTuple):
     def from_table(cls, table: pa.Table, columns: Iterable[str] = ()) -> "Batch":
         kept = {name: table[name].combine_chunks() for name in columns}
         return cls(tokenise(table[TEXT].combine_chunks()), kept)
+
+    @classmethod
+    def concatenate(cls, parts: list["Batch"]) -> "Batch":
+        """Without the columns. A token may then have several types, which does no harm."""
+        ids, types, fingerprints = zip(*(part.tokens for part in parts), strict=True)
+        firsts = accumulate((len(each.kinds) for each in types), initial=0)
+        shifted = (
+            Ragged(own.values + first, own.offsets) for own, first in zip(ids, firsts, strict=False)
+        )
+        forms, words, *flat = zip(*types, strict=True)
+        joined = Types(
+            Ragged.concatenate(forms), Ragged.concatenate(words), *map(np.concatenate, flat)
+        )
+        return cls(Tokens(Ragged.concatenate(shifted), joined, np.concatenate(fingerprints)), {})
 
     @property
     def n_rows(self) -> int:
@@ -48,6 +63,11 @@ class Tags:
         numbers: dict[str, int] = {}
         ids = [[numbers.setdefault(tag, len(numbers)) for tag in row] for row in rows]
         return cls(Ragged.from_rows(ids, np.int32), list(numbers))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Tags"]) -> "Tags":
+        names = tuple(sorted({name for part in parts for name in part.names}))
+        return cls(Ragged.concatenate(part.in_alphabet(names) for part in parts), names)
 
     def to_lists(self) -> list[list[str]]:
         return Ragged(np.array(self.names, object)[self.ids.values], self.ids.offsets).to_lists()

@@ -29,7 +29,7 @@ _PLACEHOLDERS = {MENTION: "USERNAME", LINK: "URL", EMOTICON: ""}
 @storable
 @dataclass(repr=False, eq=False)
 class Words(BaseEstimator):
-    """A text's tokens in lower case, with stretched letters cut to two and mentions and links masked.
+    """Tokens in lower case, with stretched letters cut to two, and mentions and links masked.
 
     Parameters
     ----------
@@ -59,7 +59,7 @@ class Words(BaseEstimator):
     columns = ()
 
     def in_language(self, language: str) -> "Words":
-        """A copy that holds all it needs, so that a saved model does not change with dcq's lists."""
+        """A copy that holds all it needs, so that a saved model outlives changes to the lists."""
         language, tagger, wanted = self.language or language, self.tagger, self.parts_of_speech
         if wanted is not None:
             wanted = sorted([wanted] if isinstance(wanted, str) else wanted)

@@ -1,0 +1,155 @@
+"""USAS semantic tags, from a lexicon that the user supplies."""
+
+import copy
+import csv
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dcq.compiled.ragged import Ragged
+from dcq.errors import DCQError
+from dcq.model_file import storable
+from dcq.text.batch import Batch, Tags
+from dcq.text.expressions import Expressions
+from dcq.text.tagger import UPOS, PosTagger, tag_tokens
+from dcq.text.words import lemma
+
+Item = tuple[str, str, str]  # A token, its lemma and its part of speech.
+
+# Some lexicons name parts of speech in UPOS, and others in USAS's own core set.
+_CORE_NAMES = {
+    "ADJ": ["adj"], "ADP": ["prep"], "ADV": ["adv"], "AUX": ["verb"], "CCONJ": ["conj"],
+    "DET": ["det", "art"], "INTJ": ["intj"], "NOUN": ["noun"], "NUM": ["num"], "PART": ["part"],
+    "PRON": ["pron"], "PROPN": ["pnoun"], "PUNCT": ["punc"], "SCONJ": ["conj"], "SYM": ["code"],
+    "VERB": ["verb"], "X": ["fw", "xx"],
+}  # fmt: skip
+_NAMES = {tag: (tag, *names) for tag, names in _CORE_NAMES.items()}
+_UNLISTED, _UNLISTED_BY_POS = "Z99", {"PUNCT": "PUNCT", "NUM": "N1"}
+
+
+@storable
+class SemanticTagger:
+    """Gives each token the first USAS tag that a lexicon lists for it, by PyMUSAS's rules.
+
+    Parameters
+    ----------
+    lexicon : path
+        A TSV file with the columns lemma, semantic_tags and, optionally, pos.
+    expressions : path, optional
+        A TSV file with the columns mwe_template and semantic_tags. Templates with optional parts in
+        curly braces are passed over, as they are by PyMUSAS.
+    language : "en" or "pt", optional
+        For lemmas and parts of speech. By default, the classifier's.
+    """
+
+    columns: tuple[str, ...] = ()
+
+    def __init__(
+        self, lexicon: str | PathLike, expressions: str | PathLike | None = None,
+        language: str | None = None,
+    ) -> None:  # fmt: skip
+        self.words = [
+            [row["lemma"], row.get("pos", ""), tag] for row, tag in _read(lexicon, "lemma")
+        ]
+        listed = _read(expressions, "mwe_template") if expressions else []
+        templates = ([row["mwe_template"], tag] for row, tag in listed)
+        self.templates = [[t, tag] for t, tag in templates if "{" not in t and len(t.split()) > 1]
+        self.tagger = None if language is None else PosTagger(language)
+
+    def __repr__(self) -> str:
+        return f"SemanticTagger({len(self.words):,} words, {len(self.templates):,} expressions)"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"words": self.words, "templates": self.templates, "tagger": self.tagger}
+
+    def in_language(self, language: str) -> "SemanticTagger":
+        completed = copy.copy(self)
+        completed.tagger = self.tagger or PosTagger(language)
+        return completed
+
+    def tag(
+        self, sentences: Sequence[Sequence[str]], lemmas: Iterable[Sequence[str]],
+        parts_of_speech: Iterable[Sequence[str]],
+    ) -> list[list[str]]:  # fmt: skip
+        """Tag sentences whose tokens, lemmas and UPOS tags are known."""
+        numbers: dict[Item, int] = {}
+        items = zip(*map(chain.from_iterable, (sentences, lemmas, parts_of_speech)), strict=True)
+        ids = np.array([numbers.setdefault(item, len(numbers)) for item in items], np.int64)
+        return self._tags(
+            Ragged.from_lengths(ids, list(map(len, sentences))), list(numbers)
+        ).to_lists()
+
+    def annotate(self, batch: Batch) -> Tags:
+        tagger, (ids, types, _) = self.tagger or PosTagger(), batch.tokens
+        pos = tag_tokens(batch.tokens, tagger.table).values
+        numbers, pairs = pd.factorize(ids.values.astype(np.int64) * len(UPOS) + pos)
+        forms = types.forms.take(pairs // len(UPOS)).to_strings()
+        items = [
+            (form, lemma(form, tagger.language), UPOS[tag])
+            for form, tag in zip(forms, (pairs % len(UPOS)).tolist(), strict=True)
+        ]
+        return self._tags(Ragged(numbers, ids.offsets), items)
+
+    def _tags(self, ids: Ragged, items: list[Item]) -> Tags:
+        names, chosen = [self._word_tag(*item) for item in items], ids.values
+        if self.templates:
+            spellings = [
+                [
+                    self._expressions.slots_of(_spellings(*words)[n], _NAMES.get(pos, [pos]))
+                    for *words, pos in items
+                ]
+                for n in range(4)
+            ]
+            covering = self._expressions.find(
+                ids, [Ragged.from_rows(s, np.int64) for s in spellings]
+            )
+            chosen = np.where(covering < 0, chosen, len(names) + covering)
+            names += [tag for _, tag in self.templates]
+        numbers, distinct = pd.factorize(np.array(names, object))
+        return Tags(Ragged(numbers.astype(np.int32)[chosen], ids.offsets), distinct.tolist())
+
+    def _word_tag(self, token: str, lemma: str, pos: str) -> str:
+        """An entry with this part of speech goes before any without, whatever the spelling."""
+        lexicon, fallback = self._lexicon, None
+        for spelling in _spellings(token, lemma):
+            if entries := lexicon.get(spelling):
+                for name in _NAMES.get(pos, (pos,)):
+                    if name in entries:
+                        return entries[name]
+                fallback = fallback or entries[""]
+        return fallback or _UNLISTED_BY_POS.get(pos, _UNLISTED)
+
+    @cached_property
+    def _lexicon(self) -> dict[str, dict[str, str]]:
+        lexicon: dict[str, dict[str, str]] = {}
+        for word, pos, tag in self.words:
+            lexicon.setdefault(word, {}).update({pos: tag, "": tag})
+        return lexicon
+
+    @cached_property
+    def _expressions(self) -> Expressions:
+        slots = [
+            [part.rpartition("_") for part in template.split()] for template, _ in self.templates
+        ]
+        return Expressions([[(word, pos) for word, _, pos in template] for template in slots])
+
+
+def _spellings(token: str, lemma: str) -> tuple[str, ...]:
+    return token, lemma, token.lower(), lemma.lower()
+
+
+def _read(path: str | PathLike, key: str) -> list[tuple[dict[str, str], str]]:
+    """Each row that has tags, with the first of them."""
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        rows = csv.DictReader(file, delimiter="\t", restval="", quoting=csv.QUOTE_NONE)
+        if not {key, "semantic_tags"} <= set(rows.fieldnames or ()):
+            raise DCQError(
+                f"{path} needs the columns {key} and semantic_tags, but has {rows.fieldnames}"
+            )
+        return [(row, tags[0]) for row in rows if (tags := row["semantic_tags"].split())]
