@@ -1,22 +1,27 @@
 """The estimator."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from dask.delayed import Delayed
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from dcq import model_file, predicting
+from dcq import explanation, learning_on, model_file, predicting
 from dcq.conquer.independent import Independent
 from dcq.conquer.terms import Terms
-from dcq.corpus.shards import load_corpus
+from dcq.corpus.shards import Corpus, load_corpus
 from dcq.errors import DCQError
 from dcq.evaluation.report import Report
 from dcq.evaluation.tally import tally_all
+from dcq.inputs import LABEL
 from dcq.model import Method, Model
 from dcq.running.run import Run
+from dcq.settings import check_count, check_share
 
 
 @model_file.storable
@@ -89,13 +94,66 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on texts `X` and labels `y`, which pair up by position."""
+        return self._fit(X, y, sample_weight, None)
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, fade: float = 0.0
+    ) -> Self:
+        """Learn from more labelled rows, new words included, without the earlier ones.
+
+        On an unfitted model this is `fit`, and `classes` names any that these rows lack; later
+        calls cannot add classes. `fade` is the share of the old evidence to forget, from 0 to 1.
+        """
+        if self.estimator is not None:
+            raise DCQError("partial_fit needs the default classifier, not one with an estimator")
+        if not self.__sklearn_is_fitted__():
+            return self._fit(X, y, sample_weight, classes)
+        return self._update(X, y, sample_weight, fade, recalibrate=True)
+
+    def self_train(
+        self, X: Any, *, min_probability: float = 0.9, max_rows: int = 100_000, fade: float = 0.0
+    ) -> Self:
+        """Learn from unlabelled texts, taking the model's confident predictions as their labels.
+
+        At most `max_rows` of them are used, and `n_self_taught_` says how many. The model's
+        mistakes are learnt too, so check the result on labelled rows.
+        """
+        check_share("min_probability", min_probability)
+        check_count("max_rows", max_rows)
+        learning_on.default_classifier(self._model)
+        with Run("label") as run:
+            rows = learning_on.confident_rows(run, self._model, X, min_probability, max_rows)
+        self.n_self_taught_ = len(rows)
+        return self._update(rows, rows[LABEL], None, fade, recalibrate=False) if len(rows) else self
+
+    def _fit(self, X: Any, y: Any, weights: Any, classes: Any) -> Self:
         method = Method.of(self)
-        with Run("fit") as run:
-            corpus = load_corpus(
-                run, X, y, sample_weight, columns=method.columns, seed=method.seed,
-                separator=self.label_separator, class_weight=self.class_weight,
-            )  # fmt: skip
-            (model,) = run.compute(method.fit(corpus))
+        return self._run(
+            "fit",
+            method.fit,
+            X,
+            y,
+            weights,
+            columns=method.columns,
+            seed=method.seed,
+            classes=classes,
+        )
+
+    def _update(self, X: Any, y: Any, weights: Any, fade: float, recalibrate: bool) -> Self:
+        check_share("fade", fade)
+        model, seed = self._model, Method.of(self).seed
+        tasks = partial(learning_on.update, model, fade=fade, recalibrate=recalibrate)
+        return self._run(
+            "update", tasks, X, y, weights, columns=model.columns, seed=seed, classes=model.labels
+        )
+
+    def _run(
+        self, title: str, tasks: Callable[[Corpus], Delayed], *data: Any, **options: Any
+    ) -> Self:
+        options |= {"separator": self.label_separator, "class_weight": self.class_weight}
+        with Run(title) as run:
+            corpus = load_corpus(run, *data, **options)
+            (model,) = run.compute(tasks(corpus))
         self.model_: Model = model
         self.seconds_ = run.seconds
         self.n_unlabelled_ = corpus.n_unlabelled
@@ -123,9 +181,13 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         """With `estimator`: the names of its features."""
         return self._independent.vocabulary.names
 
-    def predict(self, X: Any) -> Any:
-        """A label for each text: lazy Dask for Dask, and NumPy for all else."""
-        return predicting.apply_model(self._model, X, predicting.labels_of, "prediction")
+    def predict(self, X: Any, min_probability: float | None = None) -> Any:
+        """A label for each text: lazy Dask for Dask, and NumPy for all else.
+
+        Where a label's probability is below `min_probability`, the model abstains: the label is
+        missing (None), or left out if there can be several.
+        """
+        return self._answer(X, predicting.labels_of, min_probability)
 
     def predict_proba(self, X: Any) -> Any:
         """Each text's probability of each of `classes_`."""
@@ -135,9 +197,28 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         """The cluster whose classifier each text goes to."""
         return predicting.apply_model(self._model, X, predicting.clusters_of, "cluster")
 
-    def predict_table(self, X: Any) -> Any:
+    def predict_table(self, X: Any, min_probability: float | None = None) -> Any:
         """A frame of each text's prediction, its probability and its cluster, in one pass."""
-        return predicting.apply_model(self._model, X, predicting.table_of, "prediction")
+        return self._answer(X, predicting.table_of, min_probability)
+
+    def predict_top(self, X: Any, k: int = 3) -> Any:
+        """A frame of each text's `k` likeliest labels: label_1, probability_1, label_2 and so on."""
+        check_count("k", k)
+        return predicting.apply_model(self._model, X, partial(predicting.top_of, k=k), "top")
+
+    def _answer(self, X: Any, answer: Callable[..., Any], least: float | None) -> Any:
+        check_share("min_probability", least or 0)
+        return predicting.apply_model(self._model, X, partial(answer, least=least), "prediction")
+
+    def top_terms(self, n: int = 10) -> pd.DataFrame:
+        """Each class's `n` strongest words and phrases. The model keeps the names of 30."""
+        check_count("n", n)
+        return explanation.top_terms(self._model, n)
+
+    def explain(self, text: Any, n: int = 10, label: Any = None) -> explanation.Explanation:
+        """One text's cluster, and the `n` terms that count most for or against its label."""
+        check_count("n", n)
+        return explanation.explain(self._model, text, n, label)
 
     def evaluate(self, X: Any, y: Any, positive_label: Any = None) -> Report:
         """Score the model out of core. Of two classes, the positive is by default the greater."""
@@ -158,7 +239,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def _model(self) -> Model:
-        if "model_" not in vars(self):
+        if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return self.model_
 
@@ -167,6 +248,9 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(self._model.classifier, Independent):
             raise AttributeError("only a model that was given an estimator has this")
         return self._model.classifier
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "model_" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,6 +1,8 @@
 """Labels in the forms users give them, and the class numbers that stages work with."""
 
-from dataclasses import dataclass
+import reprlib
+from collections import Counter
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,21 +116,24 @@ class Labels:
     separator: str | None
 
     @classmethod
-    def from_surveys(cls, surveys: list[Survey], separator: str | None) -> "Labels":
-        surveys = [survey for survey in surveys if survey.counts]
-        if not surveys:
-            raise DCQError("there are no labelled rows to train on")
-        counts: dict[Any, int] = {}
-        for survey in surveys:
-            for label, count in survey.counts.items():
-                counts[label] = counts.get(label, 0) + count
-        form, _, dtype, columns = surveys[0]
+    def from_surveys(
+        cls, surveys: list[Survey], separator: str | None, classes: Any = None
+    ) -> "Labels":
+        """`classes` are those to expect, if the rows may not show them all."""
+        counts = _total(surveys)
+        form, _, dtype, columns = next(survey for survey in surveys if survey.counts)
         if len({isinstance(label, str) for label in counts}) > 1:
             raise DCQError("the labels are strings in some rows and numbers in others")
-        classes = sorted(counts) if columns is None else columns
-        _check(classes)
-        seen = np.array([counts.get(label, 0) for label in classes])
-        return cls(np.array(classes, dtype), seen, form, separator)
+        if columns is None:
+            columns = sorted(counts if classes is None else set(np.asarray(classes).tolist()))
+        _check(columns)
+        return cls(np.array(columns, dtype), np.zeros(0), form, separator).recounted(surveys)
+
+    def recounted(self, surveys: list[Survey]) -> "Labels":
+        """The same classes, with the counts of other rows."""
+        counts, seen = _total(surveys), np.zeros(len(self.classes), np.int64)
+        np.add.at(seen, self.numbers(list(counts)), list(counts.values()))
+        return replace(self, counts=seen)
 
     @property
     def multilabel(self) -> bool:
@@ -143,8 +148,17 @@ class Labels:
         """Two exclusive classes need only one score: that of the second."""
         return 1 if len(self.classes) == 2 and not self.multilabel else len(self.classes)
 
-    def number(self, label: Any) -> int | None:
-        return self._numbers([label])[0]
+    def number(self, label: Any) -> int:
+        return self.numbers([label])[0]
+
+    def numbers(self, labels: list) -> list[int]:
+        numbers = self._numbers(labels)
+        if None in numbers:
+            raise DCQError(
+                f"the label {labels[numbers.index(None)]!r} is not among the classes, "
+                f"{reprlib.repr(self.classes.tolist())}"
+            )
+        return [number for number in numbers if number is not None]
 
     def _numbers(self, labels: list) -> list[int | None]:
         classes = self.classes.tolist()
@@ -196,6 +210,15 @@ class Labels:
         """For each row of flags, a list of the values that it picks."""
         picked = np.broadcast_to(values, chosen.shape)[chosen]
         return np.fromiter(Ragged.from_lengths(picked, chosen.sum(axis=1)).to_lists(), object)
+
+
+def _total(surveys: list[Survey]) -> Counter:
+    counts: Counter = Counter()
+    for survey in surveys:
+        counts.update(survey.counts)
+    if not counts:
+        raise DCQError("there are no labelled rows to train on")
+    return counts
 
 
 def _check(classes: list) -> None:

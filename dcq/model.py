@@ -136,12 +136,12 @@ class Method:
             )
         return corpus.run.task(
             "conquer",
-            _assemble,
+            assemble,
             router,
             classifier,
             clusters,
             labels=corpus.labels,
-            n_clusters=n_clusters,
+            sizes=np.zeros(n_clusters, np.int64),
         )
 
     def _partitioner(self, n_clusters: int) -> Any:
@@ -156,9 +156,10 @@ def _columns(*annotators: Annotator | None) -> list[str]:
     return sorted({column for each in annotators if each is not None for column in each.columns})
 
 
-def _assemble(
+def assemble(
     router: Router, classifier: Stacked | Independent, clusters: list[np.ndarray], labels: Labels,
-    n_clusters: int,
+    sizes: np.ndarray,
 ) -> Model:  # fmt: skip
-    sizes = np.sum([np.bincount(part, minlength=n_clusters) for part in clusters], axis=0)
-    return Model(labels, router, classifier, sizes)
+    """`sizes` are those of the clusters before these rows."""
+    added = np.sum([np.bincount(part, minlength=len(sizes)) for part in clusters], axis=0)
+    return Model(labels, router, classifier, sizes + added)

@@ -63,14 +63,21 @@ def answer_partition(texts: Any, model: Model, answer: Answer, name: str) -> Any
     if isinstance(result, pd.DataFrame):
         return result.set_axis(texts.index)
     if result.ndim == 1:
-        strings = model.labels.gives_strings and result.dtype == object
-        return pd.Series(result, texts.index, "str" if strings else result.dtype, name)
+        return _series(result, model).set_axis(texts.index).rename(name)
     dense = result.toarray() if sparse.issparse(result) else result
     return pd.DataFrame(dense, texts.index, model.labels.classes)
 
 
-def labels_of(model: Model, clusters: np.ndarray, verdict: Verdict) -> Any:
-    return model.labels.decode(verdict.chosen)
+def labels_of(
+    model: Model, clusters: np.ndarray, verdict: Verdict, least: float | None = None
+) -> Any:
+    if least is None or model.labels.multilabel:
+        return model.labels.decode(_at_least(verdict, least))
+    return np.where(verdict.confidence() >= least, model.labels.decode(verdict.chosen), None)
+
+
+def _at_least(verdict: Verdict, least: float | None) -> np.ndarray:
+    return verdict.chosen if least is None else verdict.chosen & (verdict.probabilities >= least)
 
 
 def probabilities_of(model: Model, clusters: np.ndarray, verdict: Verdict) -> np.ndarray:
@@ -81,13 +88,32 @@ def clusters_of(model: Model, clusters: np.ndarray, verdict: Verdict) -> np.ndar
     return clusters
 
 
-def table_of(model: Model, clusters: np.ndarray, verdict: Verdict) -> pd.DataFrame:
-    labels, (chances, chosen, _) = model.labels, verdict
+def table_of(
+    model: Model, clusters: np.ndarray, verdict: Verdict, least: float | None = None
+) -> pd.DataFrame:
+    labels = model.labels
     if labels.multilabel:
-        joined = labels.gives_strings
-        predicted = labels.decode(chosen) if joined else labels.lists(chosen, labels.classes)
-        chances = labels.lists(chosen, chances)
+        chosen = _at_least(verdict, least)
+        predicted = (
+            labels.decode(chosen) if labels.gives_strings else labels.lists(chosen, labels.classes)
+        )
+        chances = labels.lists(chosen, verdict.probabilities)
     else:
-        predicted, chances = labels.decode(chosen), chances[np.arange(len(chosen)), chosen]
-    predicted = pd.Series(predicted, dtype="str" if labels.gives_strings else predicted.dtype)
-    return pd.DataFrame({"prediction": predicted, "probability": chances, "cluster": clusters})
+        predicted, chances = labels_of(model, clusters, verdict, least), verdict.confidence()
+    return pd.DataFrame(
+        {"prediction": _series(predicted, model), "probability": chances, "cluster": clusters}
+    )
+
+
+def top_of(model: Model, clusters: np.ndarray, verdict: Verdict, k: int) -> pd.DataFrame:
+    columns = {}
+    for rank, best in enumerate(np.argsort(-verdict.probabilities, kind="stable").T[:k], 1):
+        columns[f"label_{rank}"] = _series(model.labels.classes[best], model, one_each=True)
+        columns[f"probability_{rank}"] = verdict.probabilities[np.arange(len(best)), best]
+    return pd.DataFrame(columns)
+
+
+def _series(values: np.ndarray, model: Model, one_each: bool = False) -> pd.Series:
+    """With a type that does not depend on the values, so that all partitions agree."""
+    strings = values.dtype == object and (one_each or model.labels.gives_strings)
+    return pd.Series(values, dtype=pd.StringDtype(na_value=np.nan) if strings else values.dtype)

@@ -1,7 +1,7 @@
 """Checks of the settings that users pass, with messages that name the value and the choices."""
 
 from collections.abc import Collection
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from dcq.errors import DCQError
@@ -16,3 +16,8 @@ def check_count(name: str, value: Any, least: int = 1, most: int | None = None) 
     if not isinstance(value, Integral) or not least <= int(value) <= (most or int(value)):
         limits = f"from {least:,} " + (f"to {most:,}" if most else "up")
         raise DCQError(f"{name} must be a whole number {limits}, not {value!r}")
+
+
+def check_share(name: str, value: Any) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise DCQError(f"{name} must be a number from 0 to 1, not {value!r}")

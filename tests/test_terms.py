@@ -92,7 +92,7 @@ def test_gain_ratio_and_the_mdl_cut_by_hand():
 @pytest.mark.parametrize(
     ("words", "language", "text", "expected"),
     [
-        (dcq.Words(), "en", "@Bo I looooove it!", "@ i loove it !"),
+        (dcq.Words(), "en", "@Bo I looooove it!", "@user i loove it !"),
         (
             dcq.Words(clean=True),
             "en",

@@ -54,7 +54,7 @@ def test_tokens(text, expected):
         ("SOooOO", "soo", scanner.WORD),
         ("ΟΔΌΣ", "οδόσ", scanner.WORD),
         ("10000", "10000", scanner.NUMBER),
-        ("@Bo", "@", scanner.MENTION),
+        ("@Bo", "@user", scanner.MENTION),
         ("www.a", "http://", scanner.LINK),
         ("HTTPS://t.co/x", "http://", scanner.LINK),
         ("#Yesss", "#yess", scanner.HASHTAG),

@@ -55,6 +55,9 @@ class Ragged(NamedTuple):
         joined = self.values.astype(np.int32).tobytes().decode("utf-32-le", "surrogatepass")
         return [joined[start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
+    def string(self, row: int) -> str:
+        return "".join(map(chr, self.values[self.offsets[row] : self.offsets[row + 1]].tolist()))
+
     def to_lists(self) -> list[list]:
         values = self.values.tolist()
         return [values[start:stop] for start, stop in pairwise(self.offsets.tolist())]

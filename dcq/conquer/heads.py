@@ -72,6 +72,11 @@ def fit_shared_head(held_out: list[HeldOut], labels: Labels, offsets: np.ndarray
     return _fit(problem, Head(slopes, slopes[0] * offsets.astype(float)), _SHARED_PULL)
 
 
+def refit_head(head: Head, held_out: list[HeldOut], labels: Labels, n_earlier_rows: int) -> Head:
+    """The more rows a head has behind it, the less new ones move it."""
+    return _fit(_problem(held_out, labels), head, _SHARED_PULL + min(n_earlier_rows, 50_000) / 50)
+
+
 def fit_cluster_head(
     shared: Head, held_out: list[HeldOut], clusters: list[np.ndarray], labels: Labels, cluster: int
 ) -> Head:

@@ -1,5 +1,6 @@
 """The shared model's features: which n-grams a text has, hashed into buckets."""
 
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -7,14 +8,24 @@ import numpy as np
 from dcq.compiled import inlined, kernel
 from dcq.compiled.hashing import extend
 from dcq.compiled.ragged import Ragged
+from dcq.model_file import storable
 from dcq.text.tokens import Tokens
 
 # A word; two and three in a row; two with one between; a word's form, where that differs; a word
-# with the third of the text that it is in; two to five characters of a word.
+# with the third of the text that it is in; a run of characters of a word.
 WORD, PAIR, TRIPLE, SKIP, FORM, PLACE, PIECE = range(7)
 N_FAMILIES = 7
-_SHORTEST_PIECE, _LONGEST_PIECE = 2, 5
 _EDGE = np.uint64(0)  # Stands for the word before a text and the word after it.
+
+
+@storable
+class Ngrams(NamedTuple):
+    """Which n-grams a model has."""
+
+    families: tuple[int, ...]
+    bits: int  # There are 2 ** bits buckets.
+    shortest_piece: int
+    longest_piece: int
 
 
 class Source(NamedTuple):
@@ -31,15 +42,15 @@ class Source(NamedTuple):
     families: np.ndarray
 
 
-def source(tokens: Tokens, families: tuple[int, ...], bits: int) -> tuple[Source, int]:
+def source(tokens: Tokens, ngrams: Ngrams) -> tuple[Source, int]:
     """Prepare a batch for `emit`, and bound the number of n-grams in all of it."""
-    words = tokens.types.words
+    (families, bits, shortest, longest), words = ngrams, tokens.types.words
     pieces = Ragged(np.empty(0, np.uint64), np.zeros(words.n_rows + 1, np.int64))
     most = (N_FAMILIES - 1) * tokens.ids.offsets + np.arange(len(tokens.ids.offsets))
     if PIECE in families:
-        room = (len(words.values) + 2 * words.n_rows) * (_LONGEST_PIECE - _SHORTEST_PIECE + 1)
+        room = (len(words.values) + 2 * words.n_rows) * (longest - shortest + 1)
         pieces = Ragged(np.empty(room, np.uint64), pieces.offsets)
-        _cut_pieces(words, pieces)
+        _cut_pieces(words, shortest, longest, pieces)
         most += np.append(0, pieces.lengths[tokens.ids.values].cumsum())[tokens.ids.offsets]
     size = np.diff(most).max(initial=0) + 2
     return Source(
@@ -50,15 +61,15 @@ def source(tokens: Tokens, families: tuple[int, ...], bits: int) -> tuple[Source
 
 
 @kernel
-def _cut_pieces(words: Ragged, pieces: Ragged) -> None:
+def _cut_pieces(words: Ragged, shortest: int, longest: int, pieces: Ragged) -> None:
     n_pieces = 0
     for word in range(len(words.offsets) - 1):
         before, after = words.offsets[word] - 1, words.offsets[word + 1]
         for start in range(before, after):
             piece = np.uint64(PIECE)
-            for at in range(start, min(start + _LONGEST_PIECE, after + 1)):
+            for at in range(start, min(start + longest, after + 1)):
                 piece = extend(piece, words.values[at] if before < at < after else ord(" "))
-                if at - start + 1 >= _SHORTEST_PIECE:
+                if at - start + 1 >= shortest:
                     pieces.values[n_pieces] = piece
                     n_pieces += 1
         pieces.offsets[word + 1] = n_pieces
@@ -105,3 +116,36 @@ def emit(text: Source, row: int) -> np.int64:
             ]:
                 n = _put(text, n, np.int64(PIECE), piece)
     return n
+
+
+@kernel
+def emit_row(text: Source, row: int) -> np.int64:
+    return emit(text, row)
+
+
+def name(tokens: Tokens, row: int, ngrams: Ngrams, family: int, ordinal: int) -> str:
+    """Spell out the n-gram that `emit` gives as the `ordinal`-th of its family."""
+    ids = tokens.ids.slice(row, row + 1).values
+    if family == FORM:
+        differing = ids[tokens.types.form_hashes[ids] != tokens.types.word_hashes[ids]]
+        return f"{tokens.types.forms.string(differing[ordinal])} (as written)"
+
+    def word(at: int) -> str:
+        edge = "<start>" if at < 0 else "<end>"
+        return tokens.types.words.string(ids[at]) if 0 <= at < len(ids) else edge
+
+    if family == PIECE:
+        sizes = range(ngrams.shortest_piece, ngrams.longest_piece + 1)
+        padded = (f" {word(at)} " for at in range(len(ids)))
+        pieces = (
+            w[at : at + n]
+            for w in padded
+            for at in range(len(w))
+            for n in sizes
+            if at + n <= len(w)
+        )
+        return f"[{next(islice(pieces, ordinal, None))}]"
+    if family == PLACE:
+        return f"{word(ordinal)} ({('early', 'midway', 'late')[3 * ordinal // len(ids)]})"
+    steps = {WORD: [0], PAIR: [-1, 0], TRIPLE: [-1, 0, 1], SKIP: [0, 2]}[family]
+    return (" _ " if family == SKIP else " ").join(word(ordinal + step) for step in steps)

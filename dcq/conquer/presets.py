@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dcq.conquer.ngrams import FORM, PAIR, PIECE, PLACE, SKIP, TRIPLE, WORD
+from dcq.conquer.ngrams import FORM, PAIR, PIECE, PLACE, SKIP, TRIPLE, WORD, Ngrams
 from dcq.corpus.shards import MIN_SHARDS, Corpus
 
 PRESETS = ("fast", "default", "accurate")
-_MOST_WEIGHTS = 32_000_000
+_MOST_WEIGHTS = 24_000_000
+_BYTES_OF_A_LONG_TEXT = 300
 _ENOUGH_HELD_OUT_ROWS = 3_000
 
 
 @dataclass(frozen=True)
 class Plan:
-    families: tuple[int, ...]
-    bits: int  # There are 2 ** bits buckets.
+    ngrams: Ngrams
     n_counted: int  # The shards that the vocabulary and the scales are drawn from.
     most_columns: int
     most_columns_if_rare: int  # The same, for keeping even the n-grams that were seen once.
@@ -24,23 +24,17 @@ class Plan:
     cost: float
     folds: list[list[int]]  # The shards that are held out, a fold at a time.
     priors: np.ndarray  # The share of rows in which each output is positive.
-
-    @property
-    def offsets(self) -> np.ndarray:
-        """The score of a text with no known feature."""
-        return (2 * self.priors - 1).astype(np.float32)
+    offsets: np.ndarray  # The scores of a text with no known feature.
 
 
 def make_plan(corpus: Corpus, preset: str) -> Plan:
-    n_rows, n_bytes, n_shards = corpus.n_rows, corpus.n_bytes, len(corpus.shards)
+    n_rows, n_shards = corpus.n_rows, len(corpus.shards)
     labels = corpus.labels
     large = n_rows >= 500_000 or n_shards > MIN_SHARDS
-    families: tuple[int, ...] = (WORD, PAIR, TRIPLE, SKIP, FORM, PLACE)
-    if preset == "fast":
-        families = (WORD, PAIR, FORM)
-    elif (n_rows < 250_000 and not large) or preset == "accurate":
-        families += (PIECE,)  # With more rows than this, words alone say as much.
     passes = 1 if large else 2 if n_rows >= 100_000 or preset == "fast" else 4
+
+    if not large and corpus.n_bytes < 1 << 20:
+        passes += 2  # They cost next to nothing here.
 
     if large:
         folds = [[n_shards - 1]]
@@ -50,15 +44,28 @@ def make_plan(corpus: Corpus, preset: str) -> Plan:
     most_columns = max(48_000, min(8_000_000, _MOST_WEIGHTS // labels.n_outputs))
     few = n_rows < 20_000
     priors = (labels.counts + 0.5) / (n_rows + 1)
+    priors = priors[-labels.n_outputs :]
     return Plan(
-        families=families,
-        bits=int(np.clip((2 * n_bytes).bit_length(), 20, 26)),
+        ngrams=_ngrams(corpus, preset, large),
         n_counted=2 * MIN_SHARDS,
         most_columns=most_columns,
         most_columns_if_rare=most_columns if few else 0,
         least_texts=1 if few else 2,
         passes=passes,
-        cost=0.5 if large else 0.8,
+        cost=0.5 if large else 0.8 if labels.n_outputs == 1 else 1.2,
         folds=folds,
-        priors=priors[-labels.n_outputs :],
+        priors=priors,
+        offsets=(2 * priors - 1).astype(np.float32),
     )
+
+
+def _ngrams(corpus: Corpus, preset: str, large: bool) -> Ngrams:
+    # A long text says the same in many ways, so a few kinds of n-gram are enough.
+    lean = preset != "accurate" and corpus.n_bytes > _BYTES_OF_A_LONG_TEXT * corpus.n_rows
+    families: tuple[int, ...] = (WORD, PAIR, FORM)
+    if preset != "fast" and not lean:
+        families += (TRIPLE, SKIP, PLACE)
+    if preset == "accurate" or (preset == "default" and corpus.n_rows < 250_000 and not large):
+        families += (PIECE,)  # With more rows than that, whole words say as much.
+    bits = int(np.clip((2 * corpus.n_bytes).bit_length(), 22, 26))
+    return Ngrams(families, bits, *((4, 4) if lean else (2, 5)))

@@ -1,24 +1,24 @@
-"""The shared model: one linear classifier over all rows, and its scores for held-out rows."""
+"""The shared model: one linear classifier over all rows, and the tasks that train it."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from dask.delayed import Delayed
 
-from dcq.compiled.ragged import Ragged
-from dcq.conquer import svm
+from dcq.conquer import learner
+from dcq.conquer.explaining import strongest_terms
+from dcq.conquer.learner import Examples, Learner
 from dcq.conquer.presets import Plan
-from dcq.conquer.vocabulary import Rows, Vocabulary, count_buckets, select
-from dcq.corpus.shards import Corpus, Shard
+from dcq.conquer.vocabulary import Vocabulary, count_buckets, select
+from dcq.corpus.shards import MIN_SHARDS, Corpus, Shard
 from dcq.labels import Targets
 from dcq.model_file import storable
 from dcq.running.run import Sized
 from dcq.text.tokens import Tokens
 
-_URGENT = (
-    10  # Training is serial, so all that leads to it goes first; tagging fills the other cores.
-)
+_URGENT = 10  # Training is serial, so what leads to it goes first; tagging fills the other cores.
 _SHARDS_PER_STEP = 4
 
 
@@ -27,27 +27,12 @@ _SHARDS_PER_STEP = 4
 class SharedModel(Sized):
     vocabulary: Vocabulary
     table: np.ndarray
+    offsets: np.ndarray
+    n_texts: np.ndarray  # The evidence behind each row of the table.
+    names: dict[int, str]  # Of the strongest terms, by bucket.
 
     def scores(self, tokens: Tokens) -> np.ndarray:
-        return _scores(self.table, self.vocabulary.encode(tokens))
-
-
-@dataclass(frozen=True)
-class Examples(Sized):
-    """A shard as the learner sees it."""
-
-    rows: Rows
-    outputs: Ragged  # The outputs that should be positive.
-    targets: Targets
-
-
-@dataclass(frozen=True)
-class Learner(Sized):
-    """The weights in training, and their running average, which is the better model."""
-
-    table: np.ndarray
-    average: np.ndarray
-    n_averaged: int
+        return learner.scores(self.table, self.vocabulary.encode(tokens))
 
 
 class HeldOut(NamedTuple):
@@ -57,125 +42,101 @@ class HeldOut(NamedTuple):
     targets: Targets
 
 
+@dataclass
+class Training:
+    """Lays out the steps of training on one corpus."""
+
+    corpus: Corpus
+    plan: Plan
+
+    def vocabulary(self) -> Delayed:
+        plan, counts = self.plan, self._in_lanes("vocabulary", _count_buckets, self.corpus.shards)
+        return self._task("vocabulary", _select, counts, plan=plan)
+
+    def examples(self, vocabulary: Delayed) -> list[Delayed]:
+        return self.corpus.map(
+            "features", learner.examples, vocabulary, self.corpus.shards,
+            priority=_URGENT, plan=self.plan,
+        )  # fmt: skip
+
+    def class_counts(self, vocabulary: Delayed, examples: list[Delayed]) -> list[Delayed]:
+        return self._in_lanes("scales", learner.count_classes, examples, vocabulary)
+
+    def go_on(self, state: Delayed, examples: list[Delayed]) -> Delayed:
+        step = _SHARDS_PER_STEP if self.plan.passes == 1 else len(examples)
+        for first in range(0, len(examples), step):
+            stretch = examples[first : first + step]
+            rows = self.corpus.rows_per_shard * len(stretch)
+            state = self._task("shared", learner.train, state, stretch, plan=self.plan, rows=rows)
+        return state
+
+    def afresh(self, vocabulary: Delayed, examples: list[Delayed]) -> Delayed:
+        if self.plan.passes > 1:
+            rows = self.corpus.rows_per_shard * len(examples)
+            return self._task(
+                "shared", learner.train_afresh, vocabulary, examples, plan=self.plan, rows=rows
+            )
+        counts = self.class_counts(vocabulary, examples)
+        return self.go_on(self._task("scales", learner.start, counts, plan=self.plan), examples)
+
+    def finish(self, vocabulary: Delayed, state: Delayed, examples: list[Delayed]) -> Delayed:
+        # The last shards are the ones still in memory.
+        recent = slice(-1 if self.plan.passes == 1 else -MIN_SHARDS, None)
+        shards = self.corpus.shards[recent]
+        return self._task(
+            "shared", _finish, vocabulary, state, shards, examples[recent], plan=self.plan
+        )
+
+    def _in_lanes(
+        self, stage: str, count: Callable, parts: list[Delayed], *inputs: Delayed
+    ) -> list[Delayed]:
+        """Deal the shards that statistics come from to a few tasks, with a table each."""
+        n_lanes = min(self.corpus.run.n_threads, 4) if self.plan.passes == 1 else 1
+        lanes = (parts[: self.plan.n_counted][lane::n_lanes] for lane in range(n_lanes))
+        return [self._task(stage, count, *inputs, lane, plan=self.plan) for lane in lanes]
+
+    def _task(self, stage: str, *call: Any, **settings: Any) -> Delayed:
+        return self.corpus.run.task(stage, *call, priority=_URGENT + 1, **settings)
+
+
 def fit_shared(corpus: Corpus, plan: Plan) -> tuple[Delayed, dict[int, Delayed]]:
     """Return the model, and a `HeldOut` for some of the shards, by their number."""
-    run, everything = corpus.run, list(range(len(corpus.shards)))
-    n_lanes = min(run.n_threads, 4) if plan.passes == 1 else 1
-
-    def lanes(parts: list[Delayed]) -> list[list[Delayed]]:
-        """The shards that statistics are drawn from, dealt to a few tasks with a table each."""
-        return [parts[: plan.n_counted][lane::n_lanes] for lane in range(n_lanes)]
-
-    counts = [
-        run.task("vocabulary", _count_buckets, lane, priority=_URGENT, plan=plan)
-        for lane in lanes(corpus.shards)
-    ]
-    vocabulary = run.task(
-        "vocabulary", select, counts, priority=_URGENT,
-        families=plan.families, most_if_rare=plan.most_columns_if_rare, most=plan.most_columns,
-    )  # fmt: skip
-    examples = corpus.map(
-        "features",
-        _examples,
-        vocabulary,
-        corpus.shards,
-        priority=_URGENT,
-        n_outputs=len(plan.priors),
-    )
-
-    def start(numbers: list[int]) -> Delayed:
-        counts = [
-            run.task("scales", _count_classes, vocabulary, lane, priority=_URGENT, plan=plan)
-            for lane in lanes([examples[number] for number in numbers])
-        ]
-        return run.task("scales", _start, counts, priority=_URGENT + 1, plan=plan)
-
-    def train(learner: Delayed, numbers: list[int]) -> Delayed:
-        step = _SHARDS_PER_STEP if plan.passes == 1 else len(numbers)
-        for first in range(0, len(numbers), step):
-            stretch = [examples[number] for number in numbers[first : first + step]]
-            learner = run.task(
-                "shared", _train, learner, stretch, plan=plan, priority=_URGENT + 2,
-                rows=corpus.rows_per_shard * len(stretch),
-            )  # fmt: skip
-        return learner
-
-    held_out = {}
+    training, held_out = Training(corpus, plan), {}
+    vocabulary = training.vocabulary()
+    examples = training.examples(vocabulary)
     for fold in plan.folds:
-        rest = [number for number in everything if number not in fold]
-        learner = train(start(rest), rest)
+        state = training.afresh(vocabulary, [e for n, e in enumerate(examples) if n not in fold])
         for number in fold:
-            held_out[number] = run.task(
-                "validate", _held_out, learner, examples[number],
-                priority=_URGENT + 3, rows=corpus.rows_per_shard,
+            held_out[number] = corpus.run.task(
+                "validate", score_held_out, state, examples[number],
+                priority=_URGENT + 2, rows=corpus.rows_per_shard,
             )  # fmt: skip
-    # One pass is too long to repeat, so that model just goes on to the rows it was scored on.
-    learner = train(learner, fold) if plan.passes == 1 else train(start(everything), everything)
-    return run.task("shared", _finish, vocabulary, learner, priority=_URGENT + 3), held_out
+    if plan.passes == 1:  # Too long to repeat, so it just goes on to the rows it was scored on.
+        state = training.go_on(state, [examples[number] for number in fold])
+    else:
+        state = training.afresh(vocabulary, examples)
+    return training.finish(vocabulary, state, examples), held_out
 
 
 def _count_buckets(shards: list[Shard], plan: Plan) -> np.ndarray:
-    return count_buckets([shard.batch.tokens for shard in shards], plan.families, plan.bits)
+    return count_buckets([shard.batch.tokens for shard in shards], plan.ngrams)
 
 
-def _examples(vocabulary: Vocabulary, shard: Shard, n_outputs: int) -> Examples:
-    outputs = shard.targets.classes
-    if n_outputs == 1:
-        outputs = Ragged(outputs.values - 1, outputs.offsets).where(outputs.values == 1)
-    return Examples(vocabulary.encode(shard.batch.tokens), outputs, shard.targets)
+def _select(counts: list[np.ndarray], plan: Plan) -> Vocabulary:
+    return select(counts, plan.ngrams, plan.most_columns_if_rare, plan.most_columns)
 
 
-def _count_classes(
-    vocabulary: Vocabulary, shards: list[Examples], plan: Plan
-) -> tuple[np.ndarray, int]:
-    counts = np.zeros((vocabulary.n_columns, 1 + len(plan.priors)), np.int32)
-    for shard in shards:
-        svm.count_classes(shard.rows, shard.outputs, counts)
-    return counts, sum(shard.outputs.n_rows for shard in shards)
+def score_held_out(state: Learner, shard: Examples) -> HeldOut:
+    return HeldOut(learner.scores(state.average, shard.rows), shard.targets)
 
 
-def _start(parts: list[tuple[np.ndarray, int]], plan: Plan) -> Learner:
-    counts, n_rows = zip(*parts, strict=True)
-    table = np.zeros(counts[0].shape, np.float32)
-    svm.set_scales(sum(counts[1:], counts[0]), sum(n_rows), plan.priors, plan.least_texts, table)
-    return Learner(table, table, 0)
-
-
-def _train(learner: Learner, shards: list[Examples], plan: Plan) -> Learner:
-    # A task may be run again after a fault, so its input must stay as it was.
-    table, average, n_averaged = learner.table.copy(), learner.average.copy(), learner.n_averaged
-    n_outputs, offsets = len(plan.priors), plan.offsets
-    duals = [np.zeros((shard.outputs.n_rows, n_outputs), np.float32) for shard in shards]
-    turns = list(zip(shards, duals, strict=True)) * plan.passes
-    work = 0
-    for turn, (shard, own_duals) in enumerate(turns, 1):
-        svm.train_pass(
-            shard.rows, shard.outputs, np.float32(plan.cost) * shard.targets.weights, offsets, table,
-            own_duals, _room_for_a_row(shard.rows), *np.empty((2, n_outputs), np.float32),
-        )  # fmt: skip
-        work += len(shard.rows.codes)
-        if work >= len(table) or turn == len(turns):  # So averaging costs less than training.
-            n_averaged, work = n_averaged + 1, 0
-            svm.blend(average.ravel(), table.ravel(), np.float32(3 / (n_averaged + 2)))
-    return replace(learner, table=table, average=average, n_averaged=n_averaged)
-
-
-def _room_for_a_row(rows: Rows) -> np.ndarray:
-    return np.empty(rows.columns.lengths.max(initial=0), np.float32)
-
-
-def _scores(table: np.ndarray, rows: Rows) -> np.ndarray:
-    """An array of rows x outputs x summaries, whose first summary is the score itself."""
-    n_rows, n_outputs = rows.columns.n_rows, table.shape[1] - 1
-    n_summaries = 1 + svm.N_DETAILS if n_outputs == 1 else 1
-    scores = np.zeros((n_rows, n_outputs * n_summaries), np.float32)
-    svm.score(rows, table, _room_for_a_row(rows), scores)
-    return scores.reshape(n_rows, n_outputs, n_summaries)
-
-
-def _held_out(learner: Learner, shard: Examples) -> HeldOut:
-    return HeldOut(_scores(learner.average, shard.rows), shard.targets)
-
-
-def _finish(vocabulary: Vocabulary, learner: Learner) -> SharedModel:
-    return SharedModel(vocabulary, learner.average)
+def _finish(
+    vocabulary: Vocabulary,
+    state: Learner,
+    shards: list[Shard],
+    examples: list[Examples],
+    plan: Plan,
+) -> SharedModel:
+    texts = [(shard.batch.tokens, own.rows) for shard, own in zip(shards, examples, strict=True)]
+    names = strongest_terms(vocabulary, state.average, state.n_texts, texts)
+    return SharedModel(vocabulary, state.average, plan.offsets, state.n_texts, names)

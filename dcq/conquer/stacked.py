@@ -24,6 +24,12 @@ class Verdict(NamedTuple):
     chosen: np.ndarray
     chosen_by_shared: np.ndarray | None
 
+    def confidence(self) -> np.ndarray:
+        """The probability of each choice; with several labels, that of its least sure part."""
+        if self.chosen.ndim == 2:
+            return np.where(self.chosen, self.probabilities, 1 - self.probabilities).min(axis=1)
+        return self.probabilities[np.arange(len(self.chosen)), self.chosen]
+
 
 @storable
 @dataclass(frozen=True)

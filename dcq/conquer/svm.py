@@ -95,10 +95,19 @@ def _multiply(columns: np.ndarray, values: np.ndarray, table: np.ndarray, out: n
         return
     for output in range(len(out)):
         out[output] = 0
-    for at in range(len(columns)):
-        weights, value = table[columns[at]], values[at]
+    last = len(columns) - 1
+    for at in range(0, len(columns), 4):  # Four rows at once, for fewer trips to `out`.
+        b, c, d = min(at + 1, last), min(at + 2, last), min(at + 3, last)
+        for ahead in range(at + 8, min(at + 12, len(columns))):
+            for output in range(0, table.shape[1], 16):
+                simd.prefetch(table, columns[ahead] * table.shape[1] + output)
+        first, second = table[columns[at]], table[columns[b]]
+        third, fourth = table[columns[c]], table[columns[d]]
+        w, x = values[at], values[b] * np.float32(b > at)
+        y, z = values[c] * np.float32(c > b), values[d] * np.float32(d > c)
         for output in range(len(out)):
-            out[output] += value * weights[output + 1]
+            own = output + 1
+            out[output] += (w * first[own] + x * second[own]) + (y * third[own] + z * fourth[own])
 
 
 @kernel
@@ -114,19 +123,19 @@ def train_pass(
             signs[output] = -1
         for output in outputs.values[outputs.offsets[row] : outputs.offsets[row + 1]]:
             signs[output] = 1
-        softness, moved = np.float32(0.5) / costs[row], False
+        softness, n_moved = np.float32(0.5) / costs[row], 0
         for output in range(len(steps)):
             dual, margin = duals[row, output], signs[output] * (steps[output] + offsets[output])
-            change = max(
-                -dual, (np.float32(1) - margin - softness * dual) / (squared_length + softness)
-            )
+            shortfall = np.float32(1) - margin - softness * dual
+            change = max(-dual, shortfall / (squared_length + softness))
             duals[row, output], steps[output] = dual + change, change * signs[output]
-            moved |= change != 0
-        if moved and len(steps) == 1:
-            step = steps[0]
-            for at in range(len(columns)):
-                table[columns[at], 1] += step * values[at]
-        elif moved:
+            n_moved += change != 0
+        if n_moved <= 1 + len(steps) // 16:
+            for output in range(len(steps)):
+                step = steps[output]
+                for at in range(len(columns) if step else 0):
+                    table[columns[at], np.uint64(1 + output)] += step * values[at]
+        else:
             for at in range(len(columns)):
                 weights, value = table[columns[at]], values[at]
                 for output in range(len(steps)):
@@ -155,3 +164,8 @@ def score(rows: Rows, table: np.ndarray, values: np.ndarray, out: np.ndarray) ->
                 scores[np.uint64(1 + (codes[at] >> COUNT_BITS))] += term
                 greatest, least = max(greatest, term), min(least, term)
             scores[-2], scores[-1] = greatest, least
+
+
+@kernel
+def row_values(rows: Rows, row: int, table: np.ndarray, values: np.ndarray) -> None:
+    load_row(rows, row, table, values)

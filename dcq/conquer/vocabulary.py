@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dcq.compiled import kernel, simd
+from dcq.compiled import inlined, kernel, simd
 from dcq.compiled.ragged import Ragged
-from dcq.conquer.ngrams import Source, emit, source
+from dcq.conquer.ngrams import Ngrams, Source, emit, source
 from dcq.model_file import storable
 from dcq.text.tokens import Tokens
 
@@ -31,18 +31,18 @@ class Vocabulary:
     flags in all earlier entries in its high half. So a look-up touches memory once.
     """
 
-    families: tuple[int, ...]
+    ngrams: Ngrams
     index: np.ndarray
 
     @classmethod
-    def from_flags(cls, families: tuple[int, ...], flags: np.ndarray) -> "Vocabulary":
+    def from_flags(cls, ngrams: Ngrams, flags: np.ndarray) -> "Vocabulary":
         index = np.empty((len(flags), 2), "<u4")
         counts = np.bitwise_count(flags)
         index[:, 0], index[:, 1] = flags, counts.cumsum(dtype=np.uint32) - counts
-        return cls(families, index.view("<u8").ravel())
+        return cls(ngrams, index.view("<u8").ravel())
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"families": self.families, "flags": self.flags}
+        return {"ngrams": self.ngrams, "flags": self.flags}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(vars(self.from_flags(**state)))
@@ -55,16 +55,22 @@ class Vocabulary:
         return self.index.astype("<u4")
 
     @property
-    def bits(self) -> int:
-        return (32 * len(self.index)).bit_length() - 1
-
-    @property
     def n_columns(self) -> int:
         last = int(self.index[-1])
         return (last >> 32) + (last & 0xFFFFFFFF).bit_count()
 
+    def columns_of(self, buckets: np.ndarray) -> np.ndarray:
+        """Each bucket's column, or -1."""
+        columns = np.empty(len(buckets), np.int64)
+        _look_up_all(self.index, buckets.astype(np.uint32), columns)
+        return columns
+
+    def buckets(self) -> np.ndarray:
+        """Each column's bucket."""
+        return np.flatnonzero(np.unpackbits(self.flags.view(np.uint8), bitorder="little"))
+
     def encode(self, tokens: Tokens) -> Rows:
-        text, most = source(tokens, self.families, self.bits)
+        text, most = source(tokens, self.ngrams)
         columns = Ragged(np.empty(most, np.uint32), np.zeros_like(tokens.ids.offsets))
         codes = np.empty(most, np.uint8)
         positions = np.full(1 << (8 * len(text.buckets)).bit_length(), -1, np.int64)
@@ -73,17 +79,15 @@ class Vocabulary:
         return Rows(Ragged(columns.values[:used], columns.offsets), codes[:used])
 
 
-def count_buckets(batches: list[Tokens], families: tuple[int, ...], bits: int) -> np.ndarray:
+def count_buckets(batches: list[Tokens], ngrams: Ngrams) -> np.ndarray:
     """How often each bucket is hit, up to 255."""
-    counts = np.zeros(1 << bits, np.uint8)
+    counts = np.zeros(1 << ngrams.bits, np.uint8)
     for tokens in batches:
-        _count(source(tokens, families, bits)[0], counts)
+        _count(source(tokens, ngrams)[0], counts)
     return counts
 
 
-def select(
-    counts: list[np.ndarray], families: tuple[int, ...], most_if_rare: int, most: int
-) -> Vocabulary:
+def select(counts: list[np.ndarray], ngrams: Ngrams, most_if_rare: int, most: int) -> Vocabulary:
     """Keep all buckets seen, if few; else those seen twice, or as often as makes them fit."""
     total = counts[0]
     for more in counts[1:]:
@@ -93,7 +97,7 @@ def select(
     flags = np.empty(len(total) // 32, np.uint32)
     while _flag(total, least, flags) > most and least < 255:
         least = min(255, least + 1 + least // 4)
-    return Vocabulary.from_flags(families, flags)
+    return Vocabulary.from_flags(ngrams, flags)
 
 
 @kernel
@@ -124,6 +128,21 @@ def _flag(counts: np.ndarray, least: int, flags: np.ndarray) -> int:
     return n_flags
 
 
+@inlined
+def _look_up(index: np.ndarray, bucket: np.uint32) -> tuple[np.uint64, np.uint64]:
+    """The bucket's rank, and 1 if it is kept."""
+    entry, bit, one = index[np.uint64(bucket >> 5)], np.uint64(bucket & 31), np.uint64(1)
+    rank = (entry >> np.uint64(32)) + simd.count_bits(entry & ((one << bit) - one))
+    return rank, (entry >> bit) & one
+
+
+@kernel
+def _look_up_all(index: np.ndarray, buckets: np.ndarray, columns: np.ndarray) -> None:
+    for at in range(len(buckets)):
+        rank, kept = _look_up(index, buckets[at])
+        columns[at] = np.int64(rank) if kept else -1
+
+
 @kernel
 def _encode(
     text: Source, index: np.ndarray, positions: np.ndarray, columns: Ragged, codes: np.ndarray
@@ -135,10 +154,9 @@ def _encode(
         for at in range(n_ngrams):
             simd.prefetch(index, text.buckets[at] >> 5)
         for at in range(n_ngrams):  # No branches here, so the cache misses overlap.
-            entry, bit = index[np.uint64(text.buckets[at] >> 5)], np.uint64(text.buckets[at] & 31)
-            rank = (entry >> np.uint64(32)) + simd.count_bits(entry & ((one << bit) - one))
+            rank, kept = _look_up(index, text.buckets[at])
             text.buckets[n_known], text.families[n_known] = rank, text.families[at]
-            n_known += (entry >> bit) & one
+            n_known += kept
         for at in range(n_known):
             column = text.buckets[at]
             slot = np.uint64(column) & mask

@@ -115,8 +115,11 @@ def share_of(n_rows: int, share: float) -> int:
 
 def load_corpus(
     run: Run, texts: Any, labels: Any, weights: Any, *, columns: Sequence[str], seed: int,
-    separator: str | None, class_weight: Any = None,
+    separator: str | None, class_weight: Any = None, classes: Any = None,
 ) -> Corpus:  # fmt: skip
+    """`classes` fixes the classes: as a list of them, or as the `Labels` of a trained model."""
+    if labels is None:
+        raise DCQError("training requires y to be passed, but the target y is None")
     pairs = paired_chunks(run, chunked(texts, columns), labels, weights)
     chunks = run.persist(
         [
@@ -128,7 +131,10 @@ def load_corpus(
         *run.compute(*(run.task("read", _measure, c) for c in chunks)), strict=True
     )
     n_rows, n_bytes, n_unlabelled = map(sum, sizes)
-    known = Labels.from_surveys(list(surveys), separator)
+    if isinstance(classes, Labels):
+        known = classes.recounted(list(surveys))
+    else:
+        known = Labels.from_surveys(list(surveys), separator, classes)
 
     n_shards = max(MIN_SHARDS, n_bytes // _BYTES_PER_SHARD)
     pick = partial(_rows_of_shard, n_shards=n_shards)
@@ -199,11 +205,7 @@ def _class_weights(class_weight: Any, labels: Labels) -> np.ndarray | None:
         raise DCQError(f'class_weight must be None, "balanced" or a dict, not {class_weight!r}')
     weights = np.ones(len(labels.classes))
     for label, weight in class_weight.items():
-        number = labels.number(label)
-        if number is None or not 0 <= weight < np.inf:
-            raise DCQError(
-                f"class_weight gives {label!r} the weight {weight}; it takes numbers from 0 up, "
-                f"for the classes {labels.classes.tolist()}"
-            )
-        weights[number] = weight
+        if not 0 <= weight < np.inf:
+            raise DCQError(f"class_weight must be from 0 up, not {weight} for {label!r}")
+        weights[labels.number(label)] = weight
     return weights

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dcq.errors import DCQError
 from dcq.evaluation.tally import N_BINS, Tally
 from dcq.model import Model
 
@@ -40,10 +39,8 @@ class Report:
         labels, classifier = model.labels, model.classifier
         classes = labels.classes.tolist()
         positive = 1 if labels.n_outputs == 1 else None
-        if positive_label is not None and (positive := labels.number(positive_label)) is None:
-            raise DCQError(
-                f"the positive label {positive_label!r} is not among the classes {classes}"
-            )
+        if positive_label is not None:
+            positive = labels.number(positive_label)
         vocabulary = getattr(classifier, "vocabulary", None)
         terms = {} if vocabulary is None else {
             "n_terms_before_selection": vocabulary.n_candidates, "n_terms": len(vocabulary.names)

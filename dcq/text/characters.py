@@ -14,6 +14,7 @@ from dcq.compiled.ragged import Ragged
 # The classes that can be inside a word come first, so that one comparison finds them.
 LETTER, DIGIT, MARK, UNDERSCORE, SPACE, IDEOGRAPH, PICTURE, SYMBOL, PUNCTUATION, IGNORED = range(10)
 JOINER = 0x200D
+_EMOJI_STYLE = 0xFE0F
 _TABLE_SIZE = 0x20000  # Beyond this lie only ideographs, invisible tags and private use.
 _LONGEST_ENTITY = 10
 
@@ -127,7 +128,9 @@ def decode(
             point, at = value, end
         if 0x80 <= point < _TABLE_SIZE:
             point = tables.plain[point]
-        points[np.uint64(length)] = point
-        classes[np.uint64(length)] = character_class = class_of(tables, point)
+        character_class = class_of(tables, point)
+        if point == _EMOJI_STYLE and not (length and PICTURE <= classes[length - 1] <= SYMBOL):
+            character_class = PICTURE  # All that is left of an emoji that was cut out.
+        points[np.uint64(length)], classes[np.uint64(length)] = point, character_class
         length += character_class != IGNORED
     return length

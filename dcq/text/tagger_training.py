@@ -24,9 +24,9 @@ from dcq.text.tokens import from_token_lists
 from dcq.text.treebank import Sentence, raw_tokens, unzip
 
 _EPOCHS = 12
-_LEARNING_RATE = 0.12
+_LEARNING_RATE = 0.2
 _FEATURE_DROPOUT = 0.25
-_WORD_DROPOUT = 0.6  # A word seen n times is treated as unseen with odds of this to n.
+_WORD_DROPOUT = 1.5  # A word seen n times is treated as unseen with odds of this to n.
 _N_FEATURES = len(TEMPLATES) + N_CONTEXT_FEATURES
 _UNTAGGED = 255
 _CASES: list[Callable[[str], str]] = [str, str.lower, str.title, str.upper]
@@ -74,7 +74,7 @@ def _variants(sentences: list[Sentence], random: np.random.Generator) -> list[tu
 
 def _tweeted(sentence: Sentence, random: np.random.Generator) -> tuple[list, list]:
     """Careless case and apostrophes, and the furniture of a tweet, which treebanks mostly lack."""
-    recase = _CASES[random.choice(len(_CASES), p=[0.45, 0.4, 0.1, 0.05])]
+    recase = _CASES[random.choice(len(_CASES), p=[0.75, 0.2, 0.03, 0.02])]
     source = sentence.written if random.random() < 0.5 else sentence.words
     tagged = [(recase(form.replace("'", "") or form), tag) for form, tag in source]
     if tagged[-1][0] == "." and random.random() < 0.5:

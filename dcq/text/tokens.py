@@ -14,14 +14,14 @@ from dcq.text.characters import DIGIT, SPACE, Characters, characters, decode, to
 from dcq.text.scanner import LINK, MENTION, PADDING, scan_token
 
 _FIRST_COMBINING_BYTE = 0xCC  # Text with no byte this high is in composed form already.
-_ANY_LINK = tuple(map(ord, "http://"))
+_ANY_MENTION, _ANY_LINK = tuple(map(ord, "@user")), tuple(map(ord, "http://"))
 
 
 class Types(NamedTuple):
     """The distinct tokens of a batch of texts.
 
     A form is a token as written. Its word is the form in lower case, with a run of one character
-    cut to two, every mention as "@" and every link as "http://".
+    cut to two, every mention as "@user" and every link as "http://".
     """
 
     forms: Ragged
@@ -119,7 +119,7 @@ def _tokenise(texts: pa.LargeStringArray, split: bool) -> Tokens:
             fingerprints,
         )  # fmt: skip
     forms, kinds = _trimmed(forms, n_types), kinds[:n_types].copy()
-    words = Ragged(np.empty(len(forms.values) + 2 * n_types, np.int32), forms.offsets.copy())
+    words = Ragged(np.empty(len(forms.values) + 3 * n_types, np.int32), forms.offsets.copy())
     _normalise(characters(), forms, kinds, words)
     words = _trimmed(words, n_types)
     types = Types(forms, words, hashes[:n_types].copy(), words.hashes(), kinds)
@@ -190,8 +190,9 @@ def _normalise(tables: Characters, forms: Ragged, kinds: np.ndarray, words: Ragg
     end = 0
     for form in range(len(kinds)):
         if kinds[form] == MENTION:
-            words.values[end] = ord("@")
-            end += 1
+            for point in _ANY_MENTION:
+                words.values[end] = point
+                end += 1
         elif kinds[form] == LINK:
             for point in _ANY_LINK:
                 words.values[end] = point

@@ -1,0 +1,59 @@
+import pickle
+
+import pytest
+from sklearn import model_selection
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import estimator_checks
+
+import dcq
+
+
+@pytest.fixture(scope="module")
+def data(train):
+    return train["text"][:600].to_numpy(object), train["label"][:600].to_numpy(object)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_estimator_cloneable",
+        "check_estimator_repr",
+        "check_estimator_tags_renamed",
+        "check_valid_tag_types",
+        "check_no_attributes_set_in_init",
+        "check_do_not_raise_errors_in_init_or_set_params",
+        "check_parameters_default_constructible",
+        "check_get_params_invariance",
+        "check_set_params",
+        "check_mixin_order",
+        "check_estimators_unfitted",
+    ],
+)
+def test_the_checks_that_need_no_numeric_input(check):
+    getattr(estimator_checks, check)("DCQClassifier", dcq.DCQClassifier())
+
+
+def test_clone_and_pickle(model, data):
+    with pytest.raises(NotFittedError):
+        clone(model).predict(data[0])
+    copy = pickle.loads(pickle.dumps(model))
+    assert (copy.predict_proba(data[0]) == model.predict_proba(data[0])).all()
+
+
+def test_a_pipeline_in_cross_val_score(data):
+    lower = FunctionTransformer(lambda texts: [text.lower() for text in texts])
+    pipeline = make_pipeline(lower, dcq.DCQClassifier())
+    assert model_selection.cross_val_score(pipeline, *data, cv=2, scoring="roc_auc").min() > 0.75
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")  # dask-ml's own.
+@pytest.mark.parametrize("library", ["sklearn", "dask_ml"])
+def test_grid_searches_reach_nested_settings(library, data, client):
+    search = pytest.importorskip(f"{library}.model_selection").GridSearchCV(
+        dcq.DCQClassifier(2, partitioner=dcq.Clara()), {"partitioner__replicas": [1, 2]}, cv=2
+    )
+    assert search.fit(*data).best_score_ > 0.7
+    assert search.predict(["so great today"]).tolist() == ["positive"]
