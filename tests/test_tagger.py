@@ -56,15 +56,16 @@ def slow_tags(sentence, table):
     tags = [tagger.NO_TAG] * 2
     for at in range(len(sentence)):
         window = padded[at : at + tagger.WINDOW]
-        before, word, after = (token[0] for token in window[1:4])
+        before, own, after = window[1:4]  # Traits 0, 2 and 3: word, shape, shape with ending.
         hashes = [extend(window[p][trait], n) for n, (p, trait) in enumerate(tagger.TEMPLATES)]
         hashes += [
-            extend(extend(before, word), before),
-            extend(extend(word, after), after),
-            extend(word, tags[-1] + 100),
-            extend(after, tags[-1] + 200),
-            extend(tags[-2], tags[-1] + 300),
-            extend(0, tags[-1] + 400),
+            extend(before[0], own[0]),
+            extend(2**64 - 1 - own[0], after[0]),
+            extend(own[0], tags[-1] + 100),
+            extend(own[0], after[3]),
+            extend(own[3], tags[-1] + 200),
+            extend(extend(before[2], own[2]), after[2]),
+            extend(extend(own[2], tags[-2]), tags[-1]),
         ]
         rows = [value >> 64 - tagger.TABLE_BITS for value in hashes]
         tags.append(int(table[rows, : tagger.NO_TAG].sum(axis=0).argmax()))

@@ -35,7 +35,7 @@ TABLE_BITS = 18
 WINDOW = 5  # Two tokens on each side.
 NO_TAG = len(UPOS)
 LANES = simd.VECTOR_BYTES // 2
-N_CONTEXT_FEATURES = 6
+N_CONTEXT_FEATURES, N_NAMING_THE_WORD = 7, 4
 _N_STREAMS = 8
 _AT, _START, _STOP, _LAST_TAG, _ROWS = range(5)  # What each stream remembers between its turns.
 _SHIFT = np.uint64(64 - TABLE_BITS)
@@ -158,7 +158,7 @@ def tag_tokens(tokens: Tokens, table: np.ndarray) -> Ragged:
     _score_types(table, traits, TEMPLATES, scores)
     tags = np.empty(len(ids.values), np.uint8)
     streams = np.zeros((_N_STREAMS, _ROWS + N_CONTEXT_FEATURES), np.int64)
-    _tag(table, traits[:, _WORD].copy(), scores, ids, tags, streams)
+    _tag(table, traits[:, : _SHAPED_END + 1].copy(), scores, ids, tags, streams)
     return Ragged(tags, ids.offsets)
 
 
@@ -219,16 +219,20 @@ def trait_row(trait: np.uint64, template: int) -> np.uint64:
 
 @inlined
 def context_rows(
-    before: np.uint64, word: np.uint64, after: np.uint64, last_tag: int, earlier_tag: int
-) -> tuple[np.uint64, ...]:
-    """The rows of the features that join neighbouring words and the tags already given."""
+    traits: np.ndarray, before: np.uint64, own: np.uint64, after: np.uint64,
+    last_tag: int, earlier_tag: int,
+) -> tuple[np.uint64, ...]:  # fmt: skip
+    """The rows of the features that join neighbouring tokens and the tags already given."""
+    word, next_word, shape = traits[own, _WORD], traits[after, _WORD], traits[own, _SHAPE]
     return (
-        extend(extend(before, word), before) >> _SHIFT,
-        extend(extend(word, after), after) >> _SHIFT,
+        extend(traits[before, _WORD], word) >> _SHIFT,
+        extend(~word, next_word) >> _SHIFT,
         extend(word, last_tag + 100) >> _SHIFT,
-        extend(after, last_tag + 200) >> _SHIFT,
-        extend(np.uint64(earlier_tag), last_tag + 300) >> _SHIFT,
-        extend(np.uint64(0), last_tag + 400) >> _SHIFT,
+        extend(word, traits[after, _SHAPED_END]) >> _SHIFT,
+        # The features above name the word itself, and those below do not.
+        extend(traits[own, _SHAPED_END], last_tag + 200) >> _SHIFT,
+        extend(extend(traits[before, _SHAPE], shape), traits[after, _SHAPE]) >> _SHIFT,
+        extend(extend(shape, earlier_tag), last_tag) >> _SHIFT,
     )
 
 
@@ -258,11 +262,11 @@ def _score_types(
 
 @kernel
 def _tag(
-    table: np.ndarray, words: np.ndarray, scores: np.ndarray, ids: Ragged, tags: np.ndarray,
+    table: np.ndarray, traits: np.ndarray, scores: np.ndarray, ids: Ragged, tags: np.ndarray,
     streams: np.ndarray,
 ) -> None:  # fmt: skip
     """Tag several texts by turns, so that one's weights are fetched while the others are tagged."""
-    beyond, n_texts = len(words) - 1, len(ids.offsets) - 1
+    beyond, n_texts = len(traits) - 1, len(ids.offsets) - 1
     next_text, busy = 0, True
     while busy:
         busy = False
@@ -291,9 +295,10 @@ def _tag(
                 for position in range(WINDOW):
                     simd.prefetch(scores, (upcoming * WINDOW + position) * LANES)
                 rows = context_rows(
-                    words[neighbour(ids.values, at - 1, start, stop, beyond)],
-                    words[neighbour(ids.values, at, start, stop, beyond)],
-                    words[neighbour(ids.values, at + 1, start, stop, beyond)],
+                    traits,
+                    neighbour(ids.values, at - 1, start, stop, beyond),
+                    neighbour(ids.values, at, start, stop, beyond),
+                    neighbour(ids.values, at + 1, start, stop, beyond),
                     tag, earlier_tag,
                 )  # fmt: skip
                 for feature in range(N_CONTEXT_FEATURES):

@@ -11,6 +11,7 @@ from dcq.compiled.ragged import Ragged
 from dcq.errors import DCQError
 from dcq.text.tagger import (
     N_CONTEXT_FEATURES,
+    N_NAMING_THE_WORD,
     NO_TAG,
     TABLE_BITS,
     TEMPLATES,
@@ -24,7 +25,7 @@ from dcq.text.tokens import from_token_lists
 from dcq.text.treebank import Sentence, raw_tokens, unzip
 
 _EPOCHS = 12
-_LEARNING_RATE = 0.2
+_LEARNING_RATE = 0.3
 _FEATURE_DROPOUT = 0.25
 _WORD_DROPOUT = 1.5  # A word seen n times is treated as unseen with odds of this to n.
 _N_FEATURES = len(TEMPLATES) + N_CONTEXT_FEATURES
@@ -48,7 +49,7 @@ def train_tagger(sentences: list[Sentence], path: Path, seed: int = 0) -> None:
     seen = counts[word] * len(sentences) / len(token_lists)
 
     weights = np.zeros((1 << TABLE_BITS, NO_TAG), np.float32)
-    squares, average = np.full_like(weights, 0.1), np.zeros_like(weights)
+    squares, average = np.full_like(weights, 1.0), np.zeros_like(weights)
     for epoch in range(_EPOCHS):
         hidden = random.random(len(gold)) < _WORD_DROPOUT / (_WORD_DROPOUT + seen)
         kept = random.random((len(gold), _N_FEATURES), np.float32) > _FEATURE_DROPOUT
@@ -110,12 +111,13 @@ def _train_epoch(
                     rows[n_rows] = trait_row(traits[index, trait], template)
                     n_rows += 1
             context = context_rows(
-                traits[neighbour(ids.values, at - 1, start, stop, beyond), 0],
-                traits[neighbour(ids.values, at, start, stop, beyond), 0],
-                traits[neighbour(ids.values, at + 1, start, stop, beyond), 0],
+                traits,
+                neighbour(ids.values, at - 1, start, stop, beyond),
+                neighbour(ids.values, at, start, stop, beyond),
+                neighbour(ids.values, at + 1, start, stop, beyond),
                 last_tag, earlier_tag,
             )  # fmt: skip
-            for feature in range(3 if hidden[at] else 0, len(context)):
+            for feature in range(N_NAMING_THE_WORD if hidden[at] else 0, len(context)):
                 if kept[at, len(TEMPLATES) + feature]:
                     rows[n_rows] = context[feature]
                     n_rows += 1
