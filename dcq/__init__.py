@@ -21,6 +21,7 @@ _MODULES = {
     "TagColumn": "text.outside_tags",
     "Terms": "conquer.terms",
     "Words": "text.words",
+    "add_dashboard": "dashboard.live",
     "cross_validate": "evaluation.folds",
     "generate_corpus": "corpus.generated",
     "levenshtein_matrix": "divide.levenshtein",

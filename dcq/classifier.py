@@ -16,7 +16,7 @@ from dcq.conquer.independent import Independent
 from dcq.conquer.terms import Terms
 from dcq.corpus.shards import Corpus, load_corpus
 from dcq.errors import DCQError
-from dcq.evaluation.report import Report
+from dcq.evaluation.report import Context, Report
 from dcq.evaluation.tally import tally_all
 from dcq.inputs import LABEL
 from dcq.model import Method, Model
@@ -157,6 +157,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         self.model_: Model = model
         self.seconds_ = run.seconds
         self.n_unlabelled_ = corpus.n_unlabelled
+        self._events = run.events
         return self
 
     @property
@@ -202,7 +203,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         return self._answer(X, predicting.table_of, min_probability)
 
     def predict_top(self, X: Any, k: int = 3) -> Any:
-        """A frame of each text's `k` likeliest labels: label_1, probability_1, label_2 and so on."""
+        """A frame of each text's `k` likeliest labels: label_1, probability_1, label_2, ..."""
         check_count("k", k)
         return predicting.apply_model(self._model, X, partial(predicting.top_of, k=k), "top")
 
@@ -224,7 +225,11 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         """Score the model out of core. Of two classes, the positive is by default the greater."""
         with Run("test") as run:
             tally = tally_all(run, self._model, X, y)
-        return Report.of(self._model, tally, positive_label, self.seconds_ | run.seconds)
+        report = Report.of(self._model, tally, positive_label, self.seconds_ | run.seconds)
+        settings = {name: repr(value) for name, value in self.get_params(deep=False).items()}
+        terms = self.top_terms(8) if report.has_shared_model else None
+        report.context = Context([*vars(self).get("_events", []), *run.events], settings, terms)
+        return report
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
@@ -248,6 +253,10 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(self._model.classifier, Independent):
             raise AttributeError("only a model that was given an estimator has this")
         return self._model.classifier
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The events quote training texts, which must not travel with the model.
+        return {name: value for name, value in vars(self).items() if name != "_events"}
 
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in vars(self)

@@ -1,5 +1,6 @@
 """Applying a model chunk by chunk: lazily to Dask collections, and at once to all else."""
 
+import uuid
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from scipy import sparse
 from dcq.conquer.stacked import Verdict
 from dcq.inputs import TEXT, in_chunks, is_dask, is_dask_frame, text_table
 from dcq.model import Model
+from dcq.running import events
 from dcq.running.run import Run, share
 
 # Turns the clusters and the verdict of a chunk into an array or a frame with as many rows.
@@ -51,13 +53,17 @@ def _lazily(model: Model, texts: Any, answer: Answer, name: str) -> Any:
         texts = texts.to_dataframe({TEXT: object}) if is_bag else dd.from_dask_array(texts)
     predict = partial(answer_partition, answer=answer, name=name)
     meta = predict(texts._meta, model)
+    # Nobody knows when this will be computed, so its tasks carry what a run would announce.
+    details = {"run": uuid.uuid4().hex, "title": "predict", "stage": "predict", "rows": 0}
+    timed = events.Timed(predict, details | {"n_tasks": texts.npartitions}, on_cluster=True)
     return texts.map_partitions(
-        predict, share(model), meta=meta, token="predict", enforce_metadata=False
+        timed, share(model), meta=meta, token="predict", enforce_metadata=False
     )
 
 
 def answer_partition(texts: Any, model: Model, answer: Answer, name: str) -> Any:
     """The answers as pandas, under the index of the texts."""
+    events.mention(rows=len(texts))
     chunks = in_chunks(text_table(texts, model.columns), least=1)
     result = _concatenate([_answer(model, chunk, answer) for chunk in chunks])
     if isinstance(result, pd.DataFrame):

@@ -55,7 +55,7 @@ def test_train_then_evaluate(folder, model, train, unseen, capsys):
     assert main(["evaluate", "new.dcq", "test.csv", "--json", "--workers", "1"]) == 0
     out, err = capsys.readouterr()
     assert json.loads(out)["accuracy"] == model.score(unseen["text"], unseen["label"])
-    assert "tag done" in err
+    assert "fit: done in" in err
 
 
 @pytest.mark.parametrize("suffix", READERS)

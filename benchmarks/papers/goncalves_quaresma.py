@@ -31,7 +31,7 @@ def model(tag_set, lemmas, threshold):
         n_clusters=1,
         language="pt",
         features=dcq.Terms(words, min_count=threshold, weighting="unit_tf"),
-        estimator=LinearSVC(dual=False, tol=1e-3),
+        estimator=LinearSVC(dual=True, tol=0.1),  # liblinear's own defaults.
     )
 
 

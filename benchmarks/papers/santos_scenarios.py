@@ -17,11 +17,11 @@ from sklearn.svm import LinearSVC
 import dcq
 
 CLUSTERS = [1, 2, 4, 8, 16, 32, 64]
-SVM = LinearSVC(C=10, dual=False, tol=1e-3)
+SVM = LinearSVC(C=10, dual=False, tol=0.01)  # liblinear's own tolerance.
 LEARNERS = {
     "SVM": SVM,
     "logistic regression": LogisticRegression(),
-    "random forest": RandomForestClassifier(20),
+    "random forest": RandomForestClassifier(15),
     "boosting": GradientBoostingClassifier(n_estimators=50, learning_rate=0.5, max_features=0.2),
 }
 

@@ -59,6 +59,9 @@ def parser() -> ArgumentParser:
 def _running() -> ArgumentParser:
     group = ArgumentParser(add_help=False)
     group.add_argument("--workers", type=int, metavar="N", help="cores to use; by default all")
+    group.add_argument(
+        "--keep-open", action="store_true", help="keep the dashboard up until Ctrl-C"
+    )
     return group
 
 
@@ -94,5 +97,6 @@ def _reading() -> ArgumentParser:
 def _scoring() -> ArgumentParser:
     group = ArgumentParser(add_help=False)
     group.add_argument("--positive-label", metavar="LABEL", help="by default the greater of two")
+    group.add_argument("--report", type=Path, metavar="HTML", help="save a page with the plots")
     group.add_argument("--json", action="store_true", help="print one JSON object")
     return group

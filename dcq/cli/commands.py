@@ -2,9 +2,10 @@
 
 import json
 import sys
+import threading
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -63,8 +64,7 @@ def train(options: Namespace) -> None:
     rows = _labelled_rows(options)
     model = _classifier(options, language=options.language, label_separator=options.label_separator)
     with _cluster(options):
-        model.fit(rows[TEXT], rows[LABEL])
-    model.save(options.output)
+        model.fit(rows[TEXT], rows[LABEL]).save(options.output)
     if model.n_unlabelled_:
         _say(f"Rows left out for having no label: {model.n_unlabelled_:,}")
     sizes = model.cluster_sizes_
@@ -111,8 +111,20 @@ def train_tagger(options: Namespace) -> None:
 
 @contextmanager
 def _cluster(options: Namespace) -> Iterator[None]:
-    with dcq.local_cluster(options.workers), dcq.progress():
+    if vars(options).get("report"):
+        _check_output(
+            options.report,
+            [*vars(options).get("data", []), *(vars(options).get(n) for n in ("model", "path"))],
+        )
+    with dcq.local_cluster(options.workers) as client, dcq.progress():
         yield
+        if options.keep_open:
+            sys.stdout.flush()
+            _say(f"The dashboard stays open at {dcq.add_dashboard(client)}; Ctrl-C closes it.")
+            with suppress(KeyboardInterrupt):
+                threading.Event().wait()
+        elif options.command in ("demo", "sentiment140"):
+            _say("Add --keep-open to keep the dashboard up, or --report run.html to save it.")
 
 
 def _classifier(options: Namespace, **settings: Any) -> Any:
@@ -147,6 +159,8 @@ def _check_output(output: Path, inputs: list) -> None:
 
 
 def _show(report: Any, options: Namespace, remark: str = "", **more: Any) -> None:
+    if options.report:
+        report.to_html(options.report)
     print(json.dumps(report.to_dict() | more) if options.json else f"{report}\n\n{remark}".rstrip())
 
 

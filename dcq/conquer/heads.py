@@ -13,6 +13,7 @@ from scipy.special import expit, log_softmax, softmax
 from dcq.conquer.shared import HeldOut
 from dcq.labels import Labels, Targets
 from dcq.model_file import storable
+from dcq.running.events import mention
 
 _LEAST_ROWS = 200  # Fewer cannot show that a cluster differs.
 _SHARED_PULL, _CLUSTER_PULL = 3.0, 100.0
@@ -80,13 +81,16 @@ def refit_head(head: Head, held_out: list[HeldOut], labels: Labels, n_earlier_ro
 def fit_cluster_head(
     shared: Head, held_out: list[HeldOut], clusters: list[np.ndarray], labels: Labels, cluster: int
 ) -> Head:
-    own = [
-        HeldOut(part.scores[rows], part.targets.take(rows))
-        for part, rows in zip(
-            held_out, (np.flatnonzero(c == cluster) for c in clusters), strict=True
-        )
-    ]
-    problem = _problem(own, labels)
+    problem = _problem(held_out, labels).take(np.flatnonzero(np.concatenate(clusters) == cluster))
+    head = _checked_fit(problem, shared)
+    logits = head.logits(problem.scores)
+    chosen = logits == logits.max(axis=1, keepdims=True) if problem.exclusive else logits > 0
+    n_right = int((chosen == problem.truth).all(axis=1).sum())
+    mention(held_out=[(cluster, len(logits))], held_out_right=[(cluster, n_right)])
+    return head
+
+
+def _checked_fit(problem: _Problem, shared: Head) -> Head:
     if len(problem.truth) < _LEAST_ROWS:
         return shared
     halves = [problem.take(np.arange(first, len(problem.truth), 2)) for first in (0, 1)]

@@ -21,6 +21,7 @@ from dcq.corpus.chunks import Chunk, chunked, labelled_chunk, paired_chunks
 from dcq.errors import DCQError
 from dcq.inputs import LABEL, TEXT, WEIGHT
 from dcq.labels import Labels, Survey, Targets
+from dcq.running.events import mention
 from dcq.running.regroup import regroup
 from dcq.running.run import Run, Sized
 from dcq.text.batch import Annotator, Batch, Tags
@@ -149,6 +150,7 @@ def load_corpus(
 
 def _keyed(pair: Any, columns: Sequence[str], separator: str | None, seed: int) -> Chunk:
     chunk = labelled_chunk(pair, columns, separator)
+    mention(rows=len(chunk.table))
     keys = utf8_rows(chunk.table[TEXT].combine_chunks()).hashes()
     salt(keys, seed, keys)
     return replace(

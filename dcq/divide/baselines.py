@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from dcq.conquer.terms import Terms, TermVocabulary
 from dcq.corpus.shards import Corpus, share_of
 from dcq.divide.clara import route_shard
-from dcq.divide.routing import HashRouter, Partition
+from dcq.divide.routing import HashRouter, Partition, counted
 from dcq.model_file import storable
 from dcq.running.run import Sized
 from dcq.settings import check_count
@@ -55,7 +55,7 @@ class KMeans(BaseEstimator):
         router = corpus.run.task(
             "k-means", _fit, vocabulary, parts, n_clusters=n_clusters, seed=seed
         )
-        return Partition(router, corpus.map("assign", CentroidRouter.assign, router, vectors))
+        return Partition(router, corpus.map("assign", _assign, router, vectors))
 
     def _terms(self) -> Terms:
         return self.terms or Terms(min_count=5, weighting="tf")
@@ -77,6 +77,10 @@ class CentroidRouter(Sized):
     def assign(self, vectors: sparse.csr_matrix) -> np.ndarray:
         costs = np.square(self.centroids).sum(axis=0) - 2 * (vectors @ self.centroids)
         return costs.argmin(axis=1).astype(np.int32)
+
+
+def _assign(router: CentroidRouter, vectors: sparse.csr_matrix) -> np.ndarray:
+    return counted(router.assign(vectors))
 
 
 def _head(vectors: sparse.csr_matrix, share: float) -> sparse.csr_matrix:

@@ -13,15 +13,17 @@ from dcq.corpus.shards import Corpus, Shard, share_of
 from dcq.divide.balance import cheapest, fit_prices
 from dcq.divide.levenshtein import distances
 from dcq.divide.medoids import pam
-from dcq.divide.routing import MedoidRouter, Partition, ReferenceRouter
+from dcq.divide.routing import MedoidRouter, Partition, ReferenceRouter, counted
 from dcq.errors import DCQError
 from dcq.model_file import storable
+from dcq.running.events import mention
 from dcq.running.run import Sized
 from dcq.settings import check_choice, check_count
 from dcq.text.batch import Annotator, Tags
 from dcq.text.tagger import in_language
 
 ROUTINGS = ("medoid", "mean", "neighbour")
+_ROWS_SEARCHED_FOR_EXAMPLES = 10_000
 _LEAST_POOL = 100_000
 _POOL_PER_CLUSTER = 15_000  # Prices fitted on this many rows keep sizes within about 2%.
 
@@ -130,6 +132,7 @@ def _by_medoids(
         shared,
         pool,
         replicas,
+        corpus.shards[0],
         max_tags=max_tags,
         equal_sizes=equal_sizes,
     )
@@ -137,7 +140,7 @@ def _by_medoids(
 
 
 def route_shard(router: Any, shard: Shard, tags: Tags | None) -> np.ndarray:
-    return router.route(shard.batch, tags)
+    return counted(router.route(shard.batch, tags))
 
 
 def _check_memory(n_rows: int, max_tags: int) -> None:
@@ -157,6 +160,7 @@ class _Pool(Sized):
     sequences: Ragged
     alphabet: tuple[str, ...]
     fingerprints: np.ndarray
+    n_first_rows: int
 
 
 class _Replica(NamedTuple):
@@ -173,7 +177,9 @@ def _first_rows(shard: Shard, tags: Tags, share: float, max_tags: int) -> tuple[
 def _pool(parts: list[tuple[Tags, np.ndarray]]) -> _Pool:
     tags, fingerprints = zip(*parts, strict=True)
     joined = Tags.concatenate(tags)
-    return _Pool(joined.ids, tuple(joined.names), np.concatenate(fingerprints))
+    return _Pool(
+        joined.ids, tuple(joined.names), np.concatenate(fingerprints), len(fingerprints[0])
+    )
 
 
 def _replica(pool: _Pool, size: int, n_clusters: int, seed: tuple[int, int]) -> _Replica:
@@ -183,18 +189,37 @@ def _replica(pool: _Pool, size: int, n_clusters: int, seed: tuple[int, int]) -> 
     medoids = sample[pam(matrix, n_clusters, int(random.integers(1 << 32))).medoids]
     to_medoids = distances(pool.sequences.take(medoids), pool.sequences)
     sizes = np.bincount(cheapest(to_medoids, None, pool.fingerprints), minlength=n_clusters)
+    mention(replica=(sizes / sizes.sum()).tolist())
     return _Replica(medoids, sizes / sizes.sum())
 
 
 def _most_balanced(
-    annotator: Annotator, pool: _Pool, replicas: list[_Replica], max_tags: int, equal_sizes: bool
+    annotator: Annotator,
+    pool: _Pool,
+    replicas: list[_Replica],
+    first: Shard,
+    max_tags: int,
+    equal_sizes: bool,
 ) -> MedoidRouter:
     shares = np.array([replica.shares for replica in replicas])
     medoids = pool.sequences.take(replicas[shares.std(axis=1).argmin()].medoids)
     prices = (
         fit_prices(distances(medoids, pool.sequences), pool.fingerprints) if equal_sizes else None
     )
-    return MedoidRouter(annotator, pool.alphabet, max_tags, medoids, prices, shares)
+    router = MedoidRouter(annotator, pool.alphabet, max_tags, medoids, prices, shares)
+    mention(medoids=_described(router, pool, first))
+    return router
+
+
+def _described(router: MedoidRouter, pool: _Pool, first: Shard) -> list[list[str]]:
+    """Each medoid's tags, and a text near it. The pool starts with rows of the first shard."""
+    (ids, types, _), size = first.batch.tokens, min(pool.n_first_rows, _ROWS_SEARCHED_FOR_EXAMPLES)
+    examples = [""] * router.medoids.n_rows
+    if size:
+        nearest = distances(router.medoids, pool.sequences.slice(0, size)).argmin(axis=1)
+        tokens = ids.take(nearest).truncate(40).to_lists()
+        examples = [" ".join(map(types.forms.string, own))[:200] for own in tokens]
+    return [[" ".join(tags), text] for tags, text in zip(router.medoid_tags, examples, strict=True)]
 
 
 def _by_references(

@@ -11,6 +11,7 @@ from dcq.compiled.ragged import Ragged
 from dcq.divide.balance import cheapest
 from dcq.divide.levenshtein import distances
 from dcq.model_file import storable
+from dcq.running.events import mention
 from dcq.running.run import Sized
 from dcq.text.batch import Annotator, Batch, Tags
 
@@ -97,3 +98,9 @@ class ReferenceRouter(Sized):
             else:
                 chosen[start : start + step] = self.clusters[block.argmin(axis=1)]
         return chosen
+
+
+def counted(clusters: np.ndarray) -> np.ndarray:
+    """Pass on the clusters of training rows, and tell the dashboard their sizes."""
+    mention(assigned=list(enumerate(np.bincount(clusters).tolist())))
+    return clusters

@@ -1,18 +1,27 @@
 """The scores of a model on labelled texts."""
 
-import textwrap
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from dcq.evaluation.tally import N_BINS, Tally
 from dcq.model import Model
+from dcq.running.events import Event
 
 _SCORES = ["precision", "recall", "f1"]
 _CALIBRATION_BINS = 10
-_MOST_CLASSES_PRINTED = 10
+
+
+class Context(NamedTuple):
+    """How the model came to be, for the saved report."""
+
+    events: Sequence[Event] = ()
+    settings: Mapping[str, str] = {}
+    top_terms: pd.DataFrame | None = None
 
 
 @dataclass(repr=False)
@@ -31,6 +40,7 @@ class Report:
     has_shared_model: bool
     seconds: dict[str, float]
     terms: dict[str, int]
+    context: Context = field(default_factory=Context)
 
     @classmethod
     def of(
@@ -53,6 +63,11 @@ class Report:
     @property
     def multilabel(self) -> bool:
         return "label" in self.tally.outcomes
+
+    @property
+    def scope(self) -> str:
+        """What `precision`, `recall` and `f1` are of."""
+        return "macro" if self.positive is None else f"class {self.classes[self.positive]!r}"
 
     @property
     def n_rows(self) -> int:
@@ -94,11 +109,37 @@ class Report:
         return {"accuracy": accuracy, **self._headline(alone)}
 
     @property
+    def calibration_curve(self) -> pd.DataFrame:
+        """In ten bins of equal width: the cases, their mean probability, and the share true.
+
+        A case is the positive class of two, the likeliest of many, or each label if multi-label.
+        """
+        bins = self._reliability.reshape(_CALIBRATION_BINS, -1, 3).sum(axis=1)
+        cases, true, stated = bins[bins[:, 0] > 0].T
+        return pd.DataFrame({"cases": cases, "stated": stated / cases, "observed": true / cases})
+
+    @property
     def calibration_error(self) -> float:
-        """The mean gap between stated probability and frequency, over ten bins of equal width."""
-        bins = self.tally.reliability.reshape(_CALIBRATION_BINS, N_BINS // _CALIBRATION_BINS, 3)
-        cases, true_cases, expected = bins.sum(axis=1).T
-        return float(abs(true_cases - expected).sum() / cases.sum())
+        """The expected calibration error: the mean gap in `calibration_curve`."""
+        curve = self.calibration_curve
+        return float(np.average(abs(curve["stated"] - curve["observed"]), weights=curve["cases"]))
+
+    @property
+    def precision_recall_curve(self) -> pd.DataFrame:
+        """For the same cases, accepting only those whose probability reaches a threshold."""
+        accepted, right, _ = self._reliability[::-1].cumsum(axis=0).T
+        one_of_many = not self.multilabel and len(self.classes) - len(self.tally.unknown) > 2
+        wanted = max(1, self.n_rows if one_of_many else right[-1])
+        curve = {"precision": right / accepted.clip(1), "recall": right / wanted}
+        return pd.DataFrame({"threshold": np.arange(N_BINS)[::-1] / N_BINS, **curve})[accepted > 0]
+
+    @property
+    def _reliability(self) -> np.ndarray:
+        """The tally is of the second class of two; mirror it if the first is the positive one."""
+        bins = self.tally.reliability
+        if self.positive != 0 or self.multilabel or len(self.classes) - len(self.tally.unknown) > 2:
+            return bins
+        return np.column_stack([bins[:, 0], bins[:, :1] - bins[:, 1:]])[::-1]
 
     @property
     def per_class(self) -> pd.DataFrame:
@@ -143,6 +184,21 @@ class Report:
             matrix, *(pd.Index(self.classes, name=n) for n in ("truth", "predicted"))
         )
 
+    def cluster_summary(self) -> pd.DataFrame:
+        """`per_cluster`, and with two classes each cluster's confusion matrix as four columns."""
+        table = self.per_cluster
+        if len(self.classes) == 2 and not self.multilabel and self.positive is not None:
+            order = slice(None, None, 1 if self.positive else -1)
+            matrices = (self.confusion_matrix(cluster).to_numpy() for cluster in table.index)
+            table[["TN", "FP", "FN", "TP"]] = [matrix[order, order].ravel() for matrix in matrices]
+        return table
+
+    def to_html(self, path: str | PathLike) -> None:
+        """Write one self-contained page. It shows a training text of each cluster."""
+        from dcq.dashboard.saved import write_report
+
+        write_report(self, path)
+
     def to_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""
         clusters = range(len(self.cluster_sizes))
@@ -169,49 +225,14 @@ class Report:
         }
 
     def __repr__(self) -> str:
-        scope = "macro averages" if self.positive is None else f"of {self.classes[self.positive]!r}"
-        rows = {"dcq": {"accuracy": self.accuracy, **self._headline(self.tally.outcomes)}}
-        if self.shared:
-            rows["shared model alone"] = self.shared
-        if self.positive is None:
-            rows["micro average"] = self.micro
-        clusters = self.per_cluster
-        sections = {
-            f"Scores on {self.n_rows:,} texts (precision, recall and F1 {scope})": pd.DataFrame(
-                rows
-            ).T
-        }
-        if len(self.classes) <= _MOST_CLASSES_PRINTED:
-            sections["Confusion matrix"] = self.confusion_matrix()
-        if len(self.classes) == 2 and not self.multilabel and self.positive is not None:
-            flip = slice(None, None, 1 if self.positive else -1)
-            cells = [
-                self.confusion_matrix(c).to_numpy()[flip, flip].ravel() for c in clusters.index
-            ]
-            clusters[["TN", "FP", "FN", "TP"]] = cells
-        sections["Clusters"] = clusters.reset_index()
-        lines = [
-            f"{title}\n{table.to_string(index=title != 'Clusters', na_rep='', float_format='%.4f')}"
-            for title, table in sections.items()
-        ]
-        return "\n\n".join([*lines, *self._remarks()])
+        from dcq.evaluation.printing import as_text
 
-    def _remarks(self) -> list[str]:
-        remarks = []
-        if self.terms:
-            remarks.append(
-                "Terms: {n_terms_before_selection:,} before selection, {n_terms:,} after".format(
-                    **self.terms
-                )
-            )
-        if self.tally.n_unlabelled:
-            remarks.append(f"Rows left out for having no label: {self.tally.n_unlabelled:,}")
-        if self.tally.unknown:
-            remarks.append(
-                f"Labels that the model never saw, counted as errors: {self.tally.unknown[:20]}"
-            )
-        stages = ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in self.seconds.items())
-        return [*remarks, textwrap.fill(f"Seconds by stage, added over cores: {stages}", 100)]
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from dcq.evaluation.printing import as_html
+
+        return as_html(self)
 
     def _counts(self, outcomes: pd.DataFrame) -> pd.DataFrame:
         """For each class: texts rightly given it, texts that have it, and texts given it."""

@@ -11,6 +11,7 @@ from dcq.errors import DCQError
 from dcq.inputs import LABEL, in_chunks
 from dcq.labels import Targets
 from dcq.model import Model
+from dcq.running.events import mention
 from dcq.running.run import Run
 
 N_BINS = 100
@@ -47,7 +48,10 @@ def _tally_chunk(model: Model, pair: Any) -> Tally:
         classes, unknown = model.labels.encode(table[LABEL].combine_chunks())
         targets = Targets(classes, np.ones(len(table), np.float32))
         parts.append(tally(model, *model.judge(table, compare=True), targets, unknown))
-    return merge(parts, len(model.labels.classes))._replace(n_unlabelled=chunk.n_unlabelled)
+    total = merge(parts, len(model.labels.classes))
+    rows, right = (list(enumerate(counts)) for counts in total.by_cluster.T[:2].tolist())
+    mention(rows=len(chunk.table), tested=rows, tested_right=right)
+    return total._replace(n_unlabelled=chunk.n_unlabelled)
 
 
 def tally(

@@ -11,6 +11,7 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 from distributed.utils import format_dashboard_link
 
+from dcq.dashboard.live import add_dashboard
 from dcq.errors import DCQError
 
 _LOOPBACK = "127.0.0.1"
@@ -75,7 +76,7 @@ def local_cluster(
     with dask.config.set(_SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Couldn't detect a suitable IP address")  # When offline.
         client = _OwningClient(_LoopbackCluster(processes=processes, **(defaults | options)))
-    print(f"Dashboard: {client.dashboard_link}", file=sys.stderr)
+    print(f"Dashboard: {add_dashboard(client)}", file=sys.stderr)
     return client
 
 

@@ -1,21 +1,27 @@
-"""What a run tells whoever is watching. Events are plain dictionaries with a `run` and a `kind`.
+"""What a run tells whoever is watching. Events are plain dictionaries, of these kinds:
 
-    begun     title
-    planned   stages: {name: tasks about to be added}
-    task      stage, start, stop, thread, rows
-    ended     failed
+    begun     run, time, title
+    planned   run, time, stages: {name: tasks about to be added}
+    task      run, stage, start, stop, thread, rows, and any facts that the task mentioned
+    ended     run, time, failed
+    usage     time, cores: {name: share of the time in use}, bytes
 
 On a cluster they travel through the scheduler under `TOPIC`.
 """
 
+import os
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
 TOPIC = "dcq"
 Event = dict[str, Any]
 _listeners: list[Callable[[Event], None]] = []
+_current_task = threading.local()
 
 
 @contextmanager
@@ -45,3 +51,29 @@ def relay(timed_event: tuple[float, Event]) -> None:
     """Pass on what the workers say. A run's own announcements were delivered where it runs."""
     if timed_event[1]["kind"] == "task":
         deliver(timed_event[1])
+
+
+def mention(**facts: Any) -> None:
+    """Add plain values to the event of the task that is running, if there is one."""
+    getattr(_current_task, "facts", {}).update(facts)
+
+
+@dataclass(frozen=True, repr=False)
+class Timed:
+    """Calls a function, and then sends a task event with these details."""
+
+    function: Callable[..., Any]
+    details: Event
+    on_cluster: bool
+
+    def __call__(self, *inputs: Any) -> Any:
+        start, _current_task.facts = time.time(), (facts := dict[str, Any]())
+        result = self.function(*inputs)
+        worker = current_worker() if self.on_cluster else None
+        thread = f"{worker.address if worker else os.getpid()} {threading.get_native_id()}"
+        event = {"kind": "task", "start": start, "stop": time.time(), "thread": thread}
+        if worker:
+            worker.log_event(TOPIC, event | self.details | facts)
+        else:
+            deliver(event | self.details | facts)
+        return result

@@ -2,7 +2,6 @@
 
 import sys
 import threading
-from collections import Counter
 from contextlib import AbstractContextManager
 
 from tqdm import tqdm
@@ -13,7 +12,7 @@ from dcq.running import events
 def progress() -> AbstractContextManager[None]:
     """Show the progress of every run inside a `with` block.
 
-    A terminal gets a bar. A log gets one line as each stage ends.
+    A terminal gets a bar per run, and a log one line as each run ends.
     """
     return events.listening(_Progress())
 
@@ -22,32 +21,33 @@ class _Progress:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._bars: dict[str, tqdm] = {}
-        self._left: dict[str, Counter[str]] = {}
-        self._titles: dict[str, str] = {}
+        self._begun: dict[str, events.Event] = {}
 
     def __call__(self, event: events.Event) -> None:
-        run = event["run"]
+        run, kind = event["run"], event["kind"]
         with self._lock:
-            if event["kind"] == "begun":
-                self._left[run], self._titles[run] = Counter(), event["title"]
+            if kind == "begun":
+                self._begun[run] = event
                 self._bars[run] = tqdm(
-                    desc=event["title"], total=0, disable=None,
-                    bar_format="{desc:9}{percentage:3.0f}% |{bar:30}| {elapsed}{postfix}",
+                    desc=event["title"], total=1, disable=None,
+                    bar_format="{desc:8}{percentage:3.0f}% |{bar:30}| {elapsed}{postfix}",
                 )  # fmt: skip
-            elif run not in self._bars:
+            elif (bar := self._bars.get(run)) is None:
                 return
-            elif event["kind"] == "planned":
-                self._left[run].update(event["stages"])
-                self._bars[run].total += sum(event["stages"].values())
-            elif event["kind"] == "task":
-                self._advance(run, event["stage"])
-            elif event["kind"] == "ended":
-                self._bars[run].set_postfix_str("")
-                self._bars.pop(run).close()
+            elif kind == "planned":
+                bar.total += sum(event["stages"].values())
+            elif kind == "task":
+                bar.set_postfix_str(event["stage"], refresh=False)
+                bar.update(min(1, bar.total - bar.n))
+            elif kind == "ended":
+                self._end(self._bars.pop(run), self._begun.pop(run), event)
 
-    def _advance(self, run: str, stage: str) -> None:
-        self._left[run][stage] -= 1
-        self._bars[run].set_postfix_str(stage, refresh=False)
-        self._bars[run].update()
-        if self._bars[run].disable and not self._left[run][stage]:
-            print(f"{self._titles[run]}: {stage} done", file=sys.stderr)
+    def _end(self, bar: tqdm, begun: events.Event, ended: events.Event) -> None:
+        if not bar.disable:
+            bar.n, bar.leave = bar.total, not ended["failed"]
+            bar.set_postfix_str("")
+        elif not ended["failed"]:
+            print(
+                f"{begun['title']}: done in {ended['time'] - begun['time']:.1f} s", file=sys.stderr
+            )
+        bar.close()

@@ -1,13 +1,13 @@
 """One job's tasks: named for their stages, timed, and sent to whichever Dask client is current."""
 
 import sys
-import threading
 import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, fields
+from dataclasses import fields
+from functools import partial
 from typing import Any, Self
 
 import dask
@@ -15,7 +15,7 @@ from dask.delayed import Delayed
 from dask.sizeof import sizeof
 from dask.system import CPU_COUNT
 
-from dcq.running import events
+from dcq.running import events, usage
 
 
 def current_client() -> Any:
@@ -45,29 +45,6 @@ def _size_of_fields(value: Any) -> int:
     return sum(size(getattr(value, field.name)) for field in fields(value))
 
 
-@dataclass(frozen=True, repr=False)
-class _Timed:
-    run: str
-    stage: str
-    rows: int
-    on_cluster: bool
-    function: Callable[..., Any]
-    settings: dict[str, Any]
-
-    def __call__(self, *inputs: Any) -> Any:
-        start = time.time()
-        result = self.function(*inputs, **self.settings)
-        event = {
-            "run": self.run, "kind": "task", "stage": self.stage, "rows": self.rows,
-            "start": start, "stop": time.time(), "thread": threading.get_native_id(),
-        }  # fmt: skip
-        if self.on_cluster:
-            events.current_worker().log_event(events.TOPIC, event)
-        else:
-            events.deliver(event)
-        return result
-
-
 class Run:
     """Builds and computes tasks inside a `with` block, and adds up their time in `seconds`."""
 
@@ -76,14 +53,15 @@ class Run:
         self.id = uuid.uuid4().hex
         self.client = current_client()
         self.seconds: dict[str, float] = {}
-        self._n_tasks: Counter[str] = Counter()
-        self._unannounced: Counter[str] = Counter()
+        self.events: list[events.Event] = []
+        self._stage_of: dict[str, str | None] = {}  # By key; None once the task is announced.
         self._held: list[Delayed] = []  # A graph alone does not keep its inputs on the workers.
         self._exit = ExitStack()
 
     def __enter__(self) -> Self:
         self._start = time.perf_counter()
         self._exit.enter_context(events.listening(self._record))
+        self._exit.enter_context(usage.sampling(self.events.append))
         if self.client is not None:
             self.client.subscribe_topic(events.TOPIC, events.relay)
         self.announce("begun", title=self.title)
@@ -107,16 +85,16 @@ class Run:
         rows: int = 0, priority: int = 0, **settings: Any,
     ) -> Delayed:  # fmt: skip
         """Call `function(*inputs, **settings)` later. Settings are small constants."""
-        self._n_tasks[stage] += 1
-        self._unannounced[stage] += 1
-        timed = _Timed(self.id, stage, rows, self.client is not None, function, settings)
-        key = f"{stage}-{self.id}-{self._n_tasks[stage]}"
+        key = f"{stage}-{self.id}-{len(self._stage_of)}"
+        self._stage_of[key] = stage
+        details = {"run": self.id, "stage": stage, "rows": rows}
+        timed = events.Timed(partial(function, **settings), details, self.client is not None)
         with dask.annotate(priority=priority):
             return dask.delayed(timed, name=key, traverse=False)(*inputs, dask_key_name=key)
 
     def persist(self, tasks: Sequence[Delayed]) -> list[Delayed]:
         """Start tasks now, and keep their results on the workers."""
-        started = list(dask.persist(*tasks, **self._submission()))
+        started = list(dask.persist(*tasks, **self._submission(tasks)))
         self._held += started
         return started
 
@@ -124,23 +102,28 @@ class Run:
         self._held.append(shared := share(value))
         return shared
 
-    def compute(self, *tasks: Any) -> tuple:
-        return dask.compute(*tasks, **self._submission())
+    def compute(self, *tasks: Delayed) -> tuple:
+        return dask.compute(*tasks, **self._submission(tasks))
 
     def announce(self, kind: str, **details: Any) -> None:
-        event = {"run": self.id, "kind": kind, **details}
+        event = {"run": self.id, "kind": kind, "time": time.time(), **details}
         events.deliver(event)
         if self.client is not None and self.client.status == "running":
             self.client.log_event(events.TOPIC, event)
 
-    def _submission(self) -> dict[str, Any]:
-        if self._unannounced:
-            self.announce("planned", stages=dict(self._unannounced))
-            self._unannounced.clear()
+    def _submission(self, tasks: Sequence[Delayed]) -> dict[str, Any]:
+        needed = {key for task in tasks for key in task.dask.layers}
+        stages = [(key, stage) for key, stage in self._stage_of.items() if stage and key in needed]
+        if stages:
+            self.announce("planned", stages=dict(Counter(stage for _, stage in stages)))
+            self._stage_of |= dict.fromkeys(key for key, _ in stages)
         local = "sync" if events.current_worker() else "threads"
         return {"scheduler": self.client or local, "optimize_graph": False}
 
     def _record(self, event: events.Event) -> None:
-        if event["run"] == self.id and event["kind"] == "task":
+        if event["run"] != self.id:
+            return
+        self.events.append(event)
+        if event["kind"] == "task":
             stage = event["stage"]
             self.seconds[stage] = self.seconds.get(stage, 0) + event["stop"] - event["start"]

@@ -1,0 +1,1 @@
+"""The live page and the saved report. They listen to events; no stage imports them."""

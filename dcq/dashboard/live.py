@@ -1,0 +1,83 @@
+"""The live page, served at /dcq on the scheduler's own dashboard port."""
+
+import time
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from distributed import Client, SchedulerPlugin
+from tornado.ioloop import PeriodicCallback
+from tornado.web import RequestHandler
+
+from dcq.dashboard.board import Board
+from dcq.running import events
+from dcq.running.usage import SAMPLE_SECONDS, Meter
+
+
+def add_dashboard(client: Client) -> str:
+    """Add the /dcq page to a cluster that dcq did not start, and return its address.
+
+    dcq must be installed where the scheduler runs. Whoever can open Dask's dashboard can open the
+    page, which shows one text of each cluster.
+    """
+    client.register_plugin(_Dashboard())
+    return f"{client.dashboard_link.rpartition('/')[0]}/dcq"
+
+
+class _Dashboard(SchedulerPlugin):
+    name = "dcq-dashboard"
+    idempotent = True
+
+    def start(self, scheduler: Any) -> None:
+        self.scheduler, self.board, self.meter = scheduler, Board(), Meter()
+        routes = [(r".*/dcq", _Page), (r".*/dcq/state", _State, {"board": self.board})]
+        scheduler.http_application.add_handlers(r".*", routes)
+        self.sampling = PeriodicCallback(self._sample, 1000 * SAMPLE_SECONDS)
+        self.sampling.start()
+        _add_to_menu(scheduler)
+
+    async def close(self) -> None:
+        self.sampling.stop()
+
+    def log_event(self, topic: str, msg: Any) -> None:
+        if topic == events.TOPIC:
+            self.board.add(msg)
+
+    def _sample(self) -> None:
+        workers = self.scheduler.workers.values()
+        if not (self.board.running or any(worker.processing for worker in workers)):
+            return
+        if all(worker.host in (self.scheduler.ip, "127.0.0.1") for worker in workers):
+            self.board.add(self.meter.read({worker.pid for worker in workers}))
+            return
+        # Workers elsewhere report the use of their whole process, not that of each core.
+        cores = {str(w.name): w.metrics.get("cpu", 0) / 100 / w.nthreads for w in workers}
+        memory = sum(worker.metrics.get("memory", 0) for worker in workers)
+        self.board.add({"kind": "usage", "time": time.time(), "cores": cores, "bytes": memory})
+
+
+def _add_to_menu(scheduler: Any) -> None:
+    """Dask has no setting for its menu. Should its insides change, only this link is lost."""
+    with suppress(AttributeError, LookupError):
+        status = scheduler.http_application.applications[0]._applications["/status"]
+        status.application.handlers[0]._func.args[1]["pages"].insert(0, "dcq")
+
+
+@cache
+def _html() -> str:
+    from dcq.dashboard.page import render
+
+    return render()
+
+
+class _Page(RequestHandler):
+    def get(self) -> None:
+        self.write(_html())
+
+
+class _State(RequestHandler):
+    def initialize(self, board: Board) -> None:
+        self.board = board
+
+    def get(self) -> None:
+        self.write(self.board.state())

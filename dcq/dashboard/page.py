@@ -1,0 +1,24 @@
+"""The one HTML page that is both the live dashboard and the saved report."""
+
+from pathlib import Path
+from typing import Any
+
+from bokeh.embed import json_item
+from bokeh.resources import Resources
+from jinja2 import Environment, FileSystemLoader
+
+from dcq.dashboard import plots
+from dcq.dashboard.board import STEPS
+
+
+def render(report: dict[str, Any] | None = None) -> str:
+    """Self-contained, BokehJS included. With no `report` to show, it polls for its state."""
+    drawn = plots.OF_A_RUN + ([] if report is None else plots.OF_SCORES)
+    templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
+    templates.policies["json.dumps_kwargs"] = {}  # Sorted keys would break Bokeh's references.
+    return templates.get_template("page.html").render(
+        bokeh=Resources(mode="inline", components=["bokeh"], log_level="warn").render_js(),
+        figures={plot.__name__: json_item(plot(), plot.__name__) for plot in drawn},
+        steps=STEPS,
+        report=report,
+    )
