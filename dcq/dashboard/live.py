@@ -10,6 +10,7 @@ from tornado.ioloop import PeriodicCallback
 from tornado.web import RequestHandler
 
 from dcq.dashboard.board import Board
+from dcq.dashboard.state import state_of
 from dcq.running import events
 from dcq.running.usage import SAMPLE_SECONDS, Meter
 
@@ -28,7 +29,7 @@ class _Dashboard(SchedulerPlugin):
     name = "dcq-dashboard"
     idempotent = True
 
-    def start(self, scheduler: Any) -> None:
+    async def start(self, scheduler: Any) -> None:
         self.scheduler, self.board, self.meter = scheduler, Board(), Meter()
         routes = [(r".*/dcq", _Page), (r".*/dcq/state", _State, {"board": self.board})]
         scheduler.http_application.add_handlers(r".*", routes)
@@ -45,8 +46,10 @@ class _Dashboard(SchedulerPlugin):
 
     def _sample(self) -> None:
         workers = self.scheduler.workers.values()
-        if not (self.board.running or any(worker.processing for worker in workers)):
-            return
+        if not any(worker.processing for worker in workers):
+            self.board.note_idle()
+            if not self.board.running:
+                return
         if all(worker.host in (self.scheduler.ip, "127.0.0.1") for worker in workers):
             self.board.add(self.meter.read({worker.pid for worker in workers}))
             return
@@ -80,4 +83,4 @@ class _State(RequestHandler):
         self.board = board
 
     def get(self) -> None:
-        self.write(self.board.state())
+        self.write(state_of(self.board))

@@ -8,7 +8,7 @@ from bokeh.resources import Resources
 from jinja2 import Environment, FileSystemLoader
 
 from dcq.dashboard import plots
-from dcq.dashboard.board import STEPS
+from dcq.dashboard.state import STEPS
 
 
 def render(report: dict[str, Any] | None = None) -> str:

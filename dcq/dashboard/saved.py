@@ -12,6 +12,7 @@ import dcq
 from dcq.atomic import atomic_write
 from dcq.dashboard.board import Board
 from dcq.dashboard.page import render
+from dcq.dashboard.state import state_of
 from dcq.evaluation.report import Report
 
 _MOST_CLASSES_IN_A_MATRIX = 8
@@ -22,7 +23,7 @@ def write_report(report: Report, path: str | PathLike) -> None:
     board = Board()
     for event in report.context.events:
         board.add(event)
-    state = board.state()
+    state = state_of(board)
     state["status"]["text"] = f"Report on {report.n_rows:,} texts"
     versions = [["dcq", dcq.__version__], ["Python", platform.python_version()]]
     state["plots"] |= {
