@@ -21,6 +21,7 @@ from dcq.evaluation.tally import tally_all
 from dcq.inputs import LABEL
 from dcq.model import Method, Model
 from dcq.running.run import Run
+from dcq.running.work_dir import WorkDir
 from dcq.settings import check_count, check_share
 
 
@@ -40,7 +41,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
     random_state : int
         The same seed gives the same model on any number of cores, from rows in any order.
     preset : "fast", "default" or "accurate"
-        How much work the shared model does.
+        How many kinds of n-gram the shared model has. "fast" also has one cluster by default.
     estimator : scikit-learn classifier, or a list with one per cluster, optional
         Train independent copies of this, one per cluster, and no shared model.
     features : Terms, optional
@@ -51,6 +52,8 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         How much the rows of each class count.
     label_separator : str, optional
         Read each label as several, joined by this.
+    work_dir : path, optional
+        Keep finished stages here, so that a fit that is killed can go on where it stopped.
 
     Attributes
     ----------
@@ -81,6 +84,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         partitioner: Any = None,
         class_weight: str | dict | None = None,
         label_separator: str | None = None,
+        work_dir: str | PathLike | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.language = language
@@ -91,6 +95,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         self.partitioner = partitioner
         self.class_weight = class_weight
         self.label_separator = label_separator
+        self.work_dir = work_dir
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on texts `X` and labels `y`, which pair up by position."""
@@ -128,16 +133,17 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
 
     def _fit(self, X: Any, y: Any, weights: Any, classes: Any) -> Self:
         method = Method.of(self)
+
+        def tasks(corpus: Corpus) -> Delayed:
+            if self.work_dir is not None:
+                identity = method, self.class_weight, corpus.labels, corpus.digest
+                corpus.run.work_dir = WorkDir(self.work_dir, identity, method.estimator_types())
+            return method.fit(corpus)
+
         return self._run(
-            "fit",
-            method.fit,
-            X,
-            y,
-            weights,
-            columns=method.columns,
-            seed=method.seed,
-            classes=classes,
-        )
+            "fit", tasks, X, y, weights, columns=method.columns, seed=method.seed, classes=classes,
+            digest=self.work_dir is not None,
+        )  # fmt: skip
 
     def _update(self, X: Any, y: Any, weights: Any, fade: float, recalibrate: bool) -> Self:
         check_share("fade", fade)
@@ -153,7 +159,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         options |= {"separator": self.label_separator, "class_weight": self.class_weight}
         with Run(title) as run:
             corpus = load_corpus(run, *data, **options)
-            (model,) = run.compute(tasks(corpus))
+            (model,) = run.compute(tasks(corpus), last=True)
         self.model_: Model = model
         self.seconds_ = run.seconds
         self.n_unlabelled_ = corpus.n_unlabelled

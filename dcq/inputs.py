@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from dcq.errors import DCQError
 
 TEXT, LABEL, WEIGHT = "text", "label", "weight"
+MAX_TEXT_BYTES = 8 << 20
 _BYTES_PER_CHUNK = 8 << 20
 
 
@@ -56,6 +57,8 @@ def as_texts(texts: Any) -> pa.LargeStringArray:
         return pa.array([""] * len(array), pa.large_string())
     if array.type != pa.large_string():
         raise DCQError(f"texts must be strings, not {array.type}")
+    if array.nbytes > MAX_TEXT_BYTES and pc.max(pc.binary_length(array)).as_py() > MAX_TEXT_BYTES:
+        raise DCQError(f"a text is longer than the limit of {MAX_TEXT_BYTES >> 20} MB; split it up")
     return pc.fill_null(array, "") if array.null_count else array
 
 

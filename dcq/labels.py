@@ -21,6 +21,7 @@ SINGLE, LISTS, DELIMITED, INDICATOR, SPARSE_INDICATOR = (
 )  # fmt: skip
 
 
+@storable
 class Targets(NamedTuple):
     """Each row's class numbers (exactly one, unless multi-label) and its weight."""
 

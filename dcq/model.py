@@ -112,7 +112,8 @@ class Method:
 
     def clusters_for(self, n_rows: int) -> int:
         if self.n_clusters is None:
-            return min(_USUAL_CLUSTERS, max(1, n_rows // _ROWS_PER_CLUSTER))
+            most = 1 if self.preset == "fast" and self.estimator is None else _USUAL_CLUSTERS
+            return min(most, max(1, n_rows // _ROWS_PER_CLUSTER))
         if self.n_clusters > n_rows:
             raise DCQError(f"n_clusters is {self.n_clusters}, but there are only {n_rows} rows")
         return self.n_clusters
@@ -127,6 +128,8 @@ class Method:
         n_clusters = self.clusters_for(corpus.n_rows)
         partitioner = self._partitioner(n_clusters)
         router, clusters = partitioner.partition(corpus, n_clusters, self.language, self.seed)
+        router = corpus.run.checkpoint("router", router)
+        clusters = [corpus.run.checkpoint(f"clusters-{n}", own) for n, own in enumerate(clusters)]
         if self.estimator is None:
             classifier = fit_stacked(corpus, clusters, n_clusters, self.preset)
         else:
@@ -143,6 +146,11 @@ class Method:
             labels=corpus.labels,
             sizes=np.zeros(n_clusters, np.int64),
         )
+
+    def estimator_types(self) -> list[type]:
+        """The user's own choice, and so safe to load from the user's own work folder."""
+        chosen = [] if self.estimator is None else _listed(self.estimator, 1)
+        return [type(part) for each in chosen for part in (each, *each.get_params().values())]
 
     def _partitioner(self, n_clusters: int) -> Any:
         return self.partitioner if n_clusters > 1 else RandomSplit()  # One cluster needs no tags.

@@ -13,8 +13,8 @@ from scipy import sparse
 from dcq.conquer.stacked import Verdict
 from dcq.inputs import TEXT, in_chunks, is_dask, is_dask_frame, text_table
 from dcq.model import Model
-from dcq.running import events
-from dcq.running.run import Run, share
+from dcq.running import events, sharing
+from dcq.running.run import Run, current_client
 
 # Turns the clusters and the verdict of a chunk into an array or a frame with as many rows.
 Answer = Callable[[Model, np.ndarray, Verdict], Any]
@@ -57,7 +57,11 @@ def _lazily(model: Model, texts: Any, answer: Answer, name: str) -> Any:
     details = {"run": uuid.uuid4().hex, "title": "predict", "stage": "predict", "rows": 0}
     timed = events.Timed(predict, details | {"n_tasks": texts.npartitions}, on_cluster=True)
     return texts.map_partitions(
-        timed, share(model), meta=meta, token="predict", enforce_metadata=False
+        timed,
+        sharing.share(current_client(), model),
+        meta=meta,
+        token="predict",
+        enforce_metadata=False,
     )
 
 

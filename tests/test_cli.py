@@ -93,7 +93,7 @@ def test_formulas_in_csv_output_are_escaped_but_numbers_are_not(folder, capsys):
         ("evaluate nowhere.dcq test.csv", "No such file"),
         ("evaluate model.dcq test.csv --positive-label x", "not among the classes"),
         ("sentiment140 test.csv", "fields"),
-        ("demo --workers 0", "at least 1"),
+        ("demo --workers 0", "from 1 up"),
     ],
 )
 def test_an_expected_error_is_one_line(command, message, folder, capsys):

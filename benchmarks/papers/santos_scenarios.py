@@ -17,12 +17,12 @@ from sklearn.svm import LinearSVC
 import dcq
 
 CLUSTERS = [1, 2, 4, 8, 16, 32, 64]
-SVM = LinearSVC(C=10, dual=False, tol=0.01)  # liblinear's own tolerance.
+SVM = LinearSVC(C=10, dual=False, tol=0.03)
 LEARNERS = {
     "SVM": SVM,
     "logistic regression": LogisticRegression(),
     "random forest": RandomForestClassifier(15),
-    "boosting": GradientBoostingClassifier(n_estimators=50, learning_rate=0.5, max_features=0.2),
+    "boosting": GradientBoostingClassifier(n_estimators=30, learning_rate=0.7, max_features=0.2),
 }
 
 
@@ -52,6 +52,7 @@ def main():
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--language", default="pt")
     parser.add_argument("--folds", type=int, default=10)
+    parser.add_argument("--learner-folds", type=int, default=3, help="for figure 19")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     rows = dcq.read_corpus(options.corpus)
@@ -67,41 +68,34 @@ def main():
             language=options.language, partitioner=partitioner, features=features, estimator=learner
         )
 
-    models = {scenario: model(scenario, SVM) for scenario in steps}
+    def scores_of(scenarios, learners, folds):
+        models = {f"{name}: {s}": model(s, LEARNERS[name]) for name in learners for s in scenarios}
+        with dcq.progress():
+            table = dcq.cross_validate(
+                models, rows["text"], rows["label"], folds=folds, n_clusters=CLUSTERS
+            )
+        table = dcq.relative_f1(table)
+        table[["learner", "model"]] = table["model"].str.split(": ", expand=True)
+        for score in ("f1", "relative_f1", "largest_cluster"):
+            means = table.pivot_table(score, ["learner", "model"], "n_clusters", sort=False)
+            print(score, means.round(3).to_string(), sep="\n", flush=True)
+        return table
+
     compared = ["1 vocabulary, random", "14 syntax, neighbour", "18 semantic, neighbour"]
-    named = {
-        (learner, scenario): scenario if learner == "SVM" else f"{learner}: {scenario}"
-        for learner in LEARNERS
-        for scenario in compared
-    }
-    models |= {
-        name: model(scenario, LEARNERS[learner]) for (learner, scenario), name in named.items()
-    }
-    with dcq.progress():
-        scores = dcq.cross_validate(
-            models, rows["text"], rows["label"], folds=options.folds, n_clusters=CLUSTERS
-        )
-    scores = dcq.relative_f1(scores)
-    scores.to_csv(options.out / "scores.csv", index=False)
-
-    for score in ("f1", "relative_f1", "largest_cluster"):
-        print(
-            score, scores.pivot_table(score, "model", "n_clusters", sort=False).round(3).to_string()
-        )
-    print(dcq.paired_test(scores[scores["model"].isin(steps)], compared[0]).round(3).to_string())
-
-    shown = ["2 vocabulary, k-means", "12 syntax, medoid", "16 semantic, medoid", compared[0]]
+    scores = scores_of(steps, ["SVM"], options.folds)
+    scores.to_csv(options.out / "scenarios.csv", index=False)
+    print(dcq.paired_test(scores, compared[0]).round(3).to_string())
+    shown = [compared[0], "2 vocabulary, k-means", "12 syntax, medoid", "16 semantic, medoid"]
     divided = scores[scores["model"].isin(shown) & (scores["n_clusters"] > 1)]
     figure_10 = dcq.plot_scores(divided, "largest_cluster", title="Share of the largest cluster")
     save(figure_10, options.out / "figure-10.html", "inline", "Figure 10")
-    panels = []
-    for learner in LEARNERS:
-        own = scores.assign(model=scores["model"].map({named[learner, s]: s for s in compared}))
-        panels.append(
-            dcq.plot_scores(
-                own.dropna(subset="model"), "relative_f1", title=learner, width=620, height=300
-            )
-        )
+
+    scores = scores_of(compared, LEARNERS, options.learner_folds)
+    scores.to_csv(options.out / "learners.csv", index=False)
+    panels = [
+        dcq.plot_scores(own, "relative_f1", title=learner, width=620, height=300)
+        for learner, own in scores.groupby("learner", sort=False)
+    ]
     save(gridplot(panels, ncols=2), options.out / "figure-19.html", "inline", "Figure 19")
 
 

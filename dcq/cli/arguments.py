@@ -40,6 +40,7 @@ def parser() -> ArgumentParser:
     predict.add_argument(
         "--raw", action="store_true", help="leave CSV cells that look like formulas"
     )
+    predict.add_argument("--min-probability", type=float, metavar="P", help="abstain below this")
 
     evaluate = command(
         "evaluate", "score a model on labelled texts", running, _model(), reading, scoring
@@ -62,6 +63,9 @@ def _running() -> ArgumentParser:
     group.add_argument(
         "--keep-open", action="store_true", help="keep the dashboard up until Ctrl-C"
     )
+    group.add_argument(
+        "--memory-limit", metavar="SIZE", help="such as 2GB; kept by spilling to disk"
+    )
     return group
 
 
@@ -70,6 +74,9 @@ def _training() -> ArgumentParser:
     group.add_argument("--preset", choices=["fast", "default", "accurate"], default="default")
     group.add_argument("--clusters", type=int, metavar="K", help="by default, up to 7")
     group.add_argument("--seed", type=int, default=0)
+    group.add_argument(
+        "--work-dir", metavar="DIR", help="keep finished stages here, to resume from"
+    )
     return group
 
 
@@ -87,7 +94,7 @@ def _reading() -> ArgumentParser:
     group = ArgumentParser(add_help=False)
     group.add_argument("--text", default="text", metavar="COLUMN")
     group.add_argument(
-        "--format", help="csv, tsv, parquet or sentiment140; by default from the suffix"
+        "--format", help="csv, tsv, jsonl, parquet, xlsx, fasttext, lines or sentiment140"
     )
     group.add_argument("--sep", metavar="CHAR", help="by default, the one that the header uses")
     group.add_argument("--encoding", help="by default UTF-8")

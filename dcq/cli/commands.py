@@ -19,7 +19,7 @@ from dcq.corpus.writing import check_suffix
 from dcq.errors import DCQError
 from dcq.inputs import LABEL, TEXT
 from dcq.predict_files import predict_to_file
-from dcq.settings import check_count
+from dcq.settings import check_count, check_share
 
 
 def demo(options: Namespace) -> None:
@@ -41,7 +41,7 @@ def sentiment140(options: Namespace) -> None:
     path, model = options.path or download(), _classifier(options)
     if options.recipe:
         model = dcq.recipe(options.recipe, options.seed)
-        model.set_params(n_clusters=options.clusters or model.n_clusters)
+        model.set_params(n_clusters=options.clusters or model.n_clusters, work_dir=options.work_dir)
     with _cluster(options):
         train, test, manual = dcq.read_sentiment140(
             path, options.recipe or "checksum", options.seed
@@ -76,10 +76,13 @@ def train(options: Namespace) -> None:
 
 def predict(options: Namespace) -> None:
     check_suffix(options.output)
+    check_share("--min-probability", options.min_probability or 0)
     model, rows = dcq.load(options.model, options.trust), _read(options, None, as_written=True)
     text = find_column(options.text, list(rows.columns)) or TEXT
     with _cluster(options):
-        n_escaped = predict_to_file(model.model_, rows, text, options.output, options.raw)
+        n_escaped = predict_to_file(
+            model.model_, rows, text, options.output, options.raw, options.min_probability
+        )
     if n_escaped:
         _say(
             f"Escaped {n_escaped:,} cells that start with =, +, - or @, by an apostrophe, so that "
@@ -116,7 +119,10 @@ def _cluster(options: Namespace) -> Iterator[None]:
             options.report,
             [*vars(options).get("data", []), *(vars(options).get(n) for n in ("model", "path"))],
         )
-    with dcq.local_cluster(options.workers) as client, dcq.progress():
+    with (
+        dcq.local_cluster(options.workers, memory_limit=options.memory_limit) as client,
+        dcq.progress(),
+    ):
         yield
         if options.keep_open:
             sys.stdout.flush()
@@ -129,7 +135,11 @@ def _cluster(options: Namespace) -> Iterator[None]:
 
 def _classifier(options: Namespace, **settings: Any) -> Any:
     return dcq.DCQClassifier(
-        options.clusters, preset=options.preset, random_state=options.seed, **settings
+        options.clusters,
+        preset=options.preset,
+        random_state=options.seed,
+        work_dir=options.work_dir,
+        **settings,
     )
 
 

@@ -1,6 +1,7 @@
 """What every numba kernel builds on: decorators, hashes, ragged arrays and SIMD vectors."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -19,7 +20,10 @@ _INLINED: dict[str, Any] = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    return numba.njit(cache=True, **_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # With no folder to write to, each run compiles anew.
+        compiled.enable_caching()
+    return compiled
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

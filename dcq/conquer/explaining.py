@@ -37,7 +37,8 @@ def strongest_terms(
     if len(candidates) > TERMS_PER_CLASS:
         best = np.argpartition(-by_class.T, TERMS_PER_CLASS)[:, :TERMS_PER_CLASS]
         candidates = candidates[np.unique(best)]
-    names, parts = {}, found_at[candidates] // size
+    names: dict[int, str] = {}
+    parts = found_at[candidates] // size
     for part in np.unique(parts):
         tokens, rows = texts[part]
         text, _ = source(tokens, vocabulary.ngrams)
@@ -68,6 +69,6 @@ def _names(
     found, families, names = vocabulary.columns_of(text.buckets[:n_ngrams]), text.families, {}
     for column in columns:
         at = (found == column).argmax()
-        ordinal = np.count_nonzero(families[:at] == families[at])
+        ordinal = int((families[:at] == families[at]).sum())
         names[int(text.buckets[at])] = name(tokens, row, vocabulary.ngrams, families[at], ordinal)
     return names

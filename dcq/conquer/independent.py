@@ -118,7 +118,7 @@ def fit_independent(
     run = corpus.run
     vocabulary, vectors = terms.vectorise(corpus, language)
     parts = corpus.map("gather", _with_targets, vectors, corpus.shards, clusters)
-    spare = corpus.map("gather", _first_rows, parts, share=_BORROWED_ROWS / corpus.n_rows)
+    spare = corpus.sample("gather", _first_rows, parts, n_rows=_BORROWED_ROWS)
     borrowed = run.task("gather", _concatenate, spare)
     by_cluster = regroup(
         run, "gather", parts, 2 * corpus.n_bytes, len(estimators), _of_cluster, _concatenate
@@ -130,7 +130,8 @@ def fit_independent(
         )
         for cluster, (own, estimator) in enumerate(zip(by_cluster, estimators, strict=True))
     ]  # fmt: skip
-    return run.task("conquer", Independent, vocabulary, members)
+    members = [run.checkpoint(f"cluster-{cluster}", own) for cluster, own in enumerate(members)]
+    return run.task("conquer", Independent, run.checkpoint("terms", vocabulary), members)
 
 
 def _with_targets(vectors: sparse.csr_matrix, shard: Shard, clusters: np.ndarray) -> _Rows:

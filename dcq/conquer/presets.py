@@ -16,7 +16,6 @@ _ENOUGH_HELD_OUT_ROWS = 3_000
 @dataclass(frozen=True)
 class Plan:
     ngrams: Ngrams
-    n_counted: int  # The shards that the vocabulary and the scales are drawn from.
     most_columns: int
     most_columns_if_rare: int  # The same, for keeping even the n-grams that were seen once.
     least_texts: int  # A feature in fewer training texts gets no weight.
@@ -47,7 +46,6 @@ def make_plan(corpus: Corpus, preset: str) -> Plan:
     priors = priors[-labels.n_outputs :]
     return Plan(
         ngrams=_ngrams(corpus, preset, large),
-        n_counted=2 * MIN_SHARDS,
         most_columns=most_columns,
         most_columns_if_rare=most_columns if few else 0,
         least_texts=1 if few else 2,

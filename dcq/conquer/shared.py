@@ -12,7 +12,7 @@ from dcq.conquer.explaining import strongest_terms
 from dcq.conquer.learner import Examples, Learner
 from dcq.conquer.presets import Plan
 from dcq.conquer.vocabulary import Vocabulary, count_buckets, select
-from dcq.corpus.shards import MIN_SHARDS, Corpus, Shard
+from dcq.corpus.shards import COUNTED_SHARDS, MIN_SHARDS, Corpus, Shard
 from dcq.labels import Targets
 from dcq.model_file import storable
 from dcq.running.run import Sized
@@ -35,6 +35,7 @@ class SharedModel(Sized):
         return learner.scores(self.table, self.vocabulary.encode(tokens))
 
 
+@storable
 class HeldOut(NamedTuple):
     """A shard's scores from a model that was trained without it."""
 
@@ -92,7 +93,7 @@ class Training:
     ) -> list[Delayed]:
         """Deal the shards that statistics come from to a few tasks, with a table each."""
         n_lanes = min(self.corpus.run.n_threads, 4) if self.plan.passes == 1 else 1
-        lanes = (parts[: self.plan.n_counted][lane::n_lanes] for lane in range(n_lanes))
+        lanes = (parts[:COUNTED_SHARDS][lane::n_lanes] for lane in range(n_lanes))
         return [self._task(stage, count, *inputs, lane, plan=self.plan) for lane in lanes]
 
     def _task(self, stage: str, *call: Any, **settings: Any) -> Delayed:
@@ -107,15 +108,16 @@ def fit_shared(corpus: Corpus, plan: Plan) -> tuple[Delayed, dict[int, Delayed]]
     for fold in plan.folds:
         state = training.afresh(vocabulary, [e for n, e in enumerate(examples) if n not in fold])
         for number in fold:
-            held_out[number] = corpus.run.task(
+            scored = corpus.run.task(
                 "validate", score_held_out, state, examples[number],
                 priority=_URGENT + 2, rows=corpus.rows_per_shard,
             )  # fmt: skip
+            held_out[number] = corpus.run.checkpoint(f"held-out-{number}", scored)
     if plan.passes == 1:  # Too long to repeat, so it just goes on to the rows it was scored on.
         state = training.go_on(state, [examples[number] for number in fold])
     else:
         state = training.afresh(vocabulary, examples)
-    return training.finish(vocabulary, state, examples), held_out
+    return corpus.run.checkpoint("shared", training.finish(vocabulary, state, examples)), held_out
 
 
 def _count_buckets(shards: list[Shard], plan: Plan) -> np.ndarray:

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from dask.delayed import Delayed
 
@@ -28,6 +29,7 @@ from dcq.text.batch import Annotator, Batch, Tags
 from dcq.text.tokens import utf8_rows
 
 MIN_SHARDS = 12
+COUNTED_SHARDS = 16  # Statistics come from no more than these, which are in memory together.
 _BYTES_PER_SHARD = 8 << 20
 _KEY = "shuffle key"
 
@@ -51,6 +53,7 @@ class Corpus:
     n_rows: int
     n_bytes: int
     n_unlabelled: int
+    digest: int  # Of all that training reads, in whatever order and chunks.
     _whole: "tuple[Corpus, list[Delayed]] | None" = None  # Of a subset, with its rows there.
     _keeps_tags: bool = False
     _made: dict[bytes, Any] = field(default_factory=dict, init=False)
@@ -59,13 +62,27 @@ class Corpus:
     def rows_per_shard(self) -> int:
         return self.n_rows // len(self.shards)
 
-    def map(self, stage: str, function: Any, *inputs: Any, **settings: Any) -> list[Delayed]:
+    def map(
+        self, stage: str, function: Any, *inputs: Any, priority: int = 0, **settings: Any
+    ) -> list[Delayed]:
         """A task per shard. An input that is a list has an item per shard; others are common."""
         columns = [each if isinstance(each, list) else [each] * len(self.shards) for each in inputs]
         return [
-            self.run.task(stage, function, *own, rows=self.rows_per_shard, **settings)
-            for own in zip(*columns, strict=True)
-        ]
+            self.run.task(
+                stage, function, *own, rows=self.rows_per_shard, priority=priority + turn(number),
+                **settings,
+            )
+            for number, own in enumerate(zip(*columns, strict=True))
+        ]  # fmt: skip
+
+    def sample(
+        self, stage: str, function: Any, *inputs: list, n_rows: int, **settings: Any
+    ) -> list[Delayed]:
+        """Call `function` on enough shards for a sample, with the `share` of each to take."""
+        n_shards = min(len(self.shards), max(MIN_SHARDS, 1 + n_rows // max(1, self.rows_per_shard)))
+        share = n_rows / self.n_rows * len(self.shards) / n_shards
+        first = zip(*(each[:n_shards] for each in inputs), strict=True)
+        return [self.run.task(stage, function, *own, share=share, **settings) for own in first]
 
     def once(self, make: Callable[[], Any], *settings: Any) -> Any:
         """The tasks that `make` lays out, shared with all who ask with equal `settings`."""
@@ -102,11 +119,16 @@ class Corpus:
             replace(self.labels, counts=counts),
             self.n_bytes * int(n_rows) // self.n_rows,
         )
-        return Corpus(self.run, shards, labels, int(n_rows), n_bytes, 0, (self, rows))
+        return Corpus(self.run, shards, labels, int(n_rows), n_bytes, 0, 0, (self, rows))
 
 
 def _count_classes(shard: Shard, n_classes: int) -> tuple[int, np.ndarray]:
     return shard.batch.n_rows, np.bincount(shard.targets.classes.values, minlength=n_classes)
+
+
+def turn(shard: int) -> int:
+    """A priority that takes shards past the first few one by one, so that memory stays level."""
+    return -100 * max(0, shard + 1 - COUNTED_SHARDS)
 
 
 def share_of(n_rows: int, share: float) -> int:
@@ -116,7 +138,7 @@ def share_of(n_rows: int, share: float) -> int:
 
 def load_corpus(
     run: Run, texts: Any, labels: Any, weights: Any, *, columns: Sequence[str], seed: int,
-    separator: str | None, class_weight: Any = None, classes: Any = None,
+    separator: str | None, class_weight: Any = None, classes: Any = None, digest: bool = False,
 ) -> Corpus:  # fmt: skip
     """`classes` fixes the classes: as a list of them, or as the `Labels` of a trained model."""
     if labels is None:
@@ -129,9 +151,9 @@ def load_corpus(
         ]
     )
     surveys, *sizes = zip(
-        *run.compute(*(run.task("read", _measure, c) for c in chunks)), strict=True
+        *run.compute(*(run.task("read", _measure, c, digest=digest) for c in chunks)), strict=True
     )
-    n_rows, n_bytes, n_unlabelled = map(sum, sizes)
+    n_rows, n_bytes, n_unlabelled, total = map(sum, sizes)
     if isinstance(classes, Labels):
         known = classes.recounted(list(surveys))
     else:
@@ -139,8 +161,8 @@ def load_corpus(
 
     n_shards = max(MIN_SHARDS, n_bytes // _BYTES_PER_SHARD)
     pick = partial(_rows_of_shard, n_shards=n_shards)
-    tables = regroup(run, "shuffle", chunks, n_bytes, n_shards, pick, _concatenate)
-    corpus = Corpus(run, tables, known, n_rows, n_bytes, n_unlabelled)
+    tables = regroup(run, "shuffle", chunks, n_bytes, n_shards, pick, _concatenate, turn)
+    corpus = Corpus(run, tables, known, n_rows, n_bytes, n_unlabelled, total % 2**64)
     class_weights = _class_weights(class_weight, known)
     shards = corpus.map(
         "tokenise", _shard, tables, columns=columns, labels=known, class_weights=class_weights
@@ -158,9 +180,16 @@ def _keyed(pair: Any, columns: Sequence[str], separator: str | None, seed: int) 
     )
 
 
-def _measure(chunk: Chunk) -> tuple[Survey, int, int, int]:
-    n_bytes = len(utf8_rows(chunk.table[TEXT].combine_chunks()).values)
-    return chunk.survey, len(chunk.table), n_bytes, chunk.n_unlabelled
+def _measure(chunk: Chunk, digest: bool) -> tuple[Survey, int, int, int, int]:
+    n_bytes, total = len(utf8_rows(chunk.table[TEXT].combine_chunks()).values), 0
+    if digest:
+        cells = chunk.table.drop_columns(TEXT).to_pandas()  # The key stands for the text.
+        nested = [field.name for field in chunk.table.schema if pa.types.is_nested(field.type)]
+        cells = cells.assign(
+            **{name: list(map(repr, chunk.table[name].to_pylist())) for name in nested}
+        )
+        total = int(pd.util.hash_pandas_object(cells, index=False).to_numpy().sum())
+    return chunk.survey, len(chunk.table), n_bytes, chunk.n_unlabelled, total
 
 
 def _rows_of_shard(chunk: Chunk, target: int, n_shards: int) -> pa.Table:

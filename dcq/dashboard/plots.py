@@ -29,6 +29,11 @@ def _over_time(name: str, columns: str, height: int, **options: Any) -> tuple[An
     return plot, source
 
 
+def _anchor(plot: Any, x: float, y: float) -> None:
+    """An unseen point, since automatic ranges need something to go by until data comes."""
+    plot.scatter([x], [y], size=0, alpha=0)
+
+
 def _percent(*axes: Any) -> None:
     for axis in axes:
         axis.formatter = NumeralTickFormatter(format="0%")
@@ -52,6 +57,7 @@ def timeline() -> Any:
         line_width=0.4,
         source=source,
     )
+    _anchor(plot, 0, 1)
     plot.y_range.flipped, plot.yaxis.axis_label, plot.ygrid.visible = True, "thread", False
     _whole_numbers(plot.yaxis)
     plot.add_tools(HoverTool(tooltips="@stage, from @start{0.00} to @stop{0.00} s"))
@@ -71,6 +77,7 @@ def memory() -> Any:
         "memory", "seconds gigabytes", 100, y_range=DataRange1d(start=0), y_axis_label="GB"
     )
     plot.varea("seconds", 0, "gigabytes", color=_BLUE, alpha=0.15, source=source)
+    _anchor(plot, 0, 0.1)
     plot.line("seconds", "gigabytes", color=_BLUE, line_width=2, source=source)
     return plot
 
@@ -78,6 +85,7 @@ def memory() -> Any:
 def sizes() -> Any:
     plot, source = _blank("sizes", "cluster rows", 130, y_range=DataRange1d(start=0))
     plot.vbar("cluster", 0.7, "rows", color="#e9b820", source=source)
+    _anchor(plot, 0, 1)
     plot.yaxis.formatter, plot.xgrid.visible = NumeralTickFormatter(format="0.[0]a"), False
     _whole_numbers(plot.xaxis)
     plot.add_tools(HoverTool(tooltips="cluster @cluster: @rows{0,0} rows"))
@@ -87,6 +95,7 @@ def sizes() -> Any:
 def replicas() -> Any:
     plot, source = _blank("replicas", "replica share colour", 130, y_range=DataRange1d(start=0))
     plot.scatter("replica", "share", color="colour", size=7, alpha=0.8, source=source)
+    _anchor(plot, 1, 0.01)
     _percent(plot.yaxis)
     _whole_numbers(plot.xaxis)
     return plot

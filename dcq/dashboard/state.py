@@ -170,9 +170,13 @@ def _colour(stage: str) -> str:
 
 
 def _seconds_left(stage: Stage, run: RunRecord, n_threads: int) -> float:
-    """A stage that has not begun is taken to have tasks as long as the run's so far."""
+    """Tasks still to come are taken to be as long as the stage's so far, or else the run's.
+
+    If none has ended for longer than that, the ones running now are evidently slower.
+    """
     like = [stage] if stage.done else run.stages.values()
     each = sum(s.busy for s in like) / max(1, sum(s.done for s in like))
+    each = max(each, time.time() - run.latest)
     return max(0, stage.planned - stage.done) * each / n_threads
 
 

@@ -51,7 +51,7 @@ class KMeans(BaseEstimator):
     def partition(self, corpus: Corpus, n_clusters: int, language: str, seed: int) -> Partition:
         check_count("sample_size", self.sample_size, n_clusters)
         vocabulary, vectors = self._terms().vectorise(corpus, language)
-        parts = corpus.map("sample", _head, vectors, share=self.sample_size / corpus.n_rows)
+        parts = corpus.sample("sample", _head, vectors, n_rows=self.sample_size)
         router = corpus.run.task(
             "k-means", _fit, vocabulary, parts, n_clusters=n_clusters, seed=seed
         )

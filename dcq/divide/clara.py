@@ -117,24 +117,19 @@ def _by_medoids(
     corpus: Corpus, annotator: Annotator, n_clusters: int, seed: int, pool_size: int,
     sample_size: int, n_replicas: int, equal_sizes: bool, max_tags: int,
 ) -> tuple[Delayed, Delayed, list[Delayed]]:  # fmt: skip
-    run, (shared, tags), share = corpus.run, corpus.annotated(annotator), pool_size / corpus.n_rows
-    parts = corpus.map("sample", _first_rows, corpus.shards, tags, share=share, max_tags=max_tags)
-    pool = run.task("sample", _pool, parts)
-    replicas = [
-        run.task(
-            "pam", _replica, pool, size=sample_size, n_clusters=n_clusters, seed=(seed, replica)
+    run, (shared, tags) = corpus.run, corpus.annotated(annotator)
+    parts = corpus.sample(
+        "sample", _first_rows, corpus.shards, tags, n_rows=pool_size, max_tags=max_tags
+    )
+    pool, replicas = run.task("sample", _pool, parts), []
+    for number in range(n_replicas):
+        replica = run.task(
+            "pam", _replica, pool, size=sample_size, n_clusters=n_clusters, seed=(seed, number)
         )
-        for replica in range(n_replicas)
-    ]
+        replicas.append(run.checkpoint(f"replica-{number}", replica))
+    settings: dict[str, Any] = {"max_tags": max_tags, "equal_sizes": equal_sizes}
     router = run.task(
-        "balance",
-        _most_balanced,
-        shared,
-        pool,
-        replicas,
-        corpus.shards[0],
-        max_tags=max_tags,
-        equal_sizes=equal_sizes,
+        "balance", _most_balanced, shared, pool, replicas, corpus.shards[0], **settings
     )
     return pool, router, corpus.map("assign", route_shard, router, corpus.shards, tags)
 
@@ -163,6 +158,7 @@ class _Pool(Sized):
     n_first_rows: int
 
 
+@storable
 class _Replica(NamedTuple):
     medoids: np.ndarray  # Rows of the pool.
     shares: np.ndarray

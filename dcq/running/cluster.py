@@ -1,6 +1,8 @@
 """A Dask LocalCluster set up for dcq."""
 
 import logging
+import multiprocessing
+import os
 import socket
 import sys
 import warnings
@@ -8,14 +10,19 @@ from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from dask.utils import parse_bytes
+from distributed import Client, LocalCluster, Worker
+from distributed.system import MEMORY_LIMIT
 from distributed.utils import format_dashboard_link
 
 from dcq.dashboard.live import add_dashboard
 from dcq.errors import DCQError
+from dcq.settings import check_count
 
 _LOOPBACK = "127.0.0.1"
 _USUAL_PORT = 8787
+_CHUNK_BYTES_PER_CORE = 400_000_000
+_PROCESS_BYTES, _TASK_BYTES = 600_000_000, 200_000_000  # Of the libraries and model; of a task.
 _SETTINGS = {
     # Sampling every thread's stack a hundred times a second takes the GIL from the tasks.
     "distributed.worker.profile.enabled": False,
@@ -36,13 +43,17 @@ class _LoopbackCluster(LocalCluster):
 class _OwningClient(Client):
     def close(self, *args: Any, **kwargs: Any) -> Any:
         cluster, closing = self.cluster, super().close(*args, **kwargs)
-        if cluster is not None:
+        if cluster is not None and cluster.status.name == "running":
+            for worker in cluster.workers.values():
+                if isinstance(worker, Worker):  # After Ctrl-C, do not wait for its tasks to end.
+                    cluster.sync(worker.close, executor_wait=False)
             cluster.close()
         return closing
 
 
 def local_cluster(
     workers: int | None = None, *, processes: bool = False, dashboard_port: int | None = None,
+    memory_limit: int | str | None = None,
     **options: Any,
 ) -> Client:  # fmt: skip
     """Start a cluster on this machine, and print its dashboard's address to standard error.
@@ -59,25 +70,63 @@ def local_cluster(
         pays for an `estimator` that holds it. A script then needs an `if __name__ == "__main__"`.
     dashboard_port : int, optional
         By default 8787, or any free port if that one is taken.
+    memory_limit : bytes, or a string such as "2GB", optional
+        A budget for all the workers together, kept by spilling chunks to the temporary folder. By
+        default there is none, but chunks are still spilled once they pass 400 MB per core.
     **options
         Passed to `distributed.LocalCluster`.
     """
     cores = CPU_COUNT if workers is None else workers
-    if cores < 1:
-        raise DCQError(f"workers must be at least 1, not {workers}")
-    port = _free(_USUAL_PORT) if dashboard_port is None else dashboard_port
+    check_count("workers", cores)
+    if getattr(multiprocessing.current_process(), "_inheriting", False):
+        os._exit(1)  # A worker is running the user's script again. Its parent will explain.
+    n_workers = cores if processes else 1
+    memory, memory_settings = _memory(memory_limit, cores, n_workers)
+    port = _free(_USUAL_PORT if dashboard_port is None else dashboard_port)
+    if dashboard_port and not port:
+        raise DCQError(f"port {dashboard_port} is in use; choose another for the dashboard")
     defaults = {
-        "n_workers": cores if processes else 1,
+        "n_workers": n_workers,
+        "memory_limit": memory // n_workers,
         "threads_per_worker": 1 if processes else cores,
         "dashboard_address": f"{_LOOPBACK}:{port}",
         "worker_dashboard_address": f"{_LOOPBACK}:0",
         "silence_logs": logging.CRITICAL,  # A task's error is raised in the client anyway.
     }
-    with dask.config.set(_SETTINGS), warnings.catch_warnings():
+    with dask.config.set(_SETTINGS | memory_settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Couldn't detect a suitable IP address")  # When offline.
-        client = _OwningClient(_LoopbackCluster(processes=processes, **(defaults | options)))
+        try:
+            cluster = _LoopbackCluster(processes=processes, **(defaults | options))
+        except RuntimeError as error:
+            if "Nanny failed to start" not in str(error):
+                raise
+            raise DCQError(
+                "worker processes could not start; a script that passes processes=True must keep "
+                'its work under `if __name__ == "__main__":`'
+            ) from None
+        client = _OwningClient(cluster)
     print(f"Dashboard: {add_dashboard(client)}", file=sys.stderr)
     return client
+
+
+def _memory(limit: int | str | None, cores: int, n_workers: int) -> tuple[int, dict[str, Any]]:
+    """The budget, and settings that keep chunks to the part of it that tasks do not need."""
+    budget, chunks = MEMORY_LIMIT, min(_CHUNK_BYTES_PER_CORE * max(2, cores), MEMORY_LIMIT // 2)
+    if limit is not None:
+        try:
+            budget = parse_bytes(limit)
+        except ValueError:
+            raise DCQError(f'memory_limit must be a size such as "2GB", not {limit!r}') from None
+        reserved = n_workers * _PROCESS_BYTES + cores * _TASK_BYTES
+        chunks = int(0.8 * (budget - reserved))
+        if chunks < _TASK_BYTES // 2:
+            least = (reserved + _TASK_BYTES) / 1e9
+            raise DCQError(f"memory_limit must be at least {least:.1f}GB with {cores} cores")
+    return budget, {
+        "distributed.worker.memory.target": chunks / budget,
+        "distributed.worker.memory.spill": 0.85,
+        "distributed.worker.memory.pause": False,  # A paused worker may never free enough to go on.
+    }
 
 
 def _free(port: int) -> int:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import fields
 from functools import partial
+from itertools import islice
 from typing import Any, Self
 
 import dask
@@ -15,7 +16,8 @@ from dask.delayed import Delayed
 from dask.sizeof import sizeof
 from dask.system import CPU_COUNT
 
-from dcq.running import events, usage
+from dcq.running import events, sharing, usage
+from dcq.running.work_dir import WorkDir
 
 
 def current_client() -> Any:
@@ -24,13 +26,6 @@ def current_client() -> Any:
         with suppress(ValueError):
             return sys.modules["distributed"].default_client()
     return None
-
-
-def share(value: Any) -> Delayed:
-    """Hand something large to the workers directly, rather than inside a task graph."""
-    client, key = current_client(), f"{type(value).__name__.lower()}-{uuid.uuid4().hex}"
-    held = value if client is None else client.scatter([value], hash=False)[0]
-    return dask.delayed(held, name=key, traverse=False)
 
 
 class Sized:
@@ -45,6 +40,15 @@ def _size_of_fields(value: Any) -> int:
     return sum(size(getattr(value, field.name)) for field in fields(value))
 
 
+def _keys(tasks: Sequence[Delayed]) -> set[str]:
+    return {key for task in tasks for key in task.dask.layers}
+
+
+def _with_lists(function: Callable[..., Any], sizes: list[int | None], *flat: Any) -> Any:
+    rest = iter(flat)
+    return function(*(next(rest) if size is None else list(islice(rest, size)) for size in sizes))
+
+
 class Run:
     """Builds and computes tasks inside a `with` block, and adds up their time in `seconds`."""
 
@@ -56,6 +60,9 @@ class Run:
         self.events: list[events.Event] = []
         self._stage_of: dict[str, str | None] = {}  # By key; None once the task is announced.
         self._held: list[Delayed] = []  # A graph alone does not keep its inputs on the workers.
+        self._shared: list[Delayed] = []
+        self._to_save: dict[Any, tuple[Delayed, Callable[[Any], Any]]] = {}
+        self.work_dir: WorkDir | None = None
         self._exit = ExitStack()
 
     def __enter__(self) -> Self:
@@ -70,7 +77,8 @@ class Run:
     def __exit__(self, error_type: object, *_: object) -> None:
         self.announce("ended", failed=error_type is not None)
         self._exit.close()
-        self._held.clear()
+        sharing.release(self.client, self._shared)
+        self._held, self._shared = [], []
         self.seconds[self.title] = time.perf_counter() - self._start
 
     @property
@@ -88,9 +96,29 @@ class Run:
         key = f"{stage}-{self.id}-{len(self._stage_of)}"
         self._stage_of[key] = stage
         details = {"run": self.id, "stage": stage, "rows": rows}
-        timed = events.Timed(partial(function, **settings), details, self.client is not None)
+        # Given a list of tasks, `dask.delayed` would flatten their graphs and lose the priorities.
+        sizes = [len(each) if isinstance(each, list) else None for each in inputs]
+        flat = [part for each in inputs for part in (each if isinstance(each, list) else [each])]
+        call = partial(_with_lists, partial(function, **settings), sizes)
+        timed = events.Timed(call, details, self.client is not None)
         with dask.annotate(priority=priority):
-            return dask.delayed(timed, name=key, traverse=False)(*inputs, dask_key_name=key)
+            return dask.delayed(timed, name=key, traverse=False)(*flat, dask_key_name=key)
+
+    def share(self, value: Any) -> Delayed:
+        self._shared.append(shared := sharing.share(self.client, value))
+        return shared
+
+    def checkpoint(self, name: str, task: Delayed) -> Delayed:
+        """The result that an earlier run left in the work folder; or the task, to be saved."""
+        if self.work_dir is None:
+            return task
+        if (earlier := self.work_dir.load(name)) is not None:
+            return self.share(earlier)
+        save = partial(self.work_dir.save, name)
+        if self.client is None:
+            return self.task("save", save, task, priority=1_000)
+        self._to_save[task.key] = task, save  # Only the client can be sure to reach the folder.
+        return task
 
     def persist(self, tasks: Sequence[Delayed]) -> list[Delayed]:
         """Start tasks now, and keep their results on the workers."""
@@ -98,12 +126,25 @@ class Run:
         self._held += started
         return started
 
-    def share(self, value: Any) -> Delayed:
-        self._held.append(shared := share(value))
-        return shared
+    def compute(self, *tasks: Delayed, last: bool = False) -> tuple:
+        """If these are the `last` tasks, persisted results may go as soon as they are used."""
+        options = self._submission(tasks)
+        if self.client is None:
+            return dask.compute(*tasks, **options)
+        from distributed import as_completed, futures_of
 
-    def compute(self, *tasks: Delayed) -> tuple:
-        return dask.compute(*tasks, **self._submission(tasks))
+        needed = _keys(tasks)
+        unsaved = [self._to_save.pop(key) for key in list(self._to_save) if key in needed]
+        futures = self.client.compute(
+            [*tasks, *(task for task, _ in unsaved)], optimize_graph=False
+        )
+        if last:
+            for future in futures_of(self._held):
+                future.release()
+        saves = dict(zip(futures[len(tasks) :], (save for _, save in unsaved), strict=True))
+        for future in as_completed(saves):
+            saves[future](future.result())
+        return tuple(self.client.gather(futures[: len(tasks)]))
 
     def announce(self, kind: str, **details: Any) -> None:
         event = {"run": self.id, "kind": kind, "time": time.time(), **details}
@@ -112,7 +153,7 @@ class Run:
             self.client.log_event(events.TOPIC, event)
 
     def _submission(self, tasks: Sequence[Delayed]) -> dict[str, Any]:
-        needed = {key for task in tasks for key in task.dask.layers}
+        needed = _keys(tasks)
         stages = [(key, stage) for key, stage in self._stage_of.items() if stage and key in needed]
         if stages:
             self.announce("planned", stages=dict(Counter(stage for _, stage in stages)))

@@ -1,0 +1,94 @@
+"""Each kernel against its best peer, on one core, through the public functions."""
+
+from importlib.util import find_spec
+
+import numpy as np
+from kmedoids import fasterpam
+from rapidfuzz.distance import Levenshtein
+from rapidfuzz.process import cdist
+
+import dcq
+from benchmarks.measuring import measure_call
+from dcq.text.tagger import UPOS
+
+
+def _edit_distances(a, b):
+    return cdist(
+        a, b, scorer=Levenshtein.distance, dtype=np.min_scalar_type(max(map(len, [*a, *b])))
+    )
+
+
+def _equal_results(ours, theirs):
+    expected = ours()  # This also compiles it.
+
+    def check(result):
+        np.testing.assert_array_equal(result, expected)
+        return {}
+
+    return {"dcq": measure_call(ours, check), "RapidFuzz": measure_call(theirs, check)}
+
+
+def _letters(tags):
+    return ["".join(chr(65 + UPOS.index(tag)) for tag in row) for row in tags.to_pylist()]
+
+
+def kernels(data):
+    n, tagger, random = 20_000 if data.is_real else 1_000, dcq.PosTagger(), np.random.default_rng(0)
+    texts = data.test["text"][: 10 * n].tolist()
+    many = tagger.transform(texts)
+    tags, strings = many[:n], _letters(many)
+    few = strings[:n]
+    yield (
+        f"Levenshtein matrix, {n:,} tag sequences",
+        _equal_results(lambda: dcq.levenshtein_matrix(tags), lambda: _edit_distances(few, few)),
+    )
+    joined = "".join(strings)
+    long = [
+        joined[at : at + random.integers(200, 2001)]
+        for at in random.integers(len(joined) - 2000, size=n // 40)
+    ]
+    yield (
+        f"Levenshtein matrix, {len(long)} sequences of 200 to 2,000",
+        _equal_results(lambda: dcq.levenshtein_matrix(long), lambda: _edit_distances(long, long)),
+    )
+
+    matrix = dcq.levenshtein_matrix(tags)
+    medoids, floats = dcq.pam(matrix, 7).medoids, matrix.astype(np.float32).T
+    yield (
+        f"PAM, {n:,} points, k = 7",
+        {
+            "dcq": measure_call(lambda: dcq.pam(matrix, 7), lambda found: {"loss": found.loss}),
+            "kmedoids": measure_call(
+                lambda: fasterpam(floats, 7, random_state=0, n_cpu=1),
+                lambda found: {"loss": float(found.loss)},
+            ),
+        },
+    )
+    yield (
+        f"Nearest of 7 medoids, {len(many):,} sequences",
+        _equal_results(
+            lambda: dcq.levenshtein_matrix(tags.take(medoids), many).argmin(axis=0),
+            lambda: _edit_distances([few[m] for m in medoids], strings).argmin(axis=0),
+        ),
+    )
+
+    taggers = {
+        "dcq": measure_call(lambda: tagger.transform(texts), lambda tagged: {"texts": len(tagged)})
+    }
+    if find_spec("en_core_web_sm"):
+        import spacy
+
+        pipeline = spacy.load("en_core_web_sm", exclude=["parser", "ner", "lemmatizer"])
+        taggers["spaCy"] = measure_call(
+            lambda: list(pipeline.pipe(texts[: n // 4])), lambda tagged: {"texts": len(tagged)}
+        )
+    yield "Raw text to tags", taggers
+
+    model = dcq.DCQClassifier(7).fit(data.train["text"], data.train["label"])
+    one_by_one = measure_call(
+        lambda: [model.predict([text]) for text in texts[:1000]], lambda _: {}
+    )
+    yield "1,000 texts, one at a time", {"dcq": one_by_one}
+
+
+SECTIONS = {"kernels": kernels}

@@ -1,0 +1,32 @@
+"""A folder of finished stages, from which a run that was killed can go on."""
+
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from dcq import __version__, model_file
+from dcq.errors import DCQError
+
+
+class WorkDir:
+    """Each input and settings get a subfolder of their own, so nothing stale is ever read."""
+
+    def __init__(self, folder: str | PathLike, identity: Any, trusted: list[type]) -> None:
+        import joblib
+
+        self._folder = Path(folder).expanduser() / joblib.hash((__version__, identity), "sha1")
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._trusted = trusted
+        for left_over in self._folder.glob(".*.partial"):
+            left_over.unlink(missing_ok=True)
+
+    def load(self, name: str) -> Any:
+        """The result of a stage, or None if it must be worked out."""
+        with suppress(FileNotFoundError, DCQError):
+            return model_file.load(self._folder / f"{name}.dcq", self._trusted)
+        return None
+
+    def save(self, name: str, result: Any) -> Any:
+        model_file.save(result, self._folder / f"{name}.dcq")
+        return result
