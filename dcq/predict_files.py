@@ -1,13 +1,15 @@
 """From files of texts to a file of predictions, holding only a few chunks at a time."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 
-from dcq.corpus.delimited import unique_names
+from dcq.corpus.cells import as_strings
+from dcq.corpus.table import to_pandas, unique_names
 from dcq.corpus.writing import write_tables
 from dcq.inputs import TEXT
 from dcq.model import Model
@@ -17,25 +19,35 @@ from dcq.running.run import Run
 _CHUNKS_PER_THREAD = 2
 
 
-def predict_to_file(model: Model, rows: dd.DataFrame, text: str, path: Path, raw: bool) -> int:
-    """Write every row with its prediction and probability. Return the number of escaped cells."""
+def predict_to_file(
+    model: Model, rows: dd.DataFrame, text: str, path: Path, raw: bool, least: float | None = None
+) -> int:
+    """Write every row with its prediction and probability. Return the number of escaped cells.
+
+    A prediction whose probability is under `least` is left empty.
+    """
     with Run("predict") as run:
-        return write_tables(_predicted(run, model, rows, text), path, raw)
+        return write_tables(_predicted(run, model, rows, text, least), path, raw)
 
 
-def _predicted(run: Run, model: Model, rows: dd.DataFrame, text: str) -> Iterator[pa.Table]:
+def _predicted(
+    run: Run, model: Model, rows: dd.DataFrame, text: str, least: float | None
+) -> Iterator[pa.Table]:
     shared = run.share(model)
     tasks = [
-        run.task("predict", _with_answers, shared, part, text=text) for part in rows.to_delayed()
+        run.task("predict", _with_answers, shared, part, text=text, least=least)
+        for part in rows.to_delayed()
     ]
     step = _CHUNKS_PER_THREAD * run.n_threads
     for first in range(0, len(tasks), step):
         yield from run.compute(*tasks[first : first + step])
 
 
-def _with_answers(model: Model, rows: pd.DataFrame, text: str) -> pa.Table:
-    texts = rows[[name for name in model.columns if name in rows]].assign(**{TEXT: rows[text]})
-    answers = answer_partition(texts, model, table_of, "prediction")
+def _with_answers(model: Model, rows: pd.DataFrame, text: str, least: float | None) -> pa.Table:
+    table = pa.Table.from_pandas(rows, preserve_index=False, nthreads=1)
+    inputs = {name: table[name] for name in model.columns if name in rows}
+    texts = to_pandas(pa.table(inputs | {TEXT: as_strings(table[text])}))
+    answers = answer_partition(texts, model, partial(table_of, least=least), "prediction")
     types = [pa.array(model.labels.classes).type, pa.float64()]
     if model.labels.multilabel:
         types = [
@@ -43,6 +55,6 @@ def _with_answers(model: Model, rows: pd.DataFrame, text: str) -> pa.Table:
             pa.list_(types[1]),
         ]
     added = ["prediction", "probability"]
-    columns = pa.Table.from_pandas(rows, preserve_index=False, nthreads=1).columns
+    columns = table.columns
     columns += [pa.array(answers[name], kind) for name, kind in zip(added, types, strict=True)]
     return pa.table(columns, unique_names([*rows.columns, *added]))

@@ -3,7 +3,6 @@
 import codecs
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -11,14 +10,23 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.csv
 
-from dcq.corpus.records import NO_QUOTE, Dialect, QuotingError, Span, check_utf8, cut
+from dcq.corpus.records import NO_QUOTE, Dialect, QuotingError, Span, check_utf8, cut, not_utf8
 from dcq.corpus.source import Source
-from dcq.corpus.table import Part, Table, Wanted, column_key, find_column, missing_column
+from dcq.corpus.table import (
+    HEAD_LINES,
+    Part,
+    Table,
+    Wanted,
+    find_column,
+    header_merit,
+    missing_column,
+    unique_names,
+)
 from dcq.errors import DCQError
 
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
-_HEAD_BYTES, _HEAD_LINES = 1 << 16, 50
+_HEAD_BYTES = 1 << 16
 _SEPARATOR_HINT = re.compile(r"sep=.\s*")  # Excel's, on a line of its own.
 
 
@@ -56,19 +64,25 @@ def read_delimited(source: Source, wanted: Wanted, names: list[str] | None = Non
     return Table(schema, parts, integers and label is not None, has_blank_rows=len(names) > 1)
 
 
+def is_header(line: str, wanted: Wanted) -> bool:
+    """Whether the line names the text column."""
+    splits = _splits(line, 0, wanted.sep and wanted.sep.replace("\\t", "\t")[0])
+    return any(find_column(wanted.text, header.names) is not None for header in splits)
+
+
+def _splits(line: str, end: int, separators: str | None) -> Iterator[_Header]:
+    for sep in separators or _SEPARATORS:
+        yield _Header(next(csv.reader([line], delimiter=sep, skipinitialspace=True)), sep, end)
+
+
 def _find_header(source: Source, wanted: Wanted) -> _Header:
     """The first line that names the most wanted columns, by the separator that splits it most."""
-    keys = {column_key(name) for name in (wanted.text, wanted.label) if name is not None}
 
     def merit(header: _Header) -> tuple[int, bool, int, int]:
-        n_found = len(keys.intersection(map(column_key, header.names)))
-        # With no match, the error should list the columns rather than a title above them.
-        return n_found, n_found > 0 or len(header.names) > 1, -header.end, len(header.names)
+        return *header_merit(header.names, wanted), -header.end, len(header.names)
 
     candidates = [
-        _Header(next(csv.reader([line], delimiter=sep, skipinitialspace=True)), sep, end)
-        for line, end in _first_lines(source)
-        for sep in wanted.sep or _SEPARATORS
+        header for line, end in first_lines(source) for header in _splits(line, end, wanted.sep)
     ]
     if not candidates:
         raise DCQError(f"{source} is empty")
@@ -79,9 +93,9 @@ def _find_header(source: Source, wanted: Wanted) -> _Header:
     return _Header(names, separator if len(names) > 1 or wanted.sep else _NO_SEPARATOR, end)
 
 
-def _first_lines(source: Source) -> Iterator[tuple[str, int]]:
+def first_lines(source: Source) -> Iterator[tuple[str, int]]:
     """Each line that could be the header, and the byte where it ends."""
-    lines = source.read(0, _HEAD_BYTES).splitlines(keepends=True)[:_HEAD_LINES]
+    lines = source.read(0, _HEAD_BYTES).splitlines(keepends=True)[:HEAD_LINES]
     end = 0
     for number, line in enumerate(lines, 1):
         end += len(line)
@@ -89,21 +103,9 @@ def _first_lines(source: Source) -> Iterator[tuple[str, int]]:
             return
         text = check_utf8(line.removeprefix(codecs.BOM_UTF8), source, number).rstrip("\r\n")
         if "\0" in text and number == 1:
-            raise DCQError(
-                f"{source} is not UTF-8 text; if it is UTF-16, say so with encoding= or --encoding"
-            )
+            raise not_utf8(source)
         if text.strip() and not _SEPARATOR_HINT.fullmatch(text):
             yield text, end
-
-
-def unique_names(names: list[str]) -> list[str]:
-    """Number repeats as pandas does: a, a.1."""
-    seen: Counter[str] = Counter()
-    unique = []
-    for name in names:
-        unique.append(f"{name}.{seen[name]}" if seen[name] else name)
-        seen[name] += 1
-    return unique
 
 
 def _load(

@@ -1,12 +1,17 @@
-"""Parquet, a few row groups at a time."""
+"""Parquet, a few small row groups or a slice of a large one at a time."""
 
 from functools import partial
+from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dcq.corpus.source import Source
 from dcq.corpus.table import Part, Table, Wanted
+
+# A slice is reached by decoding all before it, so the time grows with the number of slices.
+_MAX_SLICES = 64
+_BATCH_ROWS = 8192
 
 
 def read_parquet(source: Source, wanted: Wanted) -> Table:
@@ -15,25 +20,37 @@ def read_parquet(source: Source, wanted: Wanted) -> Table:
     groups: list[list[int]] = []
     size = wanted.chunk_bytes
     for number in range(parquet.num_row_groups):
-        if size >= wanted.chunk_bytes:
+        group_bytes = parquet.metadata.row_group(number).total_byte_size
+        if max(size, group_bytes) >= wanted.chunk_bytes:
             groups, size = [*groups, []], 0
         groups[-1].append(number)
-        size += parquet.metadata.row_group(number).total_byte_size
+        size += group_bytes
     schema = pa.schema(
         (field.name, field.type.value_type if pa.types.is_dictionary(field.type) else field.type)
         for field in parquet.schema_arrow
         if not field.name.startswith("__index_level_")
     )
-    parts = [
-        Part(
-            partial(_load, source, group),
-            sum(parquet.metadata.row_group(g).num_rows for g in group),
-        )
-        for group in groups
-    ]
+    parts = []
+    for group in groups:
+        details = [parquet.metadata.row_group(number) for number in group]
+        n_rows = sum(each.num_rows for each in details)
+        n_slices = sum(each.total_byte_size for each in details) // wanted.chunk_bytes
+        n_slices = max(1, min(n_slices, _MAX_SLICES))
+        edges = sorted({n_rows * number // n_slices for number in range(n_slices + 1)})
+        parts += [Part(partial(_load, source, group, a, b), b - a) for a, b in pairwise(edges)]
     return Table(schema, parts)
 
 
-def _load(source: Source, groups: list[int], columns: list[str]) -> pa.Table:
+def _load(source: Source, groups: list[int], start: int, stop: int, columns: list[str]) -> pa.Table:
+    if not columns:
+        return pa.table({})
+    kept, at = [], 0
     with source.open() as file:
-        return pq.ParquetFile(file).read_row_groups(groups, columns, use_threads=False)
+        parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        for batch in parquet.iter_batches(_BATCH_ROWS, groups, columns, use_threads=False):
+            if at + len(batch) > start:
+                kept.append(batch[max(0, start - at) : stop - at])
+            at += len(batch)
+            if at >= stop:
+                break
+    return pa.Table.from_batches(kept)

@@ -3,7 +3,8 @@
 import gzip
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -14,11 +15,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcq.corpus.delimited import read_delimited
+from dcq.corpus.cells import MIXED, as_column, as_strings, as_values
+from dcq.corpus.delimited import first_lines, is_header, read_delimited
+from dcq.corpus.lines import FASTTEXT_PREFIX, read_fasttext, read_jsonl, read_lines
 from dcq.corpus.parquet import read_parquet
 from dcq.corpus.records import CHUNK_BYTES
 from dcq.corpus.source import Source, find_sources
 from dcq.corpus.table import Part, Table, Wanted, find_column, missing_column, to_pandas
+from dcq.corpus.xlsx import read_xlsx
 from dcq.errors import DCQError
 from dcq.inputs import LABEL, TEXT
 from dcq.settings import check_choice, check_count
@@ -27,11 +31,23 @@ _SENTIMENT140_COLUMNS = [LABEL, "id", "date", "query", "user", TEXT]
 _READERS: dict[str, Callable[[Source, Wanted], Table]] = {
     "csv": read_delimited,
     "tsv": lambda source, wanted: read_delimited(source, wanted._replace(sep=wanted.sep or "\t")),
+    "jsonl": read_jsonl,
     "parquet": read_parquet,
+    "xlsx": read_xlsx,
+    "fasttext": read_fasttext,
+    "lines": read_lines,
     "sentiment140": lambda source, wanted: read_delimited(source, wanted, _SENTIMENT140_COLUMNS),
 }
 FORMATS = tuple(_READERS)
-_FORMAT_OF_SUFFIX = {".parquet": "parquet", ".pq": "parquet"}
+_FORMAT_OF_SUFFIX = {
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
+}
 
 
 def read_corpus(
@@ -54,7 +70,7 @@ def read_corpus(
         The columns that become "text" and "label". Case and spaces in the header do not matter. A
         file may lack a column called "label". Other columns keep their names.
     format : str, optional
-        One of `FORMATS`. By default the file's suffix decides.
+        One of `FORMATS`. By default the file's suffix decides, and the first line of a .txt file.
     sep : str, optional
         By default, whichever of comma, semicolon, tab and bar the header uses.
     encoding : str, optional
@@ -89,32 +105,65 @@ def read_sources(
     check_count("chunk_bytes", wanted.chunk_bytes)
     if not sources:
         raise DCQError("there are no files to read")
-    tables = [_read_one(source, format, wanted) for source in sources]
+    formats = [format or _format_of(source, wanted) for source in sources]
+    if "lines" in formats and len(set(formats)) > 1:  # Such as a README.txt beside the data.
+        raise DCQError(
+            f"{sources[formats.index('lines')]} is plain text with no header, unlike the files "
+            "beside it; name only the data, or give format= or --format"
+        )
+    tables = []
+    for source, its_format in zip(sources, formats, strict=True):
+        with _named_faults(source):
+            tables.append(_READERS[its_format](source, wanted))
     names = [
         _column_names(t.schema.names, wanted, s, as_written)
         for s, t in zip(sources, tables, strict=True)
     ]
+    if as_written:  # The texts make one column, however each file spells its name.
+        text = find_column(wanted.text, list(names[0])) or TEXT
+        names = [
+            {text if n == find_column(wanted.text, list(own)) else n: n for n in own}
+            for own in names
+        ]
     schema = _common_schema(tables, names, as_written)
+    meta = to_pandas(schema.empty_table(), as_written)
 
+    label_types = {
+        _type(t, n, LABEL, False) for t, n in zip(tables, names, strict=True) if LABEL in n
+    }
+    respell = len(label_types) > 1 and not as_written
     chunks = [
-        _Chunk(part, own_names, table.has_blank_rows, schema)
+        _Chunk(part, own_names, table.has_blank_rows, schema, as_written, respell)
         for table, own_names in zip(tables, names, strict=True)
         for part in table.parts
         if part.n_rows
     ]
-    if not chunks:
-        return dd.from_pandas(to_pandas(schema.empty_table()), npartitions=1)
     starts = list(accumulate((chunk.part.n_rows for chunk in chunks), initial=0))
     with dask.config.set({"dataframe.convert-string": False}):
+        if not chunks:
+            return dd.from_pandas(meta, npartitions=1)
         return dd.from_map(
-            _load, chunks, starts[:-1], meta=to_pandas(schema.empty_table()), label="read",
+            _load, chunks, starts[:-1], meta=meta, label="read",
             divisions=[*starts[:-1], starts[-1] - 1], enforce_metadata=False,
         )  # fmt: skip
 
 
-def _read_one(source: Source, format: str | None, wanted: Wanted) -> Table:
+def _format_of(source: Source, wanted: Wanted) -> str:
+    with _named_faults(source):
+        if source.suffix in (".xls", ".ods"):
+            raise DCQError(f"cannot read {source}; save it as .xlsx or .csv")
+        if source.suffix in _FORMAT_OF_SUFFIX:
+            return _FORMAT_OF_SUFFIX[source.suffix]
+        first, _ = next(first_lines(source), ("", 0))
+    if first.lstrip().startswith(FASTTEXT_PREFIX):
+        return "fasttext"
+    return "csv" if source.suffix != ".txt" or (first and is_header(first, wanted)) else "lines"
+
+
+@contextmanager
+def _named_faults(source: Source) -> Iterator[None]:
     try:
-        return _READERS[format or _FORMAT_OF_SUFFIX.get(source.suffix, "csv")](source, wanted)
+        yield
     except UnicodeError as error:
         raise DCQError(
             f"{source} is not {source.encoding} ({error}); check encoding= or --encoding"
@@ -140,23 +189,39 @@ def _column_names(
     return {roles.get(column) or displaced.get(column, column): column for column in columns}
 
 
+def _type(table: Table, names: dict[str, str], name: str, as_written: bool) -> pa.DataType:
+    found = table.schema.field(names[name]).type
+    if as_written:
+        return found
+    if name == LABEL and table.integer_labels:
+        return pa.list_(pa.int64()) if _is_list(found) else pa.int64()
+    if found == MIXED or (name == TEXT and not pa.types.is_nested(found)):
+        return pa.large_string()
+    return found
+
+
 def _common_schema(tables: list[Table], names: list[dict[str, str]], as_written: bool) -> pa.Schema:
     types: dict[str, set[pa.DataType]] = {}
     for table, own in zip(tables, names, strict=True):
-        for name, column in own.items():
-            integers = name == LABEL and table.integer_labels and not as_written
-            types.setdefault(name, set()).add(
-                pa.int64() if integers else table.schema.field(column).type
-            )
+        for name in own:
+            types.setdefault(name, set()).add(_type(table, own, name, as_written))
 
-    def common(found: set[pa.DataType]) -> pa.DataType:
+    def common(name: str, found: set[pa.DataType]) -> pa.DataType:
+        if len(found) > 1 and name == LABEL and not as_written and any(map(_is_list, found)):
+            return pa.list_(common(name, {t.value_type if _is_list(t) else t for t in found}))
+        if MIXED in found:
+            return MIXED
         try:
             schemas = [pa.schema({"": each}) for each in found]
             return pa.unify_schemas(schemas, promote_options="permissive").types[0]
         except pa.ArrowTypeError:
             return pa.large_string()
 
-    return pa.schema({name: common(found) for name, found in types.items()})
+    return pa.schema({name: common(name, found) for name, found in types.items()})
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind)
 
 
 @dataclass(frozen=True)
@@ -165,6 +230,8 @@ class _Chunk:
     names: dict[str, str]
     has_blank_rows: bool
     schema: pa.Schema
+    as_written: bool
+    respell_labels: bool  # The files disagree on their type.
 
 
 def _load(chunk: _Chunk, start: int, columns: list[str] | None = None) -> pd.DataFrame:
@@ -173,18 +240,33 @@ def _load(chunk: _Chunk, start: int, columns: list[str] | None = None) -> pd.Dat
     in_file = [chunk.names[name] for name in schema.names if name in chunk.names]
     table = chunk.part.load(list(chunk.names.values()) if chunk.has_blank_rows else in_file)
     arrays = [
-        _cast(table[chunk.names[field.name]], field.type) if field.name in chunk.names
-        else pa.nulls(chunk.part.n_rows, field.type)
-        for field in schema
+        _cast(table[chunk.names[name]], kind, chunk.respell_labels and name == LABEL)
+        if name in chunk.names else pa.nulls(chunk.part.n_rows, kind)
+        for name, kind in zip(schema.names, schema.types, strict=True)
     ]  # fmt: skip
-    frame = to_pandas(pa.table(arrays, schema))
+    frame = to_pandas(pa.table(arrays, schema), chunk.as_written)
     frame = frame.reindex(pd.RangeIndex(chunk.part.n_rows)) if not arrays else frame
     frame.index = pd.RangeIndex(start, start + chunk.part.n_rows)
     return _without_blank_rows(frame, table) if chunk.has_blank_rows else frame
 
 
-def _cast(column: pa.ChunkedArray, target: pa.DataType) -> pa.ChunkedArray:
-    if column.type == pa.large_string() and pa.types.is_integer(target):
+def _cast(column: Any, target: pa.DataType, respell: bool = False) -> Any:
+    if column.type == target and not respell:
+        return column
+    if target == MIXED:
+        return as_column(as_values(column), MIXED)
+    if respell and _is_list(target):
+        column = as_column(column.to_pylist(), pa.list_(pa.large_string()), is_label=True)
+    elif respell and target == pa.large_string():
+        return as_column(column.to_pylist(), target, is_label=True)
+    if _is_list(target) and _is_list(column.type):
+        lists = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        offsets = pc.subtract(lists.offsets, lists.offsets[0])
+        values = _cast(lists.flatten(), target.value_type)
+        column = type(lists).from_arrays(offsets, values, mask=lists.is_null())
+    elif target == pa.large_string():
+        return as_strings(column)
+    elif column.type == pa.large_string() and target in (pa.int64(), pa.float64()):
         cells = pc.utf8_trim(column, ' "')
         column = pc.if_else(pc.equal(cells, ""), None, cells).cast(pa.float64())
     return column.cast(target)

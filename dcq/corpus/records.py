@@ -1,10 +1,13 @@
-"""Cutting a delimited file into chunks between its records, never inside a quoted field.
+"""Cutting a text file into chunks between its records, never inside a quoted field.
 
 One quick pass also checks every record's shape, so that no row is lost later in silence, and learns
 whether the labels are integers, so that their type does not depend on the chunk.
 """
 
+import codecs
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -40,37 +43,87 @@ class Span:
 
 def cut(source: Source, start: int, dialect: Dialect, chunk_bytes: int) -> tuple[list[Span], bool]:
     """Return the chunks after byte `start`, and whether every label is an integer or blank."""
-    spans, integers = [], True
-    line, rest = 1 + source.read(0, start).count(b"\n"), b""
-    while True:
-        at = start + len(rest)
-        more = source.read(at, at + max(chunk_bytes, len(rest)))
-        block = rest + (more or b"\n")
-        data = np.frombuffer(block, np.uint8)
+    integers = True
+
+    def measure(block: bytes, line: int, last: bool) -> tuple[int, int, int]:
+        nonlocal integers
+        data = np.frombuffer(block + b"\n" if last else block, np.uint8)
         end, n_records, n_lines, integers, fault, width = _scan(data, dialect, integers)
-        check_utf8(memoryview(block)[:end], source, line)
-        line, rest = line + n_lines, block[end:]
+        if fault:
+            check_utf8(memoryview(block)[:end], source, line)
+        line += n_lines
         if fault == _WRONG_WIDTH:
             raise DCQError(
                 f"{source}, line {line}: {width} fields, but the header has "
                 f"{dialect.n_columns}; a text that holds {chr(dialect.separator)!r} must be "
                 "in double quotes"
             )
-        if fault == _STRAY_QUOTE or (rest and not more):
+        if fault == _STRAY_QUOTE or (last and end < len(data)):
             raise QuotingError(
                 f"{source}, line {line}: a field opens with a double quote but does not close "
                 'with one; inside such a field, a quote is written ""'
             )
+        return min(end, len(block)), n_records, n_lines
+
+    spans = [span for span, _, _ in _walk(source, start, chunk_bytes, measure)]
+    return spans, integers
+
+
+def cut_lines(source: Source, chunk_bytes: int) -> Iterator[tuple[Span, int, list[str]]]:
+    """Each chunk of whole lines, the number of its first line, and the lines."""
+
+    def measure(block: bytes, line: int, last: bool) -> tuple[int, int, int]:
+        if line == 1 and b"\0" in block[:2]:
+            raise not_utf8(source)
+        # A CR at the very end may be the first half of a CRLF.
+        end = len(block) if last else max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
+        n_lines = len(block[:end].splitlines())
+        return end, n_lines, n_lines
+
+    start = len(codecs.BOM_UTF8) if source.read(0, 3) == codecs.BOM_UTF8 else 0
+    for span, line, text in _walk(source, start, chunk_bytes, measure):
+        yield span, line, split_lines(text)
+
+
+def split_lines(text: str) -> list[str]:
+    """At LF, CRLF and CR only; `str.splitlines` knows more breaks than files do."""
+    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
+
+
+def _walk(
+    source: Source, start: int, chunk_bytes: int,
+    measure: Callable[[bytes, int, bool], tuple[int, int, int]],
+) -> Iterator[tuple[Span, int, str]]:  # fmt: skip
+    """`measure` tells where a block's whole records end, their number and that of their lines."""
+    line, rest = 1 + source.read(0, start).count(b"\n"), b""
+    while True:
+        at = start + len(rest)
+        more = source.read(at, at + max(chunk_bytes, len(rest)))
+        block = rest + more
+        end, n_records, n_lines = measure(block, line, not more)
+        text = check_utf8(memoryview(block)[:end], source, line)
+        if n_records:
+            yield Span(start, start + end, n_records), line, text
+        start, line, rest = start + end, line + n_lines, block[end:]
         if len(rest) > MAX_RECORD_BYTES:
             raise QuotingError(
                 f"{source}, line {line}: a row passes the limit of "
-                f"{MAX_RECORD_BYTES >> 20} MB; is a quote left open?"
+                f"{MAX_RECORD_BYTES >> 20} MB; is a quote left open, or are line breaks missing?"
             )
-        if n_records:
-            spans.append(Span(start, start + end - (not more), n_records))
-        start += end
         if not more:
-            return spans, integers
+            return
+
+
+def not_utf8(source: Source) -> DCQError:
+    return DCQError(
+        f"{source} is not UTF-8 text; if it is UTF-16, say so with encoding= or --encoding"
+    )
+
+
+@lru_cache(maxsize=1 << 13)
+def is_integer_label(spelling: str) -> bool:
+    """The rule of CSV, for other formats. A blank label passes."""
+    return _is_integer_or_blank(np.frombuffer(spelling.encode(), np.uint8), ord('"'))
 
 
 def check_utf8(data: bytes | memoryview, source: Source, first_line: int) -> str:
@@ -84,7 +137,7 @@ def check_utf8(data: bytes | memoryview, source: Source, first_line: int) -> str
         ) from None
 
 
-@inlined
+@kernel
 def _is_integer_or_blank(field: np.ndarray, quote: int) -> bool:
     """As pandas and spreadsheets write them: 4, -1 or 1.0, but not the code 007."""
     start, stop = 0, len(field)

@@ -57,6 +57,8 @@ class Source:
 
     def read(self, start: int, stop: int) -> bytes:
         """A range of the text in UTF-8, cut short at its end."""
+        if start == stop:
+            return b""
         if not (self.member or self.compression) and self.encoding == "utf-8":
             return self.filesystem.cat_file(self.path, start, stop)
         with _unpacking:
@@ -90,7 +92,10 @@ def find_sources(path: Any, encoding: str, storage_options: dict | None = None) 
         encoding = codecs.lookup(encoding).name.removesuffix("-sig")
     except LookupError:
         raise DCQError(f"unknown encoding {encoding!r}") from None
-    filesystem, name = fsspec.core.url_to_fs(str(path), **(storage_options or {}))
+    try:
+        filesystem, name = fsspec.core.url_to_fs(str(path), **(storage_options or {}))
+    except (ImportError, ValueError) as error:
+        raise DCQError(f"cannot open {path}: {error}") from None
     if filesystem.isfile(name):
         names = [name]
     elif filesystem.isdir(name):

@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from dcq.errors import DCQError
 
+HEAD_LINES = 50  # How far down a header may be.
+
 
 class Wanted(NamedTuple):
     """The names of the columns that the user is after, and how to split a line into them."""
@@ -46,6 +48,27 @@ def find_column(name: str | None, columns: Sequence[str]) -> str | None:
     return matches[0] if matches else None
 
 
+def header_merit(names: list[str], wanted: Wanted) -> tuple[int, bool]:
+    """The header is the first of the rows with the most merit."""
+    keys = {column_key(name) for name in (wanted.text, wanted.label) if name is not None}
+    n_found = len(keys.intersection(map(column_key, names)))
+    # With no match, the error should list the columns rather than a title above them.
+    return n_found, n_found > 0 or len(names) > 1
+
+
+def unique_names(names: list[str]) -> list[str]:
+    """Number repeats as pandas does: a, a.1."""
+    unique: dict[str, None] = {}
+    given = set(names)
+    for name in names:
+        free, number = name, 0
+        while free in unique or (number and free in given):
+            number += 1
+            free = f"{name}.{number}"
+        unique[free] = None
+    return list(unique)
+
+
 def missing_column(role: str, name: str, columns: Sequence[str], where: object) -> DCQError:
     found = ", ".join(repr(column[:40]) for column in columns[:30])
     return DCQError(
@@ -54,12 +77,15 @@ def missing_column(role: str, name: str, columns: Sequence[str], where: object) 
     )
 
 
-def to_pandas(table: pa.Table) -> pd.DataFrame:
-    """Types that do not depend on the values at hand: a gap does not turn integers into floats."""
+def to_pandas(table: pa.Table, exact: bool = False) -> pd.DataFrame:
+    """Types that do not depend on the values at hand: a gap does not turn integers into floats.
+
+    With `exact`, nor does a gap among floats turn into NaN.
+    """
 
     def pandas_type(arrow_type: pa.DataType) -> object:
         if arrow_type in (pa.string(), pa.large_string()):
             return pd.StringDtype("pyarrow")
-        return None if pa.types.is_floating(arrow_type) else pd.ArrowDtype(arrow_type)
+        return None if pa.types.is_floating(arrow_type) and not exact else pd.ArrowDtype(arrow_type)
 
     return table.to_pandas(types_mapper=pandas_type, ignore_metadata=True, use_threads=False)

@@ -1,6 +1,5 @@
 """Writing tables, chunk after chunk, to a file that appears whole or not at all."""
 
-import json
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
@@ -12,6 +11,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from dcq.atomic import atomic_write
+from dcq.corpus.cells import MIXED, as_json, as_strings, as_values, spelled
 from dcq.errors import DCQError
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl")
@@ -32,19 +32,28 @@ def write_tables(tables: Iterable[pa.Table], path: Path, raw: bool = False) -> i
         first = next(rest)
         tables = chain([first], rest)
         if suffix == ".parquet":
-            with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+            with pyarrow.parquet.ParquetWriter(file, _unmixed(first).schema) as writer:
                 for table in tables:
-                    writer.write_table(table)
+                    writer.write_table(_unmixed(table))
         elif suffix == ".jsonl":
             for batch in (batch for table in tables for batch in table.to_batches(10_000)):
-                file.write("".join(f"{_json(row)}\n" for row in batch.to_pylist()).encode())
+                names, rows = batch.schema.names, zip(*map(as_values, batch.columns), strict=True)
+                lines = (as_json(dict(zip(names, row, strict=True))) + "\n" for row in rows)
+                file.write("".join(lines).encode())
         else:
             return _write_delimited(tables, file, "\t" if suffix == ".tsv" else ",", raw)
     return 0
 
 
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+def _unmixed(table: pa.Table) -> pa.Table:
+    columns = [as_strings(each) if each.type == MIXED else each for each in table.columns]
+    return pa.table(columns, table.column_names)
+
+
+def _is_opaque(kind: pa.DataType) -> bool:
+    """Arrow would refuse to write these, or would drop the unit."""
+    is_extension = isinstance(kind, pa.BaseExtensionType)
+    return is_extension or pa.types.is_fixed_size_binary(kind) or pa.types.is_duration(kind)
 
 
 def _write_delimited(tables: Iterable[pa.Table], file: BinaryIO, separator: str, raw: bool) -> int:
@@ -53,7 +62,10 @@ def _write_delimited(tables: Iterable[pa.Table], file: BinaryIO, separator: str,
     def cells(column: pa.Array) -> pa.Array:
         nonlocal n_escaped
         if pa.types.is_nested(column.type):
-            return pa.array([row if row is None else _json(row) for row in column.to_pylist()])
+            column = as_strings(column)
+        elif column.type in (pa.binary(), pa.large_binary()) or _is_opaque(column.type):
+            values = column.to_pylist()
+            column = pa.array([v if v is None else spelled(v) for v in values], pa.string())
         if raw or column.type not in (pa.string(), pa.large_string()):
             return column
         risky = pc.and_not(*(pc.match_substring_regex(column, p) for p in (_FORMULA, _NUMBER)))
