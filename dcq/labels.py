@@ -1,6 +1,7 @@
 """Labels in the forms users give them, and the class numbers that stages work with."""
 
 import reprlib
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -49,6 +50,7 @@ class Survey(NamedTuple):
     counts: dict[Any, int]
     dtype: str | None  # Of NumPy arrays of them, if any were met.
     columns: list | None  # Of an indicator matrix.
+    textless: tuple = ()  # The labels of a few rows that have no text.
 
 
 def label_array(labels: Any, separator: str | None) -> tuple[pa.Array, Survey]:
@@ -101,7 +103,7 @@ def _tidy_lists(lists: pa.Array, strip: bool) -> pa.Array:
 
 def spelling(label: Any) -> str:
     """What the ways of writing one label have in common: 1, 1.0 and "1"; "Spam" and "spam "."""
-    text = str(label).strip().casefold()
+    text = unicodedata.normalize("NFKC", str(label)).strip().casefold()
     whole, point, fraction = text.partition(".")
     return whole if point and whole.lstrip("-").isdigit() and not fraction.strip("0") else text
 
@@ -122,12 +124,18 @@ class Labels:
     ) -> "Labels":
         """`classes` are those to expect, if the rows may not show them all."""
         counts = _total(surveys)
-        form, _, dtype, columns = next(survey for survey in surveys if survey.counts)
+        form, _, dtype, columns, _ = next(survey for survey in surveys if survey.counts)
         if len({isinstance(label, str) for label in counts}) > 1:
             raise DCQError("the labels are strings in some rows and numbers in others")
         if columns is None:
             columns = sorted(counts if classes is None else set(np.asarray(classes).tolist()))
         _check(columns)
+        for label, count in Counter(label for s in surveys for label in s.textless).items():
+            if count == counts[label] < 3:
+                raise DCQError(
+                    f"the label {label!r} is only on a row with no text, such as a row of totals "
+                    "or units; remove that row"
+                )
         return cls(np.array(columns, dtype), np.zeros(0), form, separator).recounted(surveys)
 
     def recounted(self, surveys: list[Survey]) -> "Labels":

@@ -142,6 +142,7 @@ def test_clusters_of_a_few_rows(estimator):
         ({}, ["a", "b"], [0.5, 1.5], "continuous"),
         ({}, ["a", "b"], [1, "x"], "one type"),
         ({}, ["a", "b", "c"], ["Spam", "spam ", "ham"], "differ only in case"),
+        ({}, ["a", "b", ""], [0, 1, 57], "57 is only on a row with no text"),
         ({"n_clusters": 3}, ["a", "b"], [0, 1], "only 2 rows"),
         ({"n_clusters": 0}, ["a", "b"], [0, 1], "n_clusters must be"),
         ({"preset": "best"}, ["a", "b"], [0, 1], "'fast', 'default', 'accurate'"),

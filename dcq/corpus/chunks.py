@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dcq.errors import DCQError
-from dcq.inputs import LABEL, WEIGHT, as_arrow, in_chunks, is_dask, is_dask_frame, text_table
-from dcq.labels import Survey, label_array
+from dcq.inputs import LABEL, TEXT, WEIGHT, as_arrow, in_chunks, is_dask, is_dask_frame, text_table
+from dcq.labels import SINGLE, Survey, label_array
 from dcq.running.run import Run
 
 
@@ -88,6 +89,9 @@ def labelled_chunk(parts: Any, columns: Sequence[str], separator: str | None) ->
     table = text_table(texts, columns)
     _check_length(labels, len(table))
     array, survey = label_array(labels, separator)
+    if survey.form == SINGLE:
+        textless = array.filter(pc.equal(table[TEXT], "").combine_chunks()).drop_null()
+        survey = survey._replace(textless=tuple(textless[:100].to_pylist()))
     table = table.append_column(LABEL, array)
     if weights is not None:
         _check_length(weights, len(table))

@@ -131,6 +131,7 @@ def _by_medoids(
     router = run.task(
         "balance", _most_balanced, shared, pool, replicas, corpus.shards[0], **settings
     )
+    router = run.checkpoint("medoids", router)
     return pool, router, corpus.map("assign", route_shard, router, corpus.shards, tags)
 
 

@@ -142,9 +142,13 @@ class Run:
             for future in futures_of(self._held):
                 future.release()
         saves = dict(zip(futures[len(tasks) :], (save for _, save in unsaved), strict=True))
-        for future in as_completed(saves):
-            saves[future](future.result())
-        return tuple(self.client.gather(futures[: len(tasks)]))
+        results = {}
+        for future, result in as_completed(futures, with_results=True):
+            if future in saves:
+                saves[future](result)
+            else:
+                results[future] = result
+        return tuple(results[future] for future in futures[: len(tasks)])
 
     def announce(self, kind: str, **details: Any) -> None:
         event = {"run": self.id, "kind": kind, "time": time.time(), **details}
