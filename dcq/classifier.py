@@ -41,7 +41,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
     random_state : int
         The same seed gives the same model on any number of cores, from rows in any order.
     preset : "fast", "default" or "accurate"
-        How many kinds of n-gram the shared model has. "fast" also has one cluster by default.
+        How much work the shared model does. "fast" also has one cluster by default.
     estimator : scikit-learn classifier, or a list with one per cluster, optional
         Train independent copies of this, one per cluster, and no shared model.
     features : Terms, optional

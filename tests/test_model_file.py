@@ -1,6 +1,7 @@
 import io
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.tree import DecisionTreeClassifier
 
 import dcq
+
+
+RELEASED = Path(__file__).parent / "models"
 
 
 class Majority(ClassifierMixin, BaseEstimator):
@@ -94,3 +98,15 @@ def test_a_tree_that_points_outside_itself_is_refused(indices, train, tmp_path):
     model.save(tmp_path / "tree.dcq")
     with pytest.raises(dcq.DCQError, match="points outside"):
         dcq.load(tmp_path / "tree.dcq")
+
+
+@pytest.mark.parametrize("saved", sorted(RELEASED.glob("*.dcq")), ids=lambda path: path.stem)
+def test_models_of_released_formats_still_say_the_same(saved):
+    expected, model = json.loads(saved.with_suffix(".json").read_text("utf-8")), dcq.load(saved)
+    assert model.predict_cluster(expected["texts"]).tolist() == expected["clusters"]
+    assert model.predict(expected["texts"]).tolist() == expected["labels"]
+    assert model.predict_proba(expected["texts"]) == pytest.approx(
+        np.array(expected["probabilities"]), abs=1e-4
+    )
+    assert model.top_terms(2)["term"].tolist() == expected["terms"]
+    assert model.partial_fit(expected["texts"], expected["labels"]).cluster_sizes_.sum() > 300

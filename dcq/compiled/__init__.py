@@ -18,12 +18,17 @@ _OPTIONS: dict[str, Any] = {
 _INLINED: dict[str, Any] = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # With no folder to write to, each run compiles anew.
         compiled.enable_caching()
     return compiled
+
+
+def kernel_with_loose_sums(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The same, free to add floats in the order that suits the processor's vectors."""
+    return kernel(function, fastmath={"reassoc", "contract"})
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -20,6 +20,7 @@ class Plan:
     most_columns_if_rare: int  # The same, for keeping even the n-grams that were seen once.
     least_texts: int  # A feature in fewer training texts gets no weight.
     passes: int
+    n_networks: int
     cost: float
     folds: list[list[int]]  # The shards that are held out, a fold at a time.
     priors: np.ndarray  # The share of rows in which each output is positive.
@@ -50,6 +51,7 @@ def make_plan(corpus: Corpus, preset: str) -> Plan:
         most_columns_if_rare=most_columns if few else 0,
         least_texts=1 if few else 2,
         passes=passes,
+        n_networks=2 * (preset == "accurate" and labels.n_outputs == 1 and n_rows >= 100_000),
         cost=0.5 if large else 0.8 if labels.n_outputs == 1 else 1.2,
         folds=folds,
         priors=priors,

@@ -10,6 +10,7 @@ from dask.delayed import Delayed
 from dcq.conquer import learner
 from dcq.conquer.explaining import strongest_terms
 from dcq.conquer.learner import Examples, Learner
+from dcq.conquer.network import Network, train_network
 from dcq.conquer.presets import Plan
 from dcq.conquer.vocabulary import Vocabulary, count_buckets, select
 from dcq.corpus.shards import COUNTED_SHARDS, MIN_SHARDS, Corpus, Shard
@@ -30,9 +31,11 @@ class SharedModel(Sized):
     offsets: np.ndarray
     n_texts: np.ndarray  # The evidence behind each row of the table.
     names: dict[int, str]  # Of the strongest terms, by bucket.
+    networks: list[Network]
 
     def scores(self, tokens: Tokens) -> np.ndarray:
-        return learner.scores(self.table, self.vocabulary.encode(tokens))
+        linear = learner.scores(self.table, self.vocabulary.encode(tokens))
+        return _with_networks(linear, self.networks, tokens)
 
 
 @storable
@@ -80,12 +83,14 @@ class Training:
         counts = self.class_counts(vocabulary, examples)
         return self.go_on(self._task("scales", learner.start, counts, plan=self.plan), examples)
 
-    def finish(self, vocabulary: Delayed, state: Delayed, examples: list[Delayed]) -> Delayed:
+    def finish(
+        self, vocabulary: Delayed, state: Delayed, examples: list[Delayed], networks: Any
+    ) -> Delayed:
         # The last shards are the ones still in memory.
         recent = slice(-1 if self.plan.passes == 1 else -MIN_SHARDS, None)
         shards = self.corpus.shards[recent]
         return self._task(
-            "shared", _finish, vocabulary, state, shards, examples[recent], plan=self.plan
+            "shared", _finish, vocabulary, state, shards, examples[recent], networks, plan=self.plan
         )
 
     def _in_lanes(
@@ -105,19 +110,28 @@ def fit_shared(corpus: Corpus, plan: Plan) -> tuple[Delayed, dict[int, Delayed]]
     training, held_out = Training(corpus, plan), {}
     vocabulary = training.vocabulary()
     examples = training.examples(vocabulary)
+    rest = [shard for number, shard in enumerate(corpus.shards) if number not in plan.folds[0]]
+    networks = [
+        corpus.run.task(
+            "network", train_network, rest[:COUNTED_SHARDS], priority=_URGENT, seed=seed
+        )
+        for seed in range(plan.n_networks)
+    ]
     for fold in plan.folds:
         state = training.afresh(vocabulary, [e for n, e in enumerate(examples) if n not in fold])
         for number in fold:
             scored = corpus.run.task(
-                "validate", score_held_out, state, examples[number],
-                priority=_URGENT + 2, rows=corpus.rows_per_shard,
+                "validate", score_held_out, state, examples[number], networks,
+                corpus.shards[number], priority=_URGENT + 2, rows=corpus.rows_per_shard,
             )  # fmt: skip
             held_out[number] = corpus.run.checkpoint(f"held-out-{number}", scored)
     if plan.passes == 1:  # Too long to repeat, so it just goes on to the rows it was scored on.
         state = training.go_on(state, [examples[number] for number in fold])
     else:
         state = training.afresh(vocabulary, examples)
-    return corpus.run.checkpoint("shared", training.finish(vocabulary, state, examples)), held_out
+    return corpus.run.checkpoint(
+        "shared", training.finish(vocabulary, state, examples, networks)
+    ), held_out
 
 
 def _count_buckets(shards: list[Shard], plan: Plan) -> np.ndarray:
@@ -128,8 +142,17 @@ def _select(counts: list[np.ndarray], plan: Plan) -> Vocabulary:
     return select(counts, plan.ngrams, plan.most_columns_if_rare, plan.most_columns)
 
 
-def score_held_out(state: Learner, shard: Examples) -> HeldOut:
-    return HeldOut(learner.scores(state.average, shard.rows), shard.targets)
+def score_held_out(state: Learner, own: Examples, networks: list[Network], shard: Shard) -> HeldOut:
+    linear = learner.scores(state.average, own.rows)
+    return HeldOut(_with_networks(linear, networks, shard.batch.tokens), own.targets)
+
+
+def _with_networks(scores: np.ndarray, networks: list[Network], tokens: Tokens) -> np.ndarray:
+    """Their mean score is one more summary, for the heads to weigh."""
+    if not networks:
+        return scores
+    mean = np.mean([network.scores(tokens) for network in networks], axis=0)
+    return np.concatenate([scores, mean[:, None, None]], axis=2)
 
 
 def _finish(
@@ -137,8 +160,9 @@ def _finish(
     state: Learner,
     shards: list[Shard],
     examples: list[Examples],
+    networks: list[Network],
     plan: Plan,
 ) -> SharedModel:
     texts = [(shard.batch.tokens, own.rows) for shard, own in zip(shards, examples, strict=True)]
     names = strongest_terms(vocabulary, state.average, state.n_texts, texts)
-    return SharedModel(vocabulary, state.average, plan.offsets, state.n_texts, names)
+    return SharedModel(vocabulary, state.average, plan.offsets, state.n_texts, names, networks)

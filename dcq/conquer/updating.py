@@ -1,6 +1,7 @@
 """Folding new rows into a trained default model, without the rows that it was trained on."""
 
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 from dask.delayed import Delayed
@@ -44,10 +45,14 @@ def update_stacked(
     held = plan.folds[0] if recalibrate else []
     state = training.go_on(start, [e for number, e in enumerate(examples) if number not in held])
     so_far, last = tempered(state), [examples[number] for number in held]
-    held_out = [run.task("validate", score_held_out, so_far, shard) for shard in last]
+    networks = run.task("shared", attrgetter("shared.networks"), old)  # They stay as they are.
+    held_out = [
+        run.task("validate", score_held_out, so_far, examples[n], networks, corpus.shards[n])
+        for n in held
+    ]
     state = tempered(training.go_on(state, last)) if last else so_far
     return run.task(
-        "conquer", _assemble, old, training.finish(vocabulary, state, examples), held_out,
+        "conquer", _assemble, old, training.finish(vocabulary, state, examples, networks), held_out,
         labels=corpus.labels, n_old_rows=n_old_rows,
     )  # fmt: skip
 

@@ -18,7 +18,7 @@ STEPS = {
         "#8e6bbf",
         ["vocabulary", "terms", "count", "select", "features", "scales", "gather"],
     ),
-    "shared model": ("#e76f51", ["shared", "validate", "calibrate"]),
+    "shared model": ("#e76f51", ["shared", "network", "validate", "calibrate"]),
     "conquer": ("#b5306b", ["conquer"]),
     "predict": ("#6aa84f", ["predict", "evaluate"]),
 }
