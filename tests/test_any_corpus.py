@@ -141,10 +141,12 @@ def test_only_the_first_tags_of_a_long_text_route_it(train):
     assert model.predict_cluster(longer).tolist() == model.predict_cluster(texts[:20]).tolist()
 
 
-def test_top_terms_are_words(model):
-    terms = model.top_terms(30).groupby("label")["term"].agg(" ".join)
-    assert any(word in terms["positive"] for word in ("yay", "wow", "great", "hooray"))
-    assert any(word in terms["negative"] for word in ("ugh", "boo", "awful", "yuck"))
+def test_top_terms_are_words_and_never_those_of_one_text():
+    fillers = np.random.default_rng(0).integers(30, size=(2, 200))
+    texts = [f"w{a} {TOPICS[n % 3]} w{b} secret{n}x" for n, (a, b) in enumerate(fillers.T)]
+    model = dcq.DCQClassifier().fit(texts, np.arange(200) % 3)
+    assert model.top_terms(1)["term"].tolist() == TOPICS
+    assert "secret" not in str(model.model_.classifier.shared.names)
 
 
 def test_an_explanation_names_terms_that_add_up_to_the_score(model):

@@ -107,11 +107,13 @@ def test_an_expected_error_is_one_line(command, message, folder, capsys):
 
 
 def test_an_error_inside_a_task_is_one_line_too(folder):
-    pd.DataFrame({"text": [1, 2], "label": [0, 1]}).to_parquet("numbers.parquet")
-    command = [sys.executable, "-m", "dcq", "train", "numbers.parquet", "-o", "m.dcq"]
+    pd.DataFrame({"text": ["a" * 9_000_000, "b"], "label": [0, 1]}).to_parquet("long.parquet")
+    command = [sys.executable, "-m", "dcq", "train", "long.parquet", "-o", "m.dcq"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
-    assert done.stderr.splitlines()[1:] == ["dcq: texts must be strings, not int64"]
+    assert done.stderr.splitlines()[1:] == [
+        "dcq: a text is longer than the limit of 8 MB; split it up"
+    ]
 
 
 def test_train_tagger(folder, capsys):

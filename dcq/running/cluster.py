@@ -6,6 +6,7 @@ import os
 import socket
 import sys
 import warnings
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
@@ -41,6 +42,8 @@ class _LoopbackCluster(LocalCluster):
 
 
 class _OwningClient(Client):
+    scratch: TemporaryDirectory
+
     def close(self, *args: Any, **kwargs: Any) -> Any:
         cluster, closing = self.cluster, super().close(*args, **kwargs)
         if cluster is not None and cluster.status.name == "running":
@@ -48,6 +51,7 @@ class _OwningClient(Client):
                 if isinstance(worker, Worker):  # After Ctrl-C, do not wait for its tasks to end.
                     cluster.sync(worker.close, executor_wait=False)
             cluster.close()
+            self.scratch.cleanup()
         return closing
 
 
@@ -93,7 +97,9 @@ def local_cluster(
         "worker_dashboard_address": f"{_LOOPBACK}:0",
         "silence_logs": logging.CRITICAL,  # A task's error is raised in the client anyway.
     }
-    with dask.config.set(_SETTINGS | memory_settings), warnings.catch_warnings():
+    scratch = TemporaryDirectory("", "dcq-", dask.config.get("temporary-directory"), True)
+    settings = _SETTINGS | memory_settings | {"temporary-directory": scratch.name}
+    with dask.config.set(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Couldn't detect a suitable IP address")  # When offline.
         try:
             cluster = _LoopbackCluster(processes=processes, **(defaults | options))
@@ -105,6 +111,7 @@ def local_cluster(
                 'its work under `if __name__ == "__main__":`'
             ) from None
         client = _OwningClient(cluster)
+        client.scratch = scratch
     print(f"Dashboard: {add_dashboard(client)}", file=sys.stderr)
     return client
 

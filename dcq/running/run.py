@@ -60,6 +60,7 @@ class Run:
         self.events: list[events.Event] = []
         self._stage_of: dict[str, str | None] = {}  # By key; None once the task is announced.
         self._held: list[Delayed] = []  # A graph alone does not keep its inputs on the workers.
+        self._spent: list[Any] = []
         self._shared: list[Delayed] = []
         self._to_save: dict[Any, tuple[Delayed, Callable[[Any], Any]]] = {}
         self.work_dir: WorkDir | None = None
@@ -133,21 +134,18 @@ class Run:
             return dask.compute(*tasks, **options)
         from distributed import as_completed, futures_of
 
-        needed = _keys(tasks)
+        needed, self._spent = _keys(tasks), futures_of(self._held) if last else []
         unsaved = [self._to_save.pop(key) for key in list(self._to_save) if key in needed]
         futures = self.client.compute(
             [*tasks, *(task for task, _ in unsaved)], optimize_graph=False
         )
-        if last:
-            for future in futures_of(self._held):
-                future.release()
         saves = dict(zip(futures[len(tasks) :], (save for _, save in unsaved), strict=True))
         results = {}
-        for future, result in as_completed(futures, with_results=True):
+        for future in as_completed(futures):
             if future in saves:
-                saves[future](result)
+                saves[future](future.result())
             else:
-                results[future] = result
+                results[future] = future.result()
         return tuple(results[future] for future in futures[: len(tasks)])
 
     def announce(self, kind: str, **details: Any) -> None:
@@ -170,5 +168,7 @@ class Run:
             return
         self.events.append(event)
         if event["kind"] == "task":
+            while self._spent:  # Not sooner: only now is the scheduler sure to have the graph.
+                self._spent.pop().release()
             stage = event["stage"]
             self.seconds[stage] = self.seconds.get(stage, 0) + event["stop"] - event["start"]
