@@ -38,11 +38,11 @@ class Data:
 
 
 def _varied(texts, copy):
-    """Past the corpus's own size, texts come again with a word of another text and a new name."""
+    """Past the corpus's own size, texts come again with new names and the end of another text."""
     if not copy:
         return texts
-    words = np.roll(texts.str.extract(r"(\S*)\s*$")[0].to_numpy(), copy)
-    return texts.str.replace("@", f"@v{copy}") + " " + words
+    others = texts.take(np.roll(np.arange(len(texts)), copy)).set_axis(texts.index)
+    return texts.str.replace("@", f"@v{copy}") + " " + others.str.slice(-8)
 
 
 def prepare(sentiment140, folder):

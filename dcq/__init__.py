@@ -1,5 +1,6 @@
 """Train text classifiers on millions of short texts on an ordinary desktop."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -42,7 +43,14 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'dcq' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"dcq.{_MODULES[name]}"), name)
+    # Importing makes many objects and no garbage, so collecting meanwhile only costs time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        globals()[name] = value = getattr(import_module(f"dcq.{_MODULES[name]}"), name)
+    finally:
+        if collecting:
+            gc.enable()
     return value
 
 

@@ -22,7 +22,7 @@ from dcq.settings import check_count
 
 _LOOPBACK = "127.0.0.1"
 _USUAL_PORT = 8787
-_CHUNK_BYTES_PER_CORE = 400_000_000
+_CHUNK_BYTES_PER_CORE = 350_000_000
 _PROCESS_BYTES, _TASK_BYTES = 600_000_000, 200_000_000  # Of the libraries and model; of a task.
 _SETTINGS = {
     # Sampling every thread's stack a hundred times a second takes the GIL from the tasks.
@@ -76,7 +76,7 @@ def local_cluster(
         By default 8787, or any free port if that one is taken.
     memory_limit : bytes, or a string such as "2GB", optional
         A budget for all the workers together, kept by spilling chunks to the temporary folder. By
-        default there is none, but chunks are still spilled once they pass 400 MB per core.
+        default there is none, but chunks are still spilled once they pass 350 MB per core.
     **options
         Passed to `distributed.LocalCluster`.
     """
