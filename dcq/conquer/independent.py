@@ -60,23 +60,23 @@ class Member(NamedTuple):
         return chances, chosen
 
     def _judge(self, block: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Prediction can cost as much as training, so ask once where that gives the same answer."""
-        if hasattr(self.estimator, "predict_proba"):
-            chances = self.estimator.predict_proba(block)
-            likeliest_wins = (
-                not hasattr(self.estimator, "decision_function")
-                and not hasattr(self.estimator, "threshold")
-                and not hasattr(self.estimator, "best_threshold_")
-            )
-            chosen = self.classes[chances.argmax(axis=1)] if likeliest_wins else None
-        elif hasattr(self.estimator, "decision_function"):
-            scores = self.estimator.decision_function(block)
+        estimator, chances = self.estimator, None
+        if hasattr(estimator, "predict_proba"):
+            chances = estimator.predict_proba(block)
+        elif hasattr(estimator, "decision_function"):
+            scores = estimator.decision_function(block)
             chances = expit(np.c_[-scores, scores]) if scores.ndim == 1 else softmax(scores, axis=1)
-            chosen = self.classes[chances.argmax(axis=1)] if scores.ndim == 1 else None
-        else:
-            chosen = self.estimator.predict(block)
-            chances = chosen[:, None] == self.classes
-        return chances, self.estimator.predict(block) if chosen is None else chosen
+        if chances is not None and _likeliest_wins(estimator, len(self.classes)):
+            return chances, self.classes[chances.argmax(axis=1)]
+        chosen = estimator.predict(block)
+        return chosen[:, None] == self.classes if chances is None else chances, chosen
+
+
+def _likeliest_wins(estimator: Any, n_classes: int) -> bool:
+    """Forests and kernel SVMs predict slowly, so they are not asked a second time for a label."""
+    module = type(estimator).__module__
+    plain_svm = n_classes == 2 and not hasattr(estimator, "predict_proba")
+    return module == "sklearn.ensemble._forest" or (module.startswith("sklearn.svm.") and plain_svm)
 
 
 @storable

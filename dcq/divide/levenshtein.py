@@ -153,6 +153,11 @@ def _advance(matches: Any, up: Any, down: Any, rise_in: Any, fall_in: Any, ones:
     return fall | ((level | rise) ^ ones), rise & level, rise_out, fall_out
 
 
+@inlined
+def _gain(up: Any, down: Any, used: Any) -> Any:
+    return simd.popcount(up & used) - simd.popcount(down & used)
+
+
 @kernel
 def _scan_one_word(
     masks: np.ndarray, symbols: np.ndarray, offsets: np.ndarray, gains: np.ndarray, first_slot: int
@@ -160,16 +165,24 @@ def _scan_one_word(
     """Write each distance minus the text's length, modulo the range of `gains`."""
     n_blocks, n_symbols, _, lanes = masks.shape
     zero, one, ones = simd.fill(masks, 0), simd.fill(masks, 1), simd.fill(masks, -1)
+    size, used = n_symbols * lanes, (n_symbols - 1) * lanes
     for text in range(len(offsets) - 1):
         start, stop = np.uint64(offsets[text]), np.uint64(offsets[text + 1])
-        for block in range(n_blocks):
-            up, down = ones, zero
+        slot = text * gains.shape[1] + first_slot
+        # A step waits for the one before, so two blocks go together to keep the processor busy.
+        for a in range(0, n_blocks, 2):
+            b, up_a, down_a, up_b, down_b = min(a + 1, n_blocks - 1), ones, zero, ones, zero
             for at in range(start, stop):
-                matches = simd.load(masks, (block * n_symbols + symbols[at]) * lanes)
-                up, down, _, _ = _advance(matches, up, down, one, zero, ones)
-            used = simd.load(masks, ((block + 1) * n_symbols - 1) * lanes)
-            gain = simd.popcount(up & used) - simd.popcount(down & used)
-            simd.store(gains, text * gains.shape[1] + first_slot + block * lanes, gain)
+                matches = simd.load(masks, a * size + symbols[at] * lanes)
+                up_a, down_a, _, _ = _advance(matches, up_a, down_a, one, zero, ones)
+                matches = simd.load(masks, b * size + symbols[at] * lanes)
+                up_b, down_b, _, _ = _advance(matches, up_b, down_b, one, zero, ones)
+            simd.store(
+                gains, slot + a * lanes, _gain(up_a, down_a, simd.load(masks, a * size + used))
+            )
+            simd.store(
+                gains, slot + b * lanes, _gain(up_b, down_b, simd.load(masks, b * size + used))
+            )
 
 
 @kernel
@@ -197,8 +210,8 @@ def _scan_many_words(
         gain = zero
         for word in range(n_words):
             used = simd.load(masks, ((n_symbols - 1) * n_words + word) * lanes)
-            gain = gain + simd.popcount(simd.load(state, 2 * word * lanes) & used)
-            gain = gain - simd.popcount(simd.load(state, (2 * word + 1) * lanes) & used)
+            up, down = simd.load(state, 2 * word * lanes), simd.load(state, (2 * word + 1) * lanes)
+            gain = gain + _gain(up, down, used)
         simd.store(gains, text * gains.shape[1] + first_slot, gain)
 
 

@@ -13,7 +13,7 @@ from dcq.running.events import current_worker
 
 
 def share(client: Any, value: Any) -> Delayed:
-    """Keep the result for as long as tasks need the value; `release` it afterwards."""
+    """The workers can reach the value until it is released, or else until the client closes."""
     key = f"{type(value).__name__.lower()}-{uuid.uuid4().hex}"
     if client is None:
         return dask.delayed(value, name=key, traverse=False)
