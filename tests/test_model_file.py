@@ -12,7 +12,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 import dcq
 
-
 RELEASED = Path(__file__).parent / "models"
 
 
