@@ -163,3 +163,13 @@ def test_an_explanation_names_terms_that_add_up_to_the_score(model):
         -score, abs=1e-4
     )
     assert model.explain("").terms.empty
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("rows_each", [1, 2, 3, 5, 20])
+def test_a_handful_of_rows_is_learnt(n_classes, rows_each):
+    labels = list(range(n_classes)) * rows_each
+    texts = [f"the w{row} is {'xyz'[label] * 2} w{row}s" for row, label in enumerate(labels)]
+    for seed in range(4):
+        model = dcq.DCQClassifier(random_state=seed).fit(texts, labels)
+        assert model.predict(texts).tolist() == labels

@@ -15,7 +15,7 @@ from dcq.labels import Labels, Targets
 from dcq.model_file import storable
 from dcq.running.events import mention
 
-_LEAST_ROWS = 200  # Fewer cannot show that a cluster differs.
+_LEAST_ROWS = 200  # Fewer cannot show that a cluster differs, or that a detail matters.
 _SHARED_PULL, _CLUSTER_PULL = 3.0, 100.0
 
 
@@ -123,7 +123,10 @@ def _fit(problem: _Problem, prior: Head, pull: float) -> Head:
         return losses.sum() + (pulls * change**2).sum() / 2, gradient
 
     # However few the rows, a higher score must still mean a likelier class.
-    bounds = [(-0.8 * prior.slopes[0] * spreads[0], None)] + [(None, None)] * (len(pulls) - 1)
+    bounds: list[tuple] = [(None, None)] * len(pulls)
+    bounds[0] = (-0.8 * prior.slopes[0] * spreads[0], None)
+    if len(problem.truth) < _LEAST_ROWS:  # The details add up to the score, and could reverse it.
+        bounds[1:n_slopes] = [(0, 0)] * (n_slopes - 1)
     options = {"maxiter": 60, "ftol": 1e-6}
     start = np.zeros(len(pulls))
     return head(minimize(objective, start, jac=True, bounds=bounds, options=options).x)
