@@ -1,19 +1,22 @@
 """A 64-byte integer vector for kernels, in portable LLVM IR.
 
 numba widens small integers to 64 bits, which defeats auto-vectorisation of bit tricks. A `Vector`
-keeps its lanes' width, and takes the operators `& | ^ + -`.
+keeps its lanes' width, and takes the operators `& | ^ ~ + -`.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 VECTOR_BYTES = 64
+RUN_LENGTH = 256
 _I32 = ir.IntType(32)
 intrinsic: Any = extending.intrinsic  # Its stubs count the typing context among the arguments.
 
@@ -32,6 +35,13 @@ class Vector(types.Type):
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         super().__init__(manager, vector, vector.llvm)
+
+
+def zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array whose vectors do not straddle cache lines."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(size + VECTOR_BYTES, np.uint8)
+    return room[-room.ctypes.data % VECTOR_BYTES :][:size].view(dtype).reshape(shape)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: ir.Type) -> Any:
@@ -132,6 +142,24 @@ def argmax(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def sum_of_minima(_: Any, a: Any, start: Any, b: Any) -> Any:
+    """Of the `RUN_LENGTH` pairs of bytes from `start` on."""
+    run, widened = ir.VectorType(ir.IntType(8), RUN_LENGTH), ir.VectorType(_I32, RUN_LENGTH)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left, right = (
+            builder.load(_address(context, builder, signature, (array, args[1]), run), align=1)
+            for array in (args[0], args[2])
+        )
+        minima = builder.zext(
+            _call(builder, f"llvm.umin.v{RUN_LENGTH}i8", run, left, right), widened
+        )
+        return _call(builder, f"llvm.vector.reduce.add.v{RUN_LENGTH}i32", _I32, minima)
+
+    return types.int32(a, start, b), build
+
+
+@intrinsic
 def transpose_16_by_16(_: Any, array: Any, source: Any, target: Any, stride: Any) -> Any:
     """Copy a square of bytes within an array, turning its rows into columns."""
     line = ir.VectorType(ir.IntType(8), 16)
@@ -193,3 +221,13 @@ _define(operator.or_, "or_")
 _define(operator.xor, "xor")
 _define(operator.add, "add")
 _define(operator.sub, "sub")
+
+
+@intrinsic
+def _invert(_: Any, vector: Any) -> Any:
+    return vector(vector), lambda context, builder, signature, args: builder.not_(args[0])
+
+
+@overload(operator.invert, strict=False, jit_options={"forceinline": True})
+def _choose_invert(vector: Any) -> Any:
+    return (lambda vector: _invert(vector)) if isinstance(vector, Vector) else None

@@ -4,7 +4,8 @@ One side's sequences (the patterns) sit in the lanes of a vector, each in the na
 or 64 bits that holds it, or in several 64-bit words. The other side's (the texts) stream past.
 """
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -15,9 +16,11 @@ import pyarrow.compute as pc
 from dcq.compiled import inlined, kernel, simd
 from dcq.compiled.ragged import Ragged
 from dcq.errors import DCQError
+from dcq.text.batch import Tags
 
 _LANE_TYPES = (np.uint8, np.uint16, np.uint32, np.uint64)
 _LANE_BITS = np.array([8, 16, 32, 64])
+_FEW_TEXTS = 64
 _TILE_CELLS = 1 << 18  # Distances per step, so that they are reordered while still in the cache.
 
 
@@ -32,40 +35,59 @@ def levenshtein_matrix(a: Any, b: Any = None) -> np.ndarray:
     >>> levenshtein_matrix([["DET", "NOUN"]], [["DET", "ADJ", "NOUN"], []]).tolist()
     [[1, 2]]
     """
-    numbers: dict[Hashable, int] = {}
-    return distances(_encode(a, numbers), None if b is None else _encode(b, numbers))
+    first = _encode(a)
+    if b is None:
+        return distances(first.ids)
+    second = _encode(b)
+    if second.ids.n_rows <= _FEW_TEXTS < first.ids.n_rows:  # Too few to fill the lanes.
+        return distances(second.in_alphabet(first.names), first.ids).T
+    return distances(first.in_alphabet(second.names), second.ids)
 
 
-def _encode(sequences: Iterable, numbers: dict[Hashable, int]) -> Ragged:
+def _encode(sequences: Any) -> Tags:
     if isinstance(sequences, str):
         raise DCQError("expected a collection of sequences, not a single string")
+    if isinstance(sequences, pa.ChunkedArray):
+        sequences = sequences.combine_chunks()
     if isinstance(sequences, pa.ListArray | pa.LargeListArray) and not sequences.null_count:
-        coded = pc.dictionary_encode(sequences.flatten(), null_encoding="encode")
-        number = [numbers.setdefault(item, len(numbers)) for item in coded.dictionary.to_pylist()]
-        symbols = np.array(number, np.int32)[coded.indices.to_numpy()]
-        return Ragged.from_lengths(symbols, np.diff(sequences.offsets))
-    rows = sequences.to_pylist() if isinstance(sequences, pa.Array | pa.ChunkedArray) else sequences
+        return _encode_arrow(sequences)
+    rows = sequences.to_pylist() if isinstance(sequences, pa.Array) else list(sequences)
+    with suppress(TypeError, UnicodeError):  # Most strings have a byte per character.
+        joined = np.frombuffer(bytearray("".join(rows), "latin-1"), np.uint8)
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+        return Tags(Ragged.from_lengths(joined, lengths), list(map(chr, range(256))))
     try:
-        coded = [[numbers.setdefault(item, len(numbers)) for item in row] for row in rows]
+        return Tags.from_lists(rows)
     except TypeError as error:
         raise DCQError(f"each sequence must be a string or a list of tags: {error}") from None
-    return Ragged.from_rows(coded, np.int32)
+
+
+def _encode_arrow(lists: pa.ListArray | pa.LargeListArray) -> Tags:
+    items = lists.flatten()
+    is_coded = pa.types.is_dictionary(items.type)
+    if is_coded and (items.null_count or len(items.dictionary.unique()) < len(items.dictionary)):
+        items, is_coded = items.dictionary_decode(), False
+    coded = items if is_coded else pc.dictionary_encode(items, null_encoding="encode")
+    ids = Ragged.from_lengths(coded.indices.to_numpy(), np.diff(lists.offsets))
+    return Tags(ids, coded.dictionary.to_pylist())
 
 
 def distances(texts: Ragged, patterns: Ragged | None = None) -> np.ndarray:
     """The matrix for sequences of small non-negative integers. Pass the larger set as patterns."""
     symmetric = patterns is None
     patterns = texts if patterns is None else patterns
-    texts, patterns = (Ragged(s.values.astype(np.int32), s.offsets) for s in (texts, patterns))
-    n_symbols = 1 + max(side.values.max(initial=0) for side in (texts, patterns))
+    greatest = int(patterns.values.max(initial=0))
+    symbols = patterns.values.astype(np.uint8 if greatest < 256 else np.int32)
+    texts, numbers = _renumbered(texts, greatest)
+    patterns = Ragged(symbols, patterns.offsets)
     longest = max(side.lengths.max(initial=0) for side in (texts, patterns))
     out = np.empty((texts.n_rows, patterns.n_rows), np.min_scalar_type(longest))
-    width = 1024 if texts.n_rows > 64 else 16384
+    width = 1024 if texts.n_rows > _FEW_TEXTS else 8192
     if symmetric:  # Tiles on the diagonal are computed whole, so keep them a small share.
         width = min(width, max(64, texts.n_rows // 8))
     for left in range(0, patterns.n_rows, width):
         tile = patterns.slice(left, left + width)
-        groups, slots = _pack(tile, n_symbols)
+        groups, slots = _pack(tile, numbers)
         height = max(64, _TILE_CELLS // width)
         n_slots = groups[-1].first_slot + groups[-1].n_slots
         # An odd number of cache lines per row keeps a column from mapping to one cache set.
@@ -76,12 +98,22 @@ def distances(texts: Ragged, patterns: Ragged | None = None) -> np.ndarray:
                 if masks.shape[2] == 1:
                     _scan_one_word(masks, texts.values, offsets, gains, first_slot)
                 else:
-                    state = np.empty((masks.shape[2], 2, masks.shape[3]), masks.dtype)
+                    state = simd.zeros((masks.shape[2], 2, masks.shape[3]), masks.dtype)
                     _scan_many_words(masks, texts.values, offsets, gains, first_slot, state)
             _place(gains, slots, offsets, out, top, left)
             if symmetric:
                 _mirror(out, top, top + len(offsets) - 1, left, left + len(slots))
     return out
+
+
+def _renumbered(texts: Ragged, greatest: int) -> tuple[Ragged, np.ndarray]:
+    """The texts with their symbols numbered from 1, and the number of each up to `greatest`.
+
+    Symbols that no text has share the number 0, which keeps the patterns' masks small.
+    """
+    present = np.bincount(texts.values, minlength=greatest + 1) > 0
+    numbers = np.cumsum(present, dtype=np.uint32) * present
+    return Ragged(numbers[texts.values], texts.offsets), numbers
 
 
 class _Group(NamedTuple):
@@ -96,14 +128,14 @@ class _Group(NamedTuple):
     n_slots: int
 
 
-def _pack(patterns: Ragged, n_symbols: int) -> tuple[list[_Group], np.ndarray]:
+def _pack(patterns: Ragged, numbers: np.ndarray) -> tuple[list[_Group], np.ndarray]:
     """Return the groups, and the slot among all their lanes that each pattern was given."""
     groups, slots, first_slot = [], np.empty(patterns.n_rows, np.uint32), 0
     for members, lane_type, n_words in _by_width(patterns.lengths):
         lanes = simd.VECTOR_BYTES // np.dtype(lane_type).itemsize
-        shape = (-(-len(members) // lanes), n_symbols + 1, n_words, lanes)
-        masks: np.ndarray = np.zeros(shape, lane_type)
-        _set_bits(patterns, members, masks, slots, first_slot)
+        shape = (-(-len(members) // lanes), int(numbers.max()) + 2, n_words, lanes)
+        masks = simd.zeros(shape, lane_type)
+        _set_bits(patterns, numbers, members, masks, slots, first_slot)
         groups.append(_Group(masks, first_slot, len(masks) * lanes))
         first_slot += len(masks) * lanes
     return groups, slots
@@ -123,34 +155,39 @@ def _by_width(lengths: np.ndarray) -> Iterator[tuple[np.ndarray, type, int]]:
 
 @kernel
 def _set_bits(
-    patterns: Ragged, members: np.ndarray, masks: np.ndarray, slots: np.ndarray, first_slot: int
-) -> None:
+    patterns: Ragged, numbers: np.ndarray, members: np.ndarray, masks: np.ndarray,
+    slots: np.ndarray, first_slot: int,
+) -> None:  # fmt: skip
     every_symbol, block, lane = masks.shape[1] - 1, 0, 0
     for member in range(len(members)):
         slots[members[member]] = first_slot + member
         start, stop = patterns.offsets[members[member]], patterns.offsets[members[member] + 1]
-        for at in range(stop - start):
-            word, bit = np.uint64(at >> 6), np.uint64(1) << np.uint64(at & 63)
-            masks[block, np.uint64(patterns.values[np.uint64(start + at)]), word, lane] |= bit
-            masks[block, every_symbol, word, lane] |= bit
+        for word in range((stop - start + 63) >> 6):
+            own, bit, first = masks[block, :, word, lane], np.uint64(1), start + 64 * word
+            for at in range(np.uint64(first), np.uint64(min(stop, first + 64))):
+                own[numbers[np.uint64(patterns.values[at])]] |= bit
+                bit += bit
+            own[every_symbol] = bit - np.uint64(1)
         lane += 1
         if lane == masks.shape[3]:
             block, lane = block + 1, 0
 
 
 @inlined
-def _advance(matches: Any, up: Any, down: Any, rise_in: Any, fall_in: Any, ones: Any) -> Any:
+def _advance(matches: Any, up: Any, down: Any, fall_in: Any, no_rise_in: Any) -> Any:
     """Advance by one text symbol.
 
-    `up` and `down` flag where the table's column goes up or down by one. The rise and the fall
-    carry the horizontal differences from one word of a pattern to the next.
+    `up` and `down` flag where the table's column goes up or down by one. The other two carry the
+    horizontal differences from one word of a pattern to the next.
     """
-    matches = matches | fall_in
-    level = (((matches & up) + up) ^ up) | matches | down
-    rise, fall = down | ((level | up) ^ ones), level & up
-    rise_out, fall_out = simd.top_bit(rise), simd.top_bit(fall)
-    rise, fall = (rise + rise) | rise_in, (fall + fall) | fall_in
-    return fall | ((level | rise) ^ ones), rise & level, rise_out, fall_out
+    seeds = matches & up
+    others = up ^ seeds
+    total = seeds + up + fall_in
+    fall, level = total ^ others, matches | down  # The sum's carries are the falls, shifted.
+    no_rise = (total | up | matches) & ~down
+    fall_out, no_rise_out = simd.top_bit(seeds | (others & ~total)), simd.top_bit(no_rise)
+    no_rise = (no_rise + no_rise) | no_rise_in
+    return fall | (no_rise & ~level), level & ~no_rise, fall_out, no_rise_out
 
 
 @inlined
@@ -164,25 +201,22 @@ def _scan_one_word(
 ) -> None:
     """Write each distance minus the text's length, modulo the range of `gains`."""
     n_blocks, n_symbols, _, lanes = masks.shape
-    zero, one, ones = simd.fill(masks, 0), simd.fill(masks, 1), simd.fill(masks, -1)
-    size, used = n_symbols * lanes, (n_symbols - 1) * lanes
+    zero, size, used = simd.fill(masks, 0), n_symbols * lanes, (n_symbols - 1) * lanes
     for text in range(len(offsets) - 1):
         start, stop = np.uint64(offsets[text]), np.uint64(offsets[text + 1])
         slot = text * gains.shape[1] + first_slot
         # A step waits for the one before, so two blocks go together to keep the processor busy.
         for a in range(0, n_blocks, 2):
-            b, up_a, down_a, up_b, down_b = min(a + 1, n_blocks - 1), ones, zero, ones, zero
+            b, up_a, down_a, up_b, down_b = min(a + 1, n_blocks - 1), ~zero, zero, ~zero, zero
             for at in range(start, stop):
                 matches = simd.load(masks, a * size + symbols[at] * lanes)
-                up_a, down_a, _, _ = _advance(matches, up_a, down_a, one, zero, ones)
+                up_a, down_a, _, _ = _advance(matches, up_a, down_a, zero, zero)
                 matches = simd.load(masks, b * size + symbols[at] * lanes)
-                up_b, down_b, _, _ = _advance(matches, up_b, down_b, one, zero, ones)
-            simd.store(
-                gains, slot + a * lanes, _gain(up_a, down_a, simd.load(masks, a * size + used))
-            )
-            simd.store(
-                gains, slot + b * lanes, _gain(up_b, down_b, simd.load(masks, b * size + used))
-            )
+                up_b, down_b, _, _ = _advance(matches, up_b, down_b, zero, zero)
+            gain = _gain(up_a, down_a, simd.load(masks, a * size + used))
+            simd.store(gains, slot + a * lanes, gain)
+            gain = _gain(up_b, down_b, simd.load(masks, b * size + used))
+            simd.store(gains, slot + b * lanes, gain)
 
 
 @kernel
@@ -192,18 +226,18 @@ def _scan_many_words(
 ) -> None:  # fmt: skip
     """The same for a single block of patterns that are longer than 64 symbols."""
     _, n_symbols, n_words, lanes = masks.shape
-    zero, one, ones = simd.fill(masks, 0), simd.fill(masks, 1), simd.fill(masks, -1)
+    zero = simd.fill(masks, 0)
     for text in range(len(offsets) - 1):
         for word in range(n_words):
-            simd.store(state, 2 * word * lanes, ones)
+            simd.store(state, 2 * word * lanes, ~zero)
             simd.store(state, (2 * word + 1) * lanes, zero)
         for at in range(offsets[text], offsets[text + 1]):
-            rise, fall, first = one, zero, symbols[at] * n_words
+            fall, no_rise, first = zero, zero, symbols[at] * n_words
             for word in range(n_words):
-                up, down, rise, fall = _advance(
+                up, down, fall, no_rise = _advance(
                     simd.load(masks, (first + word) * lanes),
                     simd.load(state, 2 * word * lanes), simd.load(state, (2 * word + 1) * lanes),
-                    rise, fall, ones,
+                    fall, no_rise,
                 )  # fmt: skip
                 simd.store(state, 2 * word * lanes, up)
                 simd.store(state, (2 * word + 1) * lanes, down)

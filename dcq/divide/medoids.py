@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dcq.compiled import inlined, kernel
+from dcq.compiled import inlined, kernel_with_loose_sums, simd
 from dcq.errors import DCQError
-
-_BYTES_PER_SUM = 1 << 16  # Few enough that their sum cannot overflow 32 bits.
 
 
 @dataclass(frozen=True)
@@ -71,16 +69,11 @@ def _spread_out(matrix: np.ndarray, n_clusters: int, random: np.random.Generator
 
 @inlined
 def _sum_of_minima(a: np.ndarray, b: np.ndarray) -> float:
-    total = 0.0
-    if a.itemsize > 1:
-        for point in range(len(a)):
-            total += min(a[point], b[point])
-        return total
-    for start in range(0, len(a), _BYTES_PER_SUM):
-        part = np.int32(0)
-        for point in range(np.uint64(start), np.uint64(min(len(a), start + _BYTES_PER_SUM))):
-            part = np.int32(part + np.int32(min(a[point], b[point])))
-        total += part
+    whole, total = len(a) - len(a) % simd.RUN_LENGTH if a.itemsize == 1 else 0, 0.0
+    for start in range(0, whole, simd.RUN_LENGTH):
+        total += simd.sum_of_minima(a, start, b)
+    for point in range(np.uint64(whole), np.uint64(len(a))):
+        total += min(a[point], b[point])
     return total
 
 
@@ -104,15 +97,15 @@ def _refresh(matrix: np.ndarray, medoids: np.ndarray, without: np.ndarray) -> fl
     return _sum_of_minima(nearest, nearest)
 
 
-@kernel
+@kernel_with_loose_sums
 def _swap(
     matrix: np.ndarray, medoids: np.ndarray, candidates: np.ndarray, without: np.ndarray
 ) -> None:
-    loss, changed = 0.0, True
+    loss, changed = np.inf, True
     turn = since_last_swap = 0
     while since_last_swap < len(candidates):
-        if changed:
-            loss, changed = _refresh(matrix, medoids, without), False
+        if changed:  # The loss never rises, so rounding cannot make the swaps go round.
+            loss, changed = min(loss, _refresh(matrix, medoids, without)), False
         candidate = candidates[turn % len(candidates)]
         turn, since_last_swap = turn + 1, since_last_swap + 1
         best = -1

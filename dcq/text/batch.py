@@ -1,8 +1,9 @@
 """What the steps of the method pass to each other: tokenised texts, and sequences of tags."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain, count
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -60,9 +61,9 @@ class Tags:
 
     @classmethod
     def from_lists(cls, rows: Sequence[Sequence[str]]) -> "Tags":
-        numbers: dict[str, int] = {}
-        ids = [[numbers.setdefault(tag, len(numbers)) for tag in row] for row in rows]
-        return cls(Ragged.from_rows(ids, np.int32), list(numbers))
+        numbers: dict[str, int] = defaultdict(count().__next__)
+        ids = np.fromiter(map(numbers.__getitem__, chain.from_iterable(rows)), np.int32)
+        return cls(Ragged.from_lengths(ids, list(map(len, rows))), list(numbers))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Tags"]) -> "Tags":
