@@ -1,8 +1,9 @@
 """Train text classifiers on millions of short texts on an ordinary desktop."""
 
-import gc
 from importlib import import_module
 from typing import Any
+
+from dcq.start_up import collection_paused
 
 __version__ = "0.1.0"
 
@@ -43,14 +44,8 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'dcq' has no attribute {name!r}")
-    # Importing makes many objects and no garbage, so collecting meanwhile only costs time.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with collection_paused():
         globals()[name] = value = getattr(import_module(f"dcq.{_MODULES[name]}"), name)
-    finally:
-        if collecting:
-            gc.enable()
     return value
 
 

@@ -1,6 +1,4 @@
-import sys
-
-from dcq.cli import main
+from dcq.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    program()

@@ -1,16 +1,20 @@
 """The `dcq` command: argument parsing and printing only."""
 
+import atexit
+import gc
 import os
 import sys
 
 from dcq.cli.arguments import parser
 from dcq.errors import DCQError
+from dcq.start_up import collection_paused
 
 
 def main(arguments: list[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     try:
-        from dcq.cli import commands  # Only now, so that --help is quick.
+        with collection_paused():
+            from dcq.cli import commands  # Only now, so that --help is quick.
 
         getattr(commands, options.command.replace("-", "_"))(options)
     except BrokenPipeError:
@@ -23,6 +27,11 @@ def main(arguments: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
     return 0
+
+
+def program() -> None:
+    atexit.register(gc.freeze)  # Python would spend most of a second taking the libraries apart.
+    sys.exit(main())
 
 
 def _fail(message: str, status: int = 1) -> int:

@@ -5,6 +5,10 @@ from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core.registry import cpu_target
+
+# The first kernel to be loaded would do this, but garbage collection is paused only for imports.
+cpu_target.target_context.refresh()
 
 # Kernels are serial and release the GIL, so Dask's threads supply the parallelism. They never
 # allocate: callers pass buffers in. That lets reference counting be off (_nrt), which would

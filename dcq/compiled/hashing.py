@@ -38,6 +38,18 @@ def hash_rows(values: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
+def hash_byte_rows(values: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+    """Quicker than `hash_rows` on long rows, as it takes eight bytes at a time."""
+    for row in range(len(out)):
+        start, stop = offsets[row], offsets[row + 1]
+        rest = stop - (stop - start) % 8
+        state = hash_span(values, rest, stop)
+        for word in values[start:rest].view(np.uint64):
+            state = finish(extend(state, word))
+        out[row] = state
+
+
+@kernel
 def salt(hashes: np.ndarray, seed: int, out: np.ndarray) -> None:
     """Derive hashes that are independent of the given ones, and of those of other seeds."""
     for row in range(len(out)):

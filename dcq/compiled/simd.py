@@ -1,4 +1,4 @@
-"""A 64-byte integer vector for kernels, in portable LLVM IR.
+"""Integer vectors for kernels, in portable LLVM IR.
 
 numba widens small integers to 64 bits, which defeats auto-vectorisation of bit tricks. A `Vector`
 keeps its lanes' width, and takes the operators `& | ^ ~ + -`.
@@ -7,6 +7,7 @@ keeps its lanes' width, and takes the operators `& | ^ ~ + -`.
 import math
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,9 @@ intrinsic: Any = extending.intrinsic  # Its stubs count the typing context among
 
 
 class Vector(types.Type):
-    def __init__(self, bits: int) -> None:
-        self.bits, self.lanes = bits, VECTOR_BYTES * 8 // bits
-        super().__init__(f"Vector{bits}")
+    def __init__(self, bits: int, lanes: int | None = None) -> None:
+        self.bits, self.lanes = bits, lanes or VECTOR_BYTES * 8 // bits
+        super().__init__(f"Vector{self.lanes}x{bits}")
 
     @property
     def llvm(self) -> ir.VectorType:
@@ -61,6 +62,12 @@ def _broadcast(builder: Any, vector: Vector, scalar: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_I32, vector.lanes)(None))
 
 
+def _first_flag(builder: Any, flags: Any) -> Any:
+    """The first lane that is set, or else the number of lanes."""
+    bits = builder.bitcast(flags, ir.IntType(flags.type.count))
+    return builder.zext(builder.cttz(bits, ir.IntType(1)(0)), ir.IntType(64))
+
+
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     vector = Vector(array.dtype.bitwidth)
@@ -72,9 +79,9 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def load_widened(_: Any, array: Any, index: Any) -> Any:
-    """Load signed integers into lanes of twice their width."""
-    vector = Vector(2 * array.dtype.bitwidth)
+def load_sixteen(_: Any, array: Any, index: Any) -> Any:
+    """Load 16 signed integers into lanes of 16 bits."""
+    vector = Vector(16, 16)
     narrow = ir.VectorType(ir.IntType(array.dtype.bitwidth), vector.lanes)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -129,16 +136,58 @@ def top_bit(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def argmax(_: Any, vector: Any) -> Any:
-    """The first lane that holds the greatest signed value."""
+    """The first lane with the greatest signed value, as if a last one were added that holds 0."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         name = f"llvm.vector.reduce.smax.v{vector.lanes}i{vector.bits}"
         greatest = _call(builder, name, vector.llvm.element, args[0])
+        zero = greatest.type(0)
+        greatest = _call(builder, f"llvm.smax.i{vector.bits}", zero.type, greatest, zero)
         equal = builder.icmp_signed("==", args[0], _broadcast(builder, vector, greatest))
-        flags = builder.zext(builder.bitcast(equal, ir.IntType(vector.lanes)), ir.IntType(64))
-        return builder.cttz(flags, ir.IntType(1)(1))
+        return _first_flag(builder, equal)
 
     return types.int64(vector), build
+
+
+@intrinsic
+def first_above(_: Any, array: Any, index: Any, limit: Any) -> Any:
+    """How many of the 16 bytes from `index` on come before the first that passes the limit."""
+    vector = Vector(8, 16)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        loaded = builder.load(_address(context, builder, signature, args, vector.llvm), align=1)
+        limits = _broadcast(builder, vector, args[2])
+        return _first_flag(builder, builder.icmp_unsigned(">", loaded, limits))
+
+    return types.int64(array, index, types.uint8), build
+
+
+@intrinsic
+def first_among(_: Any, vector: Any, a: Any, b: Any, c: Any) -> Any:
+    """The first lane that holds one of three bytes, or else the number of lanes."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wanted = (_broadcast(builder, vector, byte) for byte in args[1:])
+        equal = (builder.icmp_unsigned("==", args[0], each) for each in wanted)
+        return _first_flag(builder, reduce(builder.or_, equal))
+
+    return types.int64(vector, types.uint8, types.uint8, types.uint8), build
+
+
+@intrinsic
+def pack_eight(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """Up to eight 32-bit integers as the bytes of one, each capped at 255. The rest are 127."""
+    vector = Vector(32, 8)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        loaded = builder.load(_address(context, builder, signature, args, vector.llvm), align=1)
+        capped = _call(builder, "llvm.umin.v8i32", vector.llvm, loaded, vector.llvm([255] * 8))
+        counts = _broadcast(builder, vector, args[2])
+        wanted = builder.icmp_signed("<", vector.llvm(list(range(8))), counts)
+        kept = builder.select(wanted, capped, vector.llvm([127] * 8))
+        return builder.bitcast(builder.trunc(kept, Vector(8, 8).llvm), ir.IntType(64))
+
+    return types.uint64(array, index, types.int32), build
 
 
 @intrinsic

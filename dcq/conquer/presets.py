@@ -67,5 +67,5 @@ def _ngrams(corpus: Corpus, preset: str, large: bool) -> Ngrams:
         families += (TRIPLE, SKIP, PLACE)
     if preset == "accurate" or (preset == "default" and corpus.n_rows < 250_000 and not large):
         families += (PIECE,)  # With more rows than that, whole words say as much.
-    bits = int(np.clip((2 * corpus.n_bytes).bit_length(), 22, 26))
+    bits = int(np.clip((2 * corpus.n_bytes).bit_length(), 22, 24 if preset == "fast" else 26))
     return Ngrams(families, bits, *((4, 4) if lean else (2, 5)))

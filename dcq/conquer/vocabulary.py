@@ -89,15 +89,20 @@ def count_buckets(batches: list[Tokens], ngrams: Ngrams) -> np.ndarray:
 
 def select(counts: list[np.ndarray], ngrams: Ngrams, most_if_rare: int, most: int) -> Vocabulary:
     """Keep all buckets seen, if few; else those seen twice, or as often as makes them fit."""
-    total = counts[0]
-    for more in counts[1:]:
-        total, previous = np.empty_like(total), total
-        _add_counts(previous, more, total)
-    least = 1 if np.count_nonzero(total) <= most_if_rare else 2
-    flags = np.empty(len(total) // 32, np.uint32)
-    while _flag(total, least, flags) > most and least < 255:
+    least = 1 if most_if_rare else 2
+    while True:
+        vocabulary = Vocabulary.from_flags(ngrams, _flags(counts, least))
+        if vocabulary.n_columns <= (most if least > 1 else most_if_rare) or least == 255:
+            return vocabulary
         least = min(255, least + 1 + least // 4)
-    return Vocabulary.from_flags(ngrams, flags)
+
+
+def _flags(counts: list[np.ndarray], least: int) -> np.ndarray:
+    flags, step = [], 1 << 19  # A piece at a time stays in the cache.
+    for start in range(0, len(counts[0]), step):
+        first, *others = (own[start : start + step] for own in counts)
+        flags.append(np.packbits(sum(others, first.astype(np.uint16)) >= least, bitorder="little"))
+    return np.concatenate(flags).view("<u4")
 
 
 @kernel
@@ -108,24 +113,6 @@ def _count(text: Source, counts: np.ndarray) -> None:
             simd.prefetch(counts, bucket)
         for bucket in buckets:
             counts[bucket] += counts[bucket] < 255
-
-
-@kernel
-def _add_counts(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    for bucket in range(len(out)):
-        out[bucket] = min(a[bucket] + b[bucket], 255)
-
-
-@kernel
-def _flag(counts: np.ndarray, least: int, flags: np.ndarray) -> int:
-    n_flags = 0
-    for entry in range(len(flags)):
-        bits = np.uint32(0)
-        for bit in range(32):
-            bits |= np.uint32(counts[np.uint64(32 * entry + bit)] >= least) << bit
-        flags[entry] = bits
-        n_flags += simd.count_bits(bits)
-    return n_flags
 
 
 @inlined

@@ -101,7 +101,8 @@ def first_lines(source: Source) -> Iterator[tuple[str, int]]:
         end += len(line)
         if end == _HEAD_BYTES:  # The line may be cut short.
             return
-        text = check_utf8(line.removeprefix(codecs.BOM_UTF8), source, number).rstrip("\r\n")
+        check_utf8(line, source, number)
+        text = line.decode("utf-8-sig").rstrip("\r\n")
         if "\0" in text and number == 1:
             raise not_utf8(source)
         if text.strip() and not _SEPARATOR_HINT.fullmatch(text):

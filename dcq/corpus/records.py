@@ -6,13 +6,15 @@ whether the labels are integers, so that their type does not depend on the chunk
 
 import codecs
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from dcq.compiled import inlined, kernel
+from dcq.compiled import inlined, kernel, simd
 from dcq.corpus.source import Source
 from dcq.errors import DCQError
 
@@ -81,8 +83,8 @@ def cut_lines(source: Source, chunk_bytes: int) -> Iterator[tuple[Span, int, lis
         return end, n_lines, n_lines
 
     start = len(codecs.BOM_UTF8) if source.read(0, 3) == codecs.BOM_UTF8 else 0
-    for span, line, text in _walk(source, start, chunk_bytes, measure):
-        yield span, line, split_lines(text)
+    for span, line, content in _walk(source, start, chunk_bytes, measure):
+        yield span, line, split_lines(str(content, "utf-8"))
 
 
 def split_lines(text: str) -> list[str]:
@@ -93,24 +95,23 @@ def split_lines(text: str) -> list[str]:
 def _walk(
     source: Source, start: int, chunk_bytes: int,
     measure: Callable[[bytes, int, bool], tuple[int, int, int]],
-) -> Iterator[tuple[Span, int, str]]:  # fmt: skip
+) -> Iterator[tuple[Span, int, memoryview]]:  # fmt: skip
     """`measure` tells where a block's whole records end, their number and that of their lines."""
-    line, rest = 1 + source.read(0, start).count(b"\n"), b""
+    line, n_left_over = 1 + source.read(0, start).count(b"\n"), 0
     while True:
-        at = start + len(rest)
-        more = source.read(at, at + max(chunk_bytes, len(rest)))
-        block = rest + more
-        end, n_records, n_lines = measure(block, line, not more)
-        text = check_utf8(memoryview(block)[:end], source, line)
+        block = source.read(start, start + n_left_over + max(chunk_bytes, n_left_over))
+        last = len(block) == n_left_over
+        end, n_records, n_lines = measure(block, line, last)
+        check_utf8(content := memoryview(block)[:end], source, line)
         if n_records:
-            yield Span(start, start + end, n_records), line, text
-        start, line, rest = start + end, line + n_lines, block[end:]
-        if len(rest) > MAX_RECORD_BYTES:
+            yield Span(start, start + end, n_records), line, content
+        start, line, n_left_over = start + end, line + n_lines, len(block) - end
+        if n_left_over > MAX_RECORD_BYTES:
             raise QuotingError(
                 f"{source}, line {line}: a row passes the limit of "
                 f"{MAX_RECORD_BYTES >> 20} MB; is a quote left open, or are line breaks missing?"
             )
-        if not more:
+        if last:
             return
 
 
@@ -126,9 +127,12 @@ def is_integer_label(spelling: str) -> bool:
     return _is_integer_or_blank(np.frombuffer(spelling.encode(), np.uint8), ord('"'))
 
 
-def check_utf8(data: bytes | memoryview, source: Source, first_line: int) -> str:
+def check_utf8(data: bytes | memoryview, source: Source, first_line: int) -> None:
+    with suppress(pa.ArrowInvalid):  # Arrow is quicker, but does not say where.
+        bounds = pa.py_buffer(np.array([0, len(data)], np.int64))
+        return pa.LargeStringArray.from_buffers(1, bounds, pa.py_buffer(data)).validate(full=True)
     try:
-        return str(data, "utf-8")
+        str(data, "utf-8")
     except UnicodeDecodeError as error:
         line = first_line + bytes(data[: error.start]).count(b"\n")
         raise DCQError(
@@ -168,6 +172,20 @@ def _is_blank(record: np.ndarray, dialect: Dialect) -> bool:
     return True
 
 
+@inlined
+def _find(data: np.ndarray, at: np.uint64, a: int, b: int, c: int) -> np.uint64:
+    """The first place from `at` on that holds one of three bytes, or else lies past the end."""
+    size, width = np.uint64(len(data)), np.uint64(simd.VECTOR_BYTES)
+    while at + width <= size:
+        step = np.uint64(simd.first_among(simd.load(data, at), a, b, c))
+        at += step
+        if step < width:
+            return at
+    while at < size and data[at] != a and data[at] != b and data[at] != c:
+        at += np.uint64(1)
+    return at
+
+
 @kernel
 def _scan(
     data: np.ndarray, dialect: Dialect, integers: bool
@@ -186,17 +204,15 @@ def _scan(
         if data[at] == quote:
             # A doubled quote closes the field and reopens it.
             while at < size and data[at] == quote:
-                at += one
-                while at < size and data[at] != quote:
-                    line += data[at] == _LF
-                    at += one
+                at = _find(data, at + one, quote, _LF, _LF)
+                while at < size and data[at] == _LF:
+                    at, line = _find(data, at + one, quote, _LF, _LF), line + 1
                 at += one
             while at < size and data[at] == _SPACE:
                 at += one
             if at < size and data[at] != separator and data[at] != _LF and data[at] != _CR:
                 return np.int64(end), n_records, n_lines, integers, _STRAY_QUOTE, column
-        while at < size and data[at] != separator and data[at] != _LF and data[at] != _CR:
-            at += one
+        at = _find(data, at, separator, _LF, _CR)
         if at >= size:
             break
         if integers and column == dialect.label_column:

@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow as pa
 from dask.delayed import Delayed
 
-from dcq.compiled.hashing import salt
+from dcq.compiled.hashing import hash_byte_rows, salt
 from dcq.corpus.chunks import Chunk, chunked, labelled_chunk, paired_chunks
 from dcq.errors import DCQError
 from dcq.inputs import LABEL, TEXT, WEIGHT
@@ -173,7 +173,8 @@ def load_corpus(
 def _keyed(pair: Any, columns: Sequence[str], separator: str | None, seed: int) -> Chunk:
     chunk = labelled_chunk(pair, columns, separator)
     mention(rows=len(chunk.table))
-    keys = utf8_rows(chunk.table[TEXT].combine_chunks()).hashes()
+    keys = np.empty(len(chunk.table), np.uint64)
+    hash_byte_rows(*utf8_rows(chunk.table[TEXT].combine_chunks()), keys)
     salt(keys, seed, keys)
     return replace(
         chunk, table=chunk.table.append_column(_KEY, pa.array(keys)).take(keys.argsort())

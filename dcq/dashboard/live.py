@@ -7,7 +7,7 @@ from typing import Any
 
 from distributed import Client, SchedulerPlugin
 from tornado.ioloop import PeriodicCallback
-from tornado.web import RequestHandler
+from tornado.web import Application, RequestHandler
 
 from dcq.dashboard.board import Board
 from dcq.dashboard.state import state_of
@@ -59,10 +59,28 @@ class _Dashboard(SchedulerPlugin):
         self.board.add({"kind": "usage", "time": time.time(), "cores": cores, "bytes": memory})
 
 
+class DaskPagesOnDemand(Application):
+    """Starts Dask's own pages when one is first asked for, since Bokeh is slow to import."""
+
+    def __init__(self, scheduler: Any) -> None:
+        super().__init__()
+        self._unserved = scheduler
+
+    def find_handler(self, request: Any, **kwargs: Any) -> Any:
+        if (scheduler := self._unserved) is not None:
+            from distributed.dashboard.scheduler import connect
+
+            self._unserved = None
+            # This adds an application, which is the next that the scheduler tries.
+            connect(scheduler.http_application, scheduler.http_server, scheduler)
+            _add_to_menu(scheduler)
+        return None
+
+
 def _add_to_menu(scheduler: Any) -> None:
     """Dask has no setting for its menu. Should its insides change, only this link is lost."""
     with suppress(AttributeError, LookupError):
-        status = scheduler.http_application.applications[0]._applications["/status"]
+        status = scheduler.http_application.applications[-1]._applications["/status"]
         status.application.handlers[0]._func.args[1]["pages"].insert(0, "dcq")
 
 

@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster, Worker
 from distributed.system import MEMORY_LIMIT
 from distributed.utils import format_dashboard_link
 
-from dcq.dashboard.live import add_dashboard
+from dcq.dashboard.live import DaskPagesOnDemand, add_dashboard
 from dcq.errors import DCQError
 from dcq.settings import check_count
 
@@ -39,6 +39,13 @@ class _LoopbackCluster(LocalCluster):
         """With threads, Dask would name this machine's outward address, where nothing listens."""
         server = self.scheduler.http_server
         return format_dashboard_link(server.address, server.port)
+
+
+class _ThreadsWorker(Worker):
+    """Without Bokeh pages of its own, which would only repeat the scheduler's."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options | {"dashboard": False})
 
 
 class _OwningClient(Client):
@@ -95,6 +102,8 @@ def local_cluster(
         "threads_per_worker": 1 if processes else cores,
         "dashboard_address": f"{_LOOPBACK}:{port}",
         "worker_dashboard_address": f"{_LOOPBACK}:0",
+        "worker_class": None if processes else _ThreadsWorker,
+        "scheduler_kwargs": {"dashboard": False},
         "silence_logs": logging.CRITICAL,  # A task's error is raised in the client anyway.
     }
     scratch = TemporaryDirectory("", "dcq-", dask.config.get("temporary-directory"), True)
@@ -110,6 +119,7 @@ def local_cluster(
                 "worker processes could not start; a script that passes processes=True must keep "
                 'its work under `if __name__ == "__main__":`'
             ) from None
+        cluster.scheduler.http_application.add_application(DaskPagesOnDemand(cluster.scheduler))
         client = _OwningClient(cluster)
         client.scratch = scratch
     print(f"Dashboard: {add_dashboard(client)}", file=sys.stderr)

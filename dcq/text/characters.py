@@ -111,6 +111,14 @@ def decode(
     points: np.ndarray, classes: np.ndarray,
 ) -> int:  # fmt: skip
     """Write the code points of valid UTF-8 and their classes, and return how many there are."""
+    own, unusual = data[at:stop], False
+    for step in range(len(own)):
+        points[step] = byte = own[step]
+        unusual |= (byte >= 0x80) | (byte == ord("&"))
+    if not unusual:
+        for step in range(len(own)):
+            classes[step] = tables.classes[own[step]]
+        return len(own)
     length = 0
     while at < stop:
         point = np.int64(data[np.uint64(at)])

@@ -6,7 +6,7 @@ they can look ahead without checking the length.
 
 import numpy as np
 
-from dcq.compiled import inlined
+from dcq.compiled import inlined, simd
 from dcq.text.characters import (
     DIGIT,
     IDEOGRAPH,
@@ -20,7 +20,7 @@ from dcq.text.characters import (
 )
 
 WORD, NUMBER, MENTION, HASHTAG, LINK, EMOTICON, EMOJI, MARKS, SIGN = range(9)
-PADDING = 8
+PADDING = 16
 
 
 def _points(text: str) -> tuple[int, ...]:
@@ -65,9 +65,11 @@ def _pack(points: np.ndarray, start: int, stop: int) -> int:
 
 @inlined
 def _word_end(classes: np.ndarray, at: int) -> int:
-    while classes[np.uint64(at)] <= UNDERSCORE:
-        at += 1
-    return at
+    while True:
+        step = simd.first_above(classes, at, UNDERSCORE)
+        at += step
+        if step < 16:
+            return at
 
 
 @inlined

@@ -1,7 +1,8 @@
 """A greedy linear part-of-speech tagger for the 17 Universal Dependencies tags (UPOS).
 
-Features are hashed into the rows of one int8 table, with a column per tag. Those that depend on a
-single token are summed once per type and window position, so tagging a token is a few vector adds.
+Features are hashed into the rows of one int8 table. Weights are relative to those of the last tag,
+which leaves 16 columns: one vector. Features that depend on a single token are summed once per type
+and window position, so tagging a token is a few vector adds.
 """
 
 import zipfile
@@ -34,8 +35,9 @@ LANGUAGES = ("en", "pt")
 TABLE_BITS = 18
 WINDOW = 5  # Two tokens on each side.
 NO_TAG = len(UPOS)
-LANES = simd.VECTOR_BYTES // 2
+LANES = len(UPOS) - 1
 N_CONTEXT_FEATURES, N_NAMING_THE_WORD = 7, 4
+_NO_SCORES = np.zeros(LANES, np.int16)
 _N_STREAMS = 8
 _AT, _START, _STOP, _LAST_TAG, _ROWS = range(5)  # What each stream remembers between its turns.
 _SHIFT = np.uint64(64 - TABLE_BITS)
@@ -80,17 +82,11 @@ class PosTagger:
                 f"no tagger for language {language!r}; choose one of {', '.join(LANGUAGES)}"
             )
         self.language = language
+        # A model keeps the weights it was trained with, whatever later releases ship.
         self.table = _shipped_table(language) if weights is None else _read_table(Path(weights))
 
     def __repr__(self) -> str:
         return f"PosTagger({self.language!r})"
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A model keeps the weights it was trained with, whatever later releases ship.
-        return {"language": self.language, "weights": self.table[:, :NO_TAG]}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.language, self.table = state["language"], _padded(state["weights"])
 
     def annotate(self, batch: Batch) -> Tags:
         return Tags(tag_tokens(batch.tokens, self.table), UPOS)
@@ -139,16 +135,9 @@ def _read_table(path: Path) -> np.ndarray:
         raise DCQError(f"cannot read the tagger's weights at {path}: {error.strerror}") from None
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError):
         weights = np.empty(0)
-    if weights.shape != (1 << TABLE_BITS, NO_TAG) or weights.dtype != np.int8:
+    if weights.shape != (1 << TABLE_BITS, LANES) or weights.dtype != np.int8:
         raise DCQError(f"{path} is not a file written by `dcq train-tagger`")
-    return _padded(weights)
-
-
-def _padded(weights: np.ndarray) -> np.ndarray:
-    """Widen rows to a whole vector. The spare lanes get a score so low that they never win."""
-    table = np.full((1 << TABLE_BITS, LANES), -128, np.int8)
-    table[:, :NO_TAG] = weights
-    return table
+    return np.ascontiguousarray(weights)
 
 
 def tag_tokens(tokens: Tokens, table: np.ndarray) -> Ragged:
@@ -252,10 +241,10 @@ def _score_types(
             simd.prefetch(table, np.int64(row) * LANES)
         template = 0
         for position in range(WINDOW):
-            total = simd.fill(scores, 0)
+            total = simd.load_sixteen(_NO_SCORES, 0)
             while template < len(templates) and templates[template, 0] == position:
                 row = trait_row(traits[index, templates[template, 1]], template)
-                total = total + simd.load_widened(table, np.int64(row) * LANES)
+                total = total + simd.load_sixteen(table, np.int64(row) * LANES)
                 template += 1
             simd.store(scores, (index * WINDOW + position) * LANES, total)
 
@@ -275,12 +264,12 @@ def _tag(
             at, start, stop = stream[_AT], stream[_START], stream[_STOP]
             tag = earlier_tag = np.int64(NO_TAG)
             if at < stop:
-                total = simd.fill(scores, 0)
+                total = simd.load_sixteen(_NO_SCORES, 0)
                 for position in range(WINDOW):
                     index = np.int64(neighbour(ids.values, at + position - 2, start, stop, beyond))
-                    total = total + simd.load(scores, (index * WINDOW + position) * LANES)
+                    total = total + simd.load_sixteen(scores, (index * WINDOW + position) * LANES)
                 for feature in range(N_CONTEXT_FEATURES):
-                    total = total + simd.load_widened(table, stream[_ROWS + feature])
+                    total = total + simd.load_sixteen(table, stream[_ROWS + feature])
                 tags[np.uint64(at)] = tag = simd.argmax(total)
                 earlier_tag = stream[_LAST_TAG]
                 at += 1
@@ -292,8 +281,9 @@ def _tag(
             if at < stop:
                 busy = True
                 upcoming = np.int64(neighbour(ids.values, at + 2, start, stop, beyond))
-                for position in range(WINDOW):
+                for position in range(0, WINDOW, 2):
                     simd.prefetch(scores, (upcoming * WINDOW + position) * LANES)
+                simd.prefetch(traits, upcoming * traits.shape[1])
                 rows = context_rows(
                     traits,
                     neighbour(ids.values, at - 1, start, stop, beyond),

@@ -59,10 +59,10 @@ def train_tagger(sentences: list[Sentence], path: Path, seed: int = 0) -> None:
         )  # fmt: skip
         if epoch >= _EPOCHS // 2:
             average += weights
+    rounded = np.rint(average * (127 / abs(average).max()))
+    relative = (rounded[:, :-1] - rounded[:, -1:]).clip(-128, 127)
     with atomic_write(path) as file:
-        np.savez_compressed(
-            file, weights=np.rint(average * (127 / abs(average).max())).astype("i1")
-        )
+        np.savez_compressed(file, weights=relative.astype(np.int8))
 
 
 def _variants(sentences: list[Sentence], random: np.random.Generator) -> list[tuple[list, list]]:

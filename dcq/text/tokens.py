@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcq.compiled import inlined, kernel
+from dcq.compiled import inlined, kernel, simd
 from dcq.compiled.hashing import extend, finish, hash_span
 from dcq.compiled.ragged import Ragged
 from dcq.text.characters import DIGIT, SPACE, Characters, characters, decode, to_lower
 from dcq.text.scanner import LINK, MENTION, PADDING, scan_token
 
 _FIRST_COMBINING_BYTE = 0xCC  # Text with no byte this high is in composed form already.
+_HIGH_BITS = np.uint64(0x8080808080808080)
 _ANY_MENTION, _ANY_LINK = tuple(map(ord, "@user")), tuple(map(ord, "http://"))
 
 
@@ -104,6 +105,7 @@ def _tokenise(texts: pa.LargeStringArray, split: bool) -> Tokens:
     rows = _composed(texts)
     longest = rows.lengths.max(initial=0) + PADDING + 1
     points, classes = np.empty(longest, np.int32), np.empty(longest, np.uint8)
+    found = np.empty((longest, 4), np.int64)
     # Buffers are sized for the worst case; pages that are never written cost nothing.
     most = len(rows.values) + rows.n_rows
     ids = Ragged(np.empty(most, np.int32), np.zeros(rows.n_rows + 1, np.int64))
@@ -113,16 +115,16 @@ def _tokenise(texts: pa.LargeStringArray, split: bool) -> Tokens:
         capacity *= 4
         table = np.zeros(1 << capacity.bit_length(), np.int32)
         forms = Ragged(np.empty(most, np.int32), np.zeros(capacity + 1, np.int64))
-        hashes, kinds = np.empty(capacity, np.uint64), np.empty(capacity, np.uint8)
+        keys, kinds = np.empty(capacity, np.uint64), np.empty(capacity, np.uint8)
         n_types = _scan(
-            characters(), rows, split, points, classes, table, forms, hashes, kinds, ids,
-            fingerprints,
-        )  # fmt: skip
+            characters(), rows, split, points, classes, found, table, forms, keys, kinds, ids
+        )
     forms, kinds = _trimmed(forms, n_types), kinds[:n_types].copy()
     words = Ragged(np.empty(len(forms.values) + 3 * n_types, np.int32), forms.offsets.copy())
     _normalise(characters(), forms, kinds, words)
     words = _trimmed(words, n_types)
-    types = Types(forms, words, hashes[:n_types].copy(), words.hashes(), kinds)
+    types = Types(forms, words, forms.hashes(), words.hashes(), kinds)
+    _fingerprint(ids, types.form_hashes, fingerprints)
     return Tokens(_trimmed(ids, rows.n_rows), types, fingerprints)
 
 
@@ -131,11 +133,20 @@ def _trimmed(rows: Ragged, n_rows: int) -> Ragged:
 
 
 @inlined
-def _find_slot(table: np.ndarray, hashes: np.ndarray, form_hash: np.uint64) -> np.uint64:
-    """Probe a table of type numbers, counted from 1, for this hash or an empty slot."""
+def _key(points: np.ndarray, start: int, end: int) -> np.uint64:
+    """Tells tokens apart. Most fit in eight bytes, which is quicker than hashing them."""
+    packed = simd.pack_eight(points, start, end - start)
+    if end - start > 8 or packed & _HIGH_BITS or points[np.uint64(max(end - 1, 0))] == 127:
+        return hash_span(points, start, end)
+    return finish(extend(packed, 0))
+
+
+@inlined
+def _find_slot(table: np.ndarray, keys: np.ndarray, key: np.uint64) -> np.uint64:
+    """Probe a table of type numbers, counted from 1, for this key or an empty slot."""
     mask = np.uint64(len(table) - 1)
-    slot = form_hash & mask
-    while table[slot] and hashes[np.uint64(table[slot] - 1)] != form_hash:
+    slot = key & mask
+    while table[slot] and keys[np.uint64(table[slot] - 1)] != key:
         slot = (slot + np.uint64(1)) & mask
     return slot
 
@@ -143,18 +154,18 @@ def _find_slot(table: np.ndarray, hashes: np.ndarray, form_hash: np.uint64) -> n
 @kernel
 def _scan(
     tables: Characters, rows: Ragged, split: bool, points: np.ndarray, classes: np.ndarray,
-    table: np.ndarray, forms: Ragged, hashes: np.ndarray, kinds: np.ndarray, ids: Ragged,
-    fingerprints: np.ndarray,
+    found: np.ndarray, table: np.ndarray, forms: Ragged, keys: np.ndarray, kinds: np.ndarray,
+    ids: Ragged,
 ) -> int:  # fmt: skip
     """Return the number of types, or -1 if there is no room for them."""
     n_types = n_tokens = 0
-    for row in range(len(fingerprints)):
+    for row in range(len(ids.offsets) - 1):
         length = decode(
             tables, rows.values, rows.offsets[row], rows.offsets[row + 1], points, classes
         )
-        for at in range(length, length + PADDING + 1):
-            points[np.uint64(at)], classes[np.uint64(at)] = ord(" "), SPACE
-        start, fingerprint = 0, np.uint64(0)
+        for at in range(PADDING + 1):
+            points[np.uint64(length + at)], classes[np.uint64(length + at)] = ord(" "), SPACE
+        start = n_found = 0
         if not split:
             length = max(length, 1)  # An empty token is still a token.
         while start < length:
@@ -166,23 +177,35 @@ def _scan(
                 end, kind = scan_token(points, classes, start)
             if not split:
                 end = length
-            form_hash = hash_span(points, start, end)
-            slot = _find_slot(table, hashes, form_hash)
+            key, own = _key(points, start, end), found[n_found]
+            own[0], own[1], own[2], own[3] = key, start, end, kind
+            simd.prefetch(table, key & np.uint64(len(table) - 1))
+            start, n_found = end + (classes[np.uint64(end)] == SPACE), n_found + 1
+        for token in range(n_found):
+            key, start, end, kind = found[token]
+            slot = _find_slot(table, keys, np.uint64(key))
             if not table[slot]:
-                if n_types == len(hashes):
+                if n_types == len(keys):
                     return -1
                 first = forms.offsets[n_types]
                 for step in range(end - start):
-                    forms.values[first + step] = points[start + step]
-                hashes[n_types], kinds[n_types] = form_hash, kind
+                    forms.values[np.uint64(first + step)] = points[np.uint64(start + step)]
+                keys[n_types], kinds[n_types] = key, kind
                 n_types += 1
                 forms.offsets[n_types], table[slot] = first + end - start, n_types
             ids.values[np.uint64(n_tokens)] = table[slot] - 1
             n_tokens += 1
-            fingerprint = extend(fingerprint, form_hash)
-            start = end
-        ids.offsets[row + 1], fingerprints[row] = n_tokens, finish(fingerprint)
+        ids.offsets[row + 1] = n_tokens
     return n_types
+
+
+@kernel
+def _fingerprint(ids: Ragged, form_hashes: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        state = np.uint64(0)
+        for form in ids.values[ids.offsets[row] : ids.offsets[row + 1]]:
+            state = extend(state, form_hashes[np.uint64(form)])
+        out[row] = finish(state)
 
 
 @kernel
