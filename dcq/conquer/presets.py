@@ -8,6 +8,7 @@ from dcq.conquer.ngrams import FORM, PAIR, PIECE, PLACE, SKIP, TRIPLE, WORD, Ngr
 from dcq.corpus.shards import MIN_SHARDS, Corpus
 
 PRESETS = ("fast", "default", "accurate")
+_MOST_BITS = {"fast": 24, "default": 25, "accurate": 26}  # Fewer buckets stay in the cache.
 _MOST_WEIGHTS = 24_000_000
 _BYTES_OF_A_LONG_TEXT = 300
 _ENOUGH_HELD_OUT_ROWS = 3_000
@@ -67,5 +68,5 @@ def _ngrams(corpus: Corpus, preset: str, large: bool) -> Ngrams:
         families += (TRIPLE, SKIP, PLACE)
     if preset == "accurate" or (preset == "default" and corpus.n_rows < 250_000 and not large):
         families += (PIECE,)  # With more rows than that, whole words say as much.
-    bits = int(np.clip((2 * corpus.n_bytes).bit_length(), 22, 24 if preset == "fast" else 26))
+    bits = int(np.clip((2 * corpus.n_bytes).bit_length(), 22, _MOST_BITS[preset]))
     return Ngrams(families, bits, *((4, 4) if lean else (2, 5)))

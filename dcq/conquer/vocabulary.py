@@ -13,6 +13,7 @@ from dcq.text.tokens import Tokens
 
 COUNT_BITS = 5
 MAX_COUNT = (1 << COUNT_BITS) - 1
+_ROWS_AHEAD = 16
 
 
 class Rows(NamedTuple):
@@ -134,27 +135,42 @@ def _look_up_all(index: np.ndarray, buckets: np.ndarray, columns: np.ndarray) ->
 def _encode(
     text: Source, index: np.ndarray, positions: np.ndarray, columns: Ragged, codes: np.ndarray
 ) -> None:
-    """`positions` is a hash table of where columns were written, to merge a row's repeats."""
-    end, mask, one = 0, np.uint64(len(positions) - 1), np.uint64(1)
-    for row in range(len(columns.offsets) - 1):
-        n_ngrams, n_known, start = emit(text, row), np.uint64(0), end
-        for at in range(n_ngrams):
-            simd.prefetch(index, text.buckets[at] >> 5)
-        for at in range(n_ngrams):  # No branches here, so the cache misses overlap.
-            rank, kept = _look_up(index, text.buckets[at])
-            text.buckets[n_known], text.families[n_known] = rank, text.families[at]
-            n_known += kept
-        for at in range(n_known):
-            column = text.buckets[at]
-            slot = np.uint64(column) & mask
-            while positions[slot] >= start and columns.values[np.uint64(positions[slot])] != column:
-                slot = (slot + one) & mask
-            if positions[slot] >= start:
-                earlier = np.uint64(positions[slot])
-                codes[earlier] += codes[earlier] & MAX_COUNT < MAX_COUNT
-            else:
-                positions[slot] = end
-                columns.values[np.uint64(end)] = column
-                codes[np.uint64(end)] = text.families[at] << COUNT_BITS | 1
-                end += 1
-        columns.offsets[row + 1] = end
+    """A few rows' buckets are written first, so that their columns are fetched meanwhile."""
+    (values, offsets), n_rows, one = columns, len(columns.offsets) - 1, np.uint64(1)
+    for first in range(0, n_rows, _ROWS_AHEAD):
+        start = end = np.uint64(offsets[first])
+        for row in range(first, min(first + _ROWS_AHEAD, n_rows)):
+            for at in range(emit(text, row)):
+                values[end], codes[end] = text.buckets[at], text.families[at] << COUNT_BITS | 1
+                simd.prefetch(index, text.buckets[at] >> 5)
+                end += one
+            offsets[row + 1] = end
+        for row in range(first, min(first + _ROWS_AHEAD, n_rows)):
+            end, stop = np.uint64(offsets[row]), np.uint64(offsets[row + 1])
+            for at in range(start, stop):  # No branches here, so the cache misses overlap.
+                rank, kept = _look_up(index, values[at])
+                values[end], codes[end] = rank, codes[at]
+                end += kept
+            offsets[row + 1] = _merge_repeats(values, codes, offsets[row], np.int64(end), positions)
+            start = stop
+
+
+@inlined
+def _merge_repeats(
+    columns: np.ndarray, codes: np.ndarray, start: int, stop: int, positions: np.ndarray
+) -> int:
+    """Return the row's new end. `positions` is a hash table of where columns were written."""
+    end, mask = start, np.uint64(len(positions) - 1)
+    for at in range(np.uint64(start), np.uint64(stop)):
+        column = columns[at]
+        slot = np.uint64(column) & mask
+        while positions[slot] >= start and columns[np.uint64(positions[slot])] != column:
+            slot = (slot + np.uint64(1)) & mask
+        if positions[slot] >= start:
+            earlier = np.uint64(positions[slot])
+            codes[earlier] += codes[earlier] & MAX_COUNT < MAX_COUNT
+        else:
+            positions[slot] = end
+            columns[np.uint64(end)], codes[np.uint64(end)] = column, codes[at]
+            end += 1
+    return end

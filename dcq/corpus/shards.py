@@ -24,7 +24,7 @@ from dcq.inputs import LABEL, TEXT, WEIGHT
 from dcq.labels import Labels, Survey, Targets
 from dcq.running.events import mention
 from dcq.running.regroup import regroup
-from dcq.running.run import Run, Sized
+from dcq.running.run import FIRST, Run, Sized
 from dcq.text.batch import Annotator, Batch, Tags
 from dcq.text.tokens import utf8_rows
 
@@ -165,8 +165,9 @@ def load_corpus(
     corpus = Corpus(run, tables, known, n_rows, n_bytes, n_unlabelled, total % 2**64)
     class_weights = _class_weights(class_weight, known)
     shards = corpus.map(
-        "tokenise", _shard, tables, columns=columns, labels=known, class_weights=class_weights
-    )
+        "tokenise", _shard, tables, priority=FIRST, columns=columns, labels=known,
+        class_weights=class_weights,
+    )  # fmt: skip
     return replace(corpus, shards=shards)
 
 

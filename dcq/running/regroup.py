@@ -5,7 +5,7 @@ from typing import Any
 
 from dask.delayed import Delayed
 
-from dcq.running.run import Run
+from dcq.running.run import FIRST, Run
 
 _BYTES_PER_TASK = 128 << 20
 
@@ -21,26 +21,20 @@ def regroup(
     """
     step = max(1, len(parts) * _BYTES_PER_TASK // max(1, total_bytes))
     groups = [parts[start : start + step] for start in range(0, len(parts), step)]
+    # Finishing one group before the next lets it leave memory for good.
+    priorities = [FIRST + len(groups) - 1 - number for number in range(len(groups))]
     pieces = [
         [
-            # Finishing one group before the next lets it leave memory for good.
-            run.task(
-                stage,
-                _gather,
-                group,
-                priority=len(groups) - 1 - number,
-                pick=pick,
-                join=join,
-                target=target,
-            )
-            for number, group in enumerate(groups)
+            run.task(stage, _gather, group, priority=priority, pick=pick, join=join, target=target)
+            for group, priority in zip(groups, priorities, strict=True)
         ]
         for target in range(n_targets)
     ]
     if len(groups) == 1:
         return [only for (only,) in pieces]
     return [
-        run.task(stage, join, own, priority=turn(target) - 1) for target, own in enumerate(pieces)
+        run.task(stage, join, own, priority=FIRST + turn(target) - 1)
+        for target, own in enumerate(pieces)
     ]
 
 

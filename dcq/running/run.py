@@ -19,6 +19,8 @@ from dask.system import CPU_COUNT
 from dcq.running import events, sharing, usage
 from dcq.running.work_dir import WorkDir
 
+FIRST = 50  # The priority of tasks that all the others wait for.
+
 
 def current_client() -> Any:
     """The default client, or None. Inside a task it is None: waiting there could deadlock."""
