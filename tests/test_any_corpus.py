@@ -171,5 +171,15 @@ def test_a_handful_of_rows_is_learnt(n_classes, rows_each):
     labels = list(range(n_classes)) * rows_each
     texts = [f"the w{row} is {'xyz'[label] * 2} w{row}s" for row, label in enumerate(labels)]
     for seed in range(4):
-        model = dcq.DCQClassifier(random_state=seed).fit(texts, labels)
+        model = dcq.DCQClassifier(random_state=seed).fit(texts, labels, [10**seed] * len(texts))
         assert model.predict(texts).tolist() == labels
+
+
+@pytest.mark.parametrize("preset", ["fast", "default", "accurate"])
+@pytest.mark.parametrize("n_distinct", [2, 20, 500])
+def test_a_few_texts_repeated_thousands_of_times(n_distinct, preset):
+    texts, labels = np.array([f"ticket w{n}" for n in range(n_distinct)]), np.arange(n_distinct) % 2
+    for seed in range(2):
+        rows = np.random.default_rng(seed).zipf(1.3, 18_000) % n_distinct
+        model = dcq.DCQClassifier(preset=preset, random_state=seed).fit(texts[rows], labels[rows])
+        assert (model.predict(texts) == labels)[rows].mean() > 0.99

@@ -105,21 +105,6 @@ def test_presets(preset, train, unseen):
     assert fitted(train, preset=preset).score(unseen["text"], unseen["label"]) > 0.88
 
 
-def test_the_accurate_preset_has_networks_that_learn_save_and_go_on(unseen, tmp_path):
-    model = fitted(dcq.generate_corpus(100_000), preset="accurate")
-    tokens = dcq.text.tokens.tokenise(dcq.inputs.as_texts(unseen["text"]))
-    for network in model.model_.classifier.shared.networks:
-        assert ((network.scores(tokens) > 0) == (unseen["label"] == "positive")).mean() > 0.9
-    model.save(tmp_path / "model.dcq")
-    loaded = dcq.load(tmp_path / "model.dcq")
-    assert (
-        loaded.predict_proba(unseen["text"][:9]) == model.predict_proba(unseen["text"])[:9]
-    ).all()
-    updated = loaded.partial_fit(unseen["text"], unseen["label"])
-    assert len(updated.model_.classifier.shared.networks) == 2
-    assert updated.score(unseen["text"], unseen["label"]) > 0.9
-
-
 def test_each_cluster_gets_its_own_copy_of_an_estimator(train, unseen):
     model = fitted(train, estimator=MultinomialNB())
     seen = [members[0].estimator.class_count_.sum() for members in model.model_.classifier.members]

@@ -68,7 +68,7 @@ def slow_tags(sentence, table):
             extend(extend(own[2], tags[-2]), tags[-1]),
         ]
         rows = [value >> 64 - tagger.TABLE_BITS for value in hashes]
-        tags.append(int(table[rows, : tagger.NO_TAG].sum(axis=0).argmax()))
+        tags.append(int(np.append(table[rows].sum(axis=0), 0).argmax()))
     return [tagger.UPOS[tag] for tag in tags[2:]]
 
 

@@ -11,11 +11,11 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, softmax
 
 from dcq.conquer.shared import HeldOut
-from dcq.labels import Labels, Targets
+from dcq.labels import Labels
 from dcq.model_file import storable
 from dcq.running.events import mention
 
-_LEAST_ROWS = 200  # Fewer cannot show that a cluster differs, or that a detail matters.
+_LEAST_TEXTS = 200  # Fewer cannot show that a cluster differs, or that a detail matters.
 _SHARED_PULL, _CLUSTER_PULL = 3.0, 100.0
 
 
@@ -33,10 +33,12 @@ class _Problem(NamedTuple):
     scores: np.ndarray
     truth: np.ndarray
     weights: np.ndarray
+    shares: np.ndarray
     exclusive: bool  # Whether the outputs share one unit of probability.
 
     def take(self, rows: np.ndarray) -> "_Problem":
-        return _Problem(self.scores[rows], self.truth[rows], self.weights[rows], self.exclusive)
+        scores, truth, weights, shares, exclusive = self
+        return _Problem(scores[rows], truth[rows], weights[rows], shares[rows], exclusive)
 
     def losses_and_errors(self, head: Head) -> tuple[np.ndarray, np.ndarray]:
         logits = head.logits(self.scores)
@@ -57,11 +59,12 @@ def probabilities(logits: np.ndarray, labels: Labels) -> np.ndarray:
 
 
 def _problem(held_out: list[HeldOut], labels: Labels) -> _Problem:
-    targets = Targets.concatenate([part.targets for part in held_out])
+    scores, targets, shares = HeldOut.concatenate(held_out)
     return _Problem(
-        np.concatenate([part.scores for part in held_out]),
+        scores,
         targets.indicator(len(labels.classes))[:, -labels.n_outputs :],
         targets.weights,
+        shares,
         exclusive=labels.n_outputs > 1 and not labels.multilabel,
     )
 
@@ -91,7 +94,7 @@ def fit_cluster_head(
 
 
 def _checked_fit(problem: _Problem, shared: Head) -> Head:
-    if len(problem.truth) < _LEAST_ROWS:
+    if problem.shares.sum() < _LEAST_TEXTS:
         return shared
     halves = [problem.take(np.arange(first, len(problem.truth), 2)) for first in (0, 1)]
     gain = sum(
@@ -125,7 +128,9 @@ def _fit(problem: _Problem, prior: Head, pull: float) -> Head:
     # However few the rows, a higher score must still mean a likelier class.
     bounds: list[tuple] = [(None, None)] * len(pulls)
     bounds[0] = (-0.8 * prior.slopes[0] * spreads[0], None)
-    if len(problem.truth) < _LEAST_ROWS:  # The details add up to the score, and could reverse it.
+    if (
+        problem.shares.sum() < _LEAST_TEXTS
+    ):  # The details add up to the score, and could reverse it.
         bounds[1:n_slopes] = [(0, 0)] * (n_slopes - 1)
     options = {"maxiter": 60, "ftol": 1e-6}
     start = np.zeros(len(pulls))

@@ -33,10 +33,16 @@ class Learner(Sized):
 
 
 def examples(vocabulary: Vocabulary, shard: Shard, plan: Plan) -> Examples:
-    outputs = shard.targets.classes
-    if len(plan.priors) == 1:
-        outputs = Ragged(outputs.values - 1, outputs.offsets).where(outputs.values == 1)
-    return Examples(vocabulary.encode(shard.batch.tokens), outputs, shard.targets)
+    rows = vocabulary.encode(shard.batch.tokens)
+    return Examples(rows, positive_outputs(shard.targets, plan), shard.targets)
+
+
+def positive_outputs(targets: Targets, plan: Plan) -> Ragged:
+    """Two classes share one output, which is positive for the second."""
+    classes = targets.classes
+    if len(plan.priors) > 1:
+        return classes
+    return Ragged(classes.values - 1, classes.offsets).where(classes.values == 1)
 
 
 def count_classes(

@@ -21,7 +21,7 @@ class Plan:
     most_columns_if_rare: int  # The same, for keeping even the n-grams that were seen once.
     least_texts: int  # A feature in fewer training texts gets no weight.
     passes: int
-    n_networks: int
+    has_networks: bool
     cost: float
     folds: list[list[int]]  # The shards that are held out, a fold at a time.
     priors: np.ndarray  # The share of rows in which each output is positive.
@@ -52,7 +52,7 @@ def make_plan(corpus: Corpus, preset: str) -> Plan:
         most_columns_if_rare=most_columns if few else 0,
         least_texts=1 if few else 2,
         passes=passes,
-        n_networks=2 * (preset == "accurate" and labels.n_outputs == 1 and n_rows >= 100_000),
+        has_networks=preset == "accurate" and len(folds) == 1,  # They skip just one fold.
         cost=0.5 if large else 0.8 if labels.n_outputs == 1 else 1.2,
         folds=folds,
         priors=priors,
@@ -66,7 +66,7 @@ def _ngrams(corpus: Corpus, preset: str, large: bool) -> Ngrams:
     families: tuple[int, ...] = (WORD, PAIR, FORM)
     if preset != "fast" and not lean:
         families += (TRIPLE, SKIP, PLACE)
-    if preset == "accurate" or (preset == "default" and corpus.n_rows < 250_000 and not large):
+    if preset != "fast" and corpus.n_rows < 250_000 and not large:
         families += (PIECE,)  # With more rows than that, whole words say as much.
     bits = int(np.clip((2 * corpus.n_bytes).bit_length(), 22, _MOST_BITS[preset]))
     return Ngrams(families, bits, *((4, 4) if lean else (2, 5)))

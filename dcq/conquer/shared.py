@@ -40,10 +40,22 @@ class SharedModel(Sized):
 
 @storable
 class HeldOut(NamedTuple):
-    """A shard's scores from a model that was trained without it."""
+    """Rows' scores from a model that was trained without them.
+
+    The copies of a text are one piece of evidence, so they divide one share, and their weights.
+    """
 
     scores: np.ndarray
     targets: Targets
+    shares: np.ndarray
+
+    @classmethod
+    def concatenate(cls, parts: list["HeldOut"]) -> "HeldOut":
+        """Weights then only say which rows count more, and not how much evidence there is."""
+        scores, targets, shares = zip(*parts, strict=True)
+        (classes, weights), joined = Targets.concatenate(list(targets)), np.concatenate(shares)
+        scaled = weights * (joined.sum() / weights.sum()) if len(weights) else weights
+        return cls(np.concatenate(scores), Targets(classes, scaled), joined)
 
 
 @dataclass
@@ -113,10 +125,12 @@ def fit_shared(corpus: Corpus, plan: Plan) -> tuple[Delayed, dict[int, Delayed]]
     rest = [shard for number, shard in enumerate(corpus.shards) if number not in plan.folds[0]]
     networks = [
         corpus.run.task(
-            "network", train_network, rest[:COUNTED_SHARDS], priority=_URGENT, seed=seed
+            "network", train_network, rest[:COUNTED_SHARDS], priority=_URGENT + 2, plan=plan,
+            backwards=backwards,
         )
-        for seed in range(plan.n_networks)
-    ]
+        for backwards in (False, True)
+        if plan.has_networks
+    ]  # fmt: skip
     for fold in plan.folds:
         state = training.afresh(vocabulary, [e for n, e in enumerate(examples) if n not in fold])
         for number in fold:
@@ -143,8 +157,11 @@ def _select(counts: list[np.ndarray], plan: Plan) -> Vocabulary:
 
 
 def score_held_out(state: Learner, own: Examples, networks: list[Network], shard: Shard) -> HeldOut:
-    linear = learner.scores(state.average, own.rows)
-    return HeldOut(_with_networks(linear, networks, shard.batch.tokens), own.targets)
+    tokens, (classes, weights) = shard.batch.tokens, own.targets
+    scores = _with_networks(learner.scores(state.average, own.rows), networks, tokens)
+    _, text, copies = np.unique(tokens.fingerprints, return_inverse=True, return_counts=True)
+    shares = 1 / copies.astype(np.float32)[text]
+    return HeldOut(scores, Targets(classes, weights * shares), shares)
 
 
 def _with_networks(scores: np.ndarray, networks: list[Network], tokens: Tokens) -> np.ndarray:
@@ -152,7 +169,7 @@ def _with_networks(scores: np.ndarray, networks: list[Network], tokens: Tokens) 
     if not networks:
         return scores
     mean = np.mean([network.scores(tokens) for network in networks], axis=0)
-    return np.concatenate([scores, mean[:, None, None]], axis=2)
+    return np.concatenate([scores, mean[:, :, None]], axis=2)
 
 
 def _finish(

@@ -11,7 +11,7 @@ from dcq.conquer.heads import Head, fit_cluster_head, fit_shared_head, probabili
 from dcq.conquer.presets import make_plan
 from dcq.conquer.shared import HeldOut, SharedModel, fit_shared
 from dcq.corpus.shards import Corpus
-from dcq.labels import Labels, Targets
+from dcq.labels import Labels
 from dcq.model_file import storable
 from dcq.running.run import Sized
 from dcq.text.batch import Batch
@@ -80,6 +80,5 @@ def fit_stacked(corpus: Corpus, clusters: list[Delayed], n_clusters: int, preset
 
 
 def _decide(head: Head, held_out: list[HeldOut], labels: Labels) -> Decision:
-    logits = np.concatenate([head.logits(part.scores) for part in held_out])
-    targets = Targets.concatenate([part.targets for part in held_out])
-    return fit_decision(probabilities(logits, labels), targets, labels)
+    scores, targets, shares = HeldOut.concatenate(held_out)
+    return fit_decision(probabilities(head.logits(scores), labels), targets, shares.sum(), labels)

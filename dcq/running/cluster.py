@@ -45,7 +45,8 @@ class _ThreadsWorker(Worker):
     """Without Bokeh pages of its own, which would only repeat the scheduler's."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options | {"dashboard": False})
+        options["dashboard"] = False
+        super().__init__(*args, **options)
 
 
 class _OwningClient(Client):
