@@ -96,7 +96,7 @@ def test_a_rare_class_is_not_ignored():
     random = np.random.default_rng(0)
     labels = random.random(6000) < 0.1
     hints = random.random(6000) < np.where(labels, 0.7, 0.1)  # Even a hint leaves it under 50%.
-    texts = [f"{'hint' if hint else 'plain'} w{random.integers(20)}" for hint in hints]
+    texts = [f"{'hint' if hint else 'plain'} w{random.integers(200)}" for hint in hints]
     model = dcq.DCQClassifier().fit(texts[:3000], labels[:3000])
     assert model.evaluate(texts[3000:], labels[3000:]).recall > 0.6
     assert len(model.cluster_sizes_) == 1

@@ -8,7 +8,7 @@ from dcq.labels import Labels, Targets
 from dcq.model_file import storable
 
 _IMBALANCE = 1.5  # Below this ratio of the commonest class to the rarest, the likeliest class wins.
-_LEAST_TEXTS = 100
+_LEAST_ROWS = 100
 
 
 @storable
@@ -29,9 +29,7 @@ class Decision(NamedTuple):
         return chosen
 
 
-def fit_decision(
-    probabilities: np.ndarray, targets: Targets, n_texts: float, labels: Labels
-) -> Decision:
+def fit_decision(probabilities: np.ndarray, targets: Targets, labels: Labels) -> Decision:
     """Choose among a few rules by held-out F1: micro if multi-label, and otherwise macro."""
     n_classes = len(labels.classes)
     truth = targets.indicator(n_classes) * targets.weights[:, None]
@@ -46,7 +44,7 @@ def fit_decision(
         skewed = labels.counts.max() > _IMBALANCE * labels.counts.min()
         powers = np.arange(0, 1.01, 0.125) if skewed else [0]
         candidates = [Decision(shares**power, False, True) for power in powers]
-    if len(candidates) == 1 or n_texts < _LEAST_TEXTS:
+    if len(candidates) == 1 or len(truth) < _LEAST_ROWS:
         return candidates[0]
 
     def f1(decision: Decision) -> float:

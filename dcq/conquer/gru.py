@@ -40,7 +40,7 @@ class Trace(NamedTuple):
     @classmethod
     def empty(cls) -> "Trace":
         by_word = (simd.zeros((MOST_WORDS + 4, n), np.float32) for n in (WIDTH, N_GATES, N_GATES))
-        return cls(*by_word, np.zeros(WIDTH, np.int32), np.ones(N_SUMMARIES, np.float32))
+        return cls._make([*by_word, np.zeros(WIDTH, np.int32), np.ones(N_SUMMARIES, np.float32)])
 
 
 class Gradients(NamedTuple):

@@ -15,7 +15,9 @@ from dcq.labels import Labels
 from dcq.model_file import storable
 from dcq.running.events import mention
 
-_LEAST_TEXTS = 200  # Fewer cannot show that a cluster differs, or that a detail matters.
+# Fewer held-out texts mislead: leaving one out tilts the model against that text's own class.
+_LEAST_TEXTS = 100
+_LEAST_TEXTS_OF_A_CLUSTER = 200
 _SHARED_PULL, _CLUSTER_PULL = 3.0, 100.0
 
 
@@ -59,7 +61,7 @@ def probabilities(logits: np.ndarray, labels: Labels) -> np.ndarray:
 
 
 def _problem(held_out: list[HeldOut], labels: Labels) -> _Problem:
-    scores, targets, shares = HeldOut.concatenate(held_out)
+    scores, targets, shares = HeldOut.pooled(held_out)
     return _Problem(
         scores,
         targets.indicator(len(labels.classes))[:, -labels.n_outputs :],
@@ -94,7 +96,7 @@ def fit_cluster_head(
 
 
 def _checked_fit(problem: _Problem, shared: Head) -> Head:
-    if problem.shares.sum() < _LEAST_TEXTS:
+    if problem.shares.sum() < _LEAST_TEXTS_OF_A_CLUSTER:
         return shared
     halves = [problem.take(np.arange(first, len(problem.truth), 2)) for first in (0, 1)]
     gain = sum(
@@ -107,7 +109,7 @@ def _checked_fit(problem: _Problem, shared: Head) -> Head:
 
 def _fit(problem: _Problem, prior: Head, pull: float) -> Head:
     """Minimise the log loss plus `pull` / 2 times the squared change in logits from `prior`."""
-    if not len(problem.truth):
+    if problem.shares.sum() < _LEAST_TEXTS:
         return prior
     n_slopes = len(prior.slopes)
     spreads = np.sqrt(np.square(problem.scores).mean(axis=(0, 1), dtype=float)) + 0.02
@@ -125,13 +127,9 @@ def _fit(problem: _Problem, prior: Head, pull: float) -> Head:
         gradient = np.concatenate([slopes, errors.sum(axis=0)]) + pulls * change
         return losses.sum() + (pulls * change**2).sum() / 2, gradient
 
-    # However few the rows, a higher score must still mean a likelier class.
-    bounds: list[tuple] = [(None, None)] * len(pulls)
-    bounds[0] = (-0.8 * prior.slopes[0] * spreads[0], None)
-    if (
-        problem.shares.sum() < _LEAST_TEXTS
-    ):  # The details add up to the score, and could reverse it.
-        bounds[1:n_slopes] = [(0, 0)] * (n_slopes - 1)
+    # Whatever noise the rows hold, a higher score, or part of one, must mean a likelier class.
+    room = prior.slopes * spreads * np.r_[0.8, np.ones(n_slopes - 1)]
+    bounds = [(-each, None) for each in room] + [(None, None)] * len(prior.intercepts)
     options = {"maxiter": 60, "ftol": 1e-6}
     start = np.zeros(len(pulls))
     return head(minimize(objective, start, jac=True, bounds=bounds, options=options).x)

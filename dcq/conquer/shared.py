@@ -40,22 +40,21 @@ class SharedModel(Sized):
 
 @storable
 class HeldOut(NamedTuple):
-    """Rows' scores from a model that was trained without them.
-
-    The copies of a text are one piece of evidence, so they divide one share, and their weights.
-    """
+    """Rows' scores from a model that was trained without them."""
 
     scores: np.ndarray
     targets: Targets
-    shares: np.ndarray
+    shares: np.ndarray  # The copies of a text are one piece of evidence, and divide a share of 1.
 
     @classmethod
-    def concatenate(cls, parts: list["HeldOut"]) -> "HeldOut":
-        """Weights then only say which rows count more, and not how much evidence there is."""
-        scores, targets, shares = zip(*parts, strict=True)
-        (classes, weights), joined = Targets.concatenate(list(targets)), np.concatenate(shares)
-        scaled = weights * (joined.sum() / weights.sum()) if len(weights) else weights
-        return cls(np.concatenate(scores), Targets(classes, scaled), joined)
+    def pooled(cls, parts: list["HeldOut"]) -> "HeldOut":
+        """With weights that add up to the evidence, and that no much-repeated text dominates."""
+        scores, targets, by_part = zip(*parts, strict=True)
+        (classes, weights), shares = Targets.concatenate(list(targets)), np.concatenate(by_part)
+        if len(shares):
+            weights = weights * np.minimum(1, 2 * shares / shares.mean())
+            weights *= shares.sum() / weights.sum()
+        return cls(np.concatenate(scores), Targets(classes, weights), shares)
 
 
 @dataclass
@@ -157,11 +156,10 @@ def _select(counts: list[np.ndarray], plan: Plan) -> Vocabulary:
 
 
 def score_held_out(state: Learner, own: Examples, networks: list[Network], shard: Shard) -> HeldOut:
-    tokens, (classes, weights) = shard.batch.tokens, own.targets
+    tokens = shard.batch.tokens
     scores = _with_networks(learner.scores(state.average, own.rows), networks, tokens)
     _, text, copies = np.unique(tokens.fingerprints, return_inverse=True, return_counts=True)
-    shares = 1 / copies.astype(np.float32)[text]
-    return HeldOut(scores, Targets(classes, weights * shares), shares)
+    return HeldOut(scores, own.targets, 1 / copies.astype(np.float32)[text])
 
 
 def _with_networks(scores: np.ndarray, networks: list[Network], tokens: Tokens) -> np.ndarray:

@@ -80,5 +80,5 @@ def fit_stacked(corpus: Corpus, clusters: list[Delayed], n_clusters: int, preset
 
 
 def _decide(head: Head, held_out: list[HeldOut], labels: Labels) -> Decision:
-    scores, targets, shares = HeldOut.concatenate(held_out)
-    return fit_decision(probabilities(head.logits(scores), labels), targets, shares.sum(), labels)
+    scores, targets, _ = HeldOut.pooled(held_out)
+    return fit_decision(probabilities(head.logits(scores), labels), targets, labels)
