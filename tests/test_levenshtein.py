@@ -68,3 +68,24 @@ def test_tags_in_every_container():
 def test_bad_input(bad):
     with pytest.raises(dcq.DCQError, match="sequence"):
         dcq.levenshtein_matrix(bad)
+
+
+def test_many_rows_against_a_few_in_another_form():
+    a, b = strings(range(100)), ["abé", "", "dcba"]
+    expected = cdist(a, b, scorer=Levenshtein.distance)
+    coded = pa.ListArray.from_arrays(
+        [0, 2], pa.DictionaryArray.from_arrays(pa.array([0, 1], pa.int8()), ["a", "a"])
+    )
+    for few in (b, [list(each) for each in b]):
+        np.testing.assert_array_equal(dcq.levenshtein_matrix(a, few), expected)
+        np.testing.assert_array_equal(dcq.levenshtein_matrix(few, a), expected.T)
+    assert dcq.levenshtein_matrix(["aa"], coded).tolist() == [[0]]
+
+
+def test_long_sequences_whose_best_paths_stray_far_from_the_diagonal():
+    random, (base,) = np.random.default_rng(0), strings([900], n_symbols=26)
+    sizes = random.integers(450, size=(60, 3))
+    a = ["X" * before + base[: 2 * kept] + "Y" * after for before, kept, after in sizes]
+    b = ["Z" * after + base[: 2 * kept] + "W" * before for before, kept, after in sizes]
+    check(a + b)
+    check(a, b)

@@ -17,10 +17,11 @@ from dcq.compiled import inlined, kernel, simd
 from dcq.compiled.ragged import Ragged
 from dcq.errors import DCQError
 from dcq.text.batch import Tags
+from dcq.text.tokens import utf8_rows
 
 _LANE_TYPES = (np.uint8, np.uint16, np.uint32, np.uint64)
-_LANE_BITS = np.array([8, 16, 32, 64])
 _FEW_TEXTS = 64
+_LONG = 256  # From this mean length on, putting a matrix back in order costs next to nothing.
 _TILE_CELLS = 1 << 18  # Distances per step, so that they are reordered while still in the cache.
 
 
@@ -52,10 +53,11 @@ def _encode(sequences: Any) -> Tags:
     if isinstance(sequences, pa.ListArray | pa.LargeListArray) and not sequences.null_count:
         return _encode_arrow(sequences)
     rows = sequences.to_pylist() if isinstance(sequences, pa.Array) else list(sequences)
-    with suppress(TypeError, UnicodeError):  # Most strings have a byte per character.
-        joined = np.frombuffer(bytearray("".join(rows), "latin-1"), np.uint8)
-        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-        return Tags(Ragged.from_lengths(joined, lengths), list(map(chr, range(256))))
+    if rows and isinstance(rows[0], str):
+        with suppress(pa.ArrowException, UnicodeError):
+            strings = pa.array(rows, pa.large_string())
+            if not strings.null_count and (ids := utf8_rows(strings)).values.max(initial=0) < 128:
+                return Tags(ids, list(map(chr, range(128))))
     try:
         return Tags.from_lists(rows)
     except TypeError as error:
@@ -74,17 +76,27 @@ def _encode_arrow(lists: pa.ListArray | pa.LargeListArray) -> Tags:
 
 def distances(texts: Ragged, patterns: Ragged | None = None) -> np.ndarray:
     """The matrix for sequences of small non-negative integers. Pass the larger set as patterns."""
+    if patterns is not None or len(texts.values) <= _LONG * texts.n_rows:
+        return _in_tiles(texts, patterns)
+    order = texts.lengths.argsort()  # Lanes that go together then have about the same length.
+    ranks = order.argsort()
+    return _in_tiles(texts.take(order), None)[np.ix_(ranks, ranks)]
+
+
+def _in_tiles(texts: Ragged, patterns: Ragged | None) -> np.ndarray:
     symmetric = patterns is None
     patterns = texts if patterns is None else patterns
     greatest = int(patterns.values.max(initial=0))
-    symbols = patterns.values.astype(np.uint8 if greatest < 256 else np.int32)
+    narrow = patterns.values.itemsize == 1
+    symbols = patterns.values.view(np.uint8) if narrow else patterns.values.astype(np.int32)
+    symbols.flags.writeable = False  # Always, so that kernels are compiled once.
     texts, numbers = _renumbered(texts, greatest)
     patterns = Ragged(symbols, patterns.offsets)
     longest = max(side.lengths.max(initial=0) for side in (texts, patterns))
     out = np.empty((texts.n_rows, patterns.n_rows), np.min_scalar_type(longest))
-    width = 1024 if texts.n_rows > _FEW_TEXTS else 8192
+    width = 1024 if texts.n_rows > _FEW_TEXTS else 16384
     if symmetric:  # Tiles on the diagonal are computed whole, so keep them a small share.
-        width = min(width, max(64, texts.n_rows // 8))
+        width = min(width, max(16 if longest > _LONG else 64, texts.n_rows // 128 * 8))
     for left in range(0, patterns.n_rows, width):
         tile = patterns.slice(left, left + width)
         groups, slots = _pack(tile, numbers)
@@ -94,12 +106,14 @@ def distances(texts: Ragged, patterns: Ragged | None = None) -> np.ndarray:
         gains = np.empty((min(height, texts.n_rows), -(-n_slots // 64) * 64 | 64), out.dtype)
         for top in range(left if symmetric else 0, texts.n_rows, height):
             offsets = texts.offsets[top : top + height + 1]
-            for masks, first_slot, _ in groups:
+            for masks, first_slot, _, lengths in groups:
                 if masks.shape[2] == 1:
                     _scan_one_word(masks, texts.values, offsets, gains, first_slot)
                 else:
                     state = simd.zeros((masks.shape[2], 2, masks.shape[3]), masks.dtype)
-                    _scan_many_words(masks, texts.values, offsets, gains, first_slot, state)
+                    _scan_many_words(
+                        masks, texts.values, offsets, gains, first_slot, state, lengths
+                    )
             _place(gains, slots, offsets, out, top, left)
             if symmetric:
                 _mirror(out, top, top + len(offsets) - 1, left, left + len(slots))
@@ -126,27 +140,31 @@ class _Group(NamedTuple):
     masks: np.ndarray
     first_slot: int
     n_slots: int
+    lengths: tuple[int, int]  # Of the first and the last; long patterns are in order of length.
 
 
 def _pack(patterns: Ragged, numbers: np.ndarray) -> tuple[list[_Group], np.ndarray]:
     """Return the groups, and the slot among all their lanes that each pattern was given."""
     groups, slots, first_slot = [], np.empty(patterns.n_rows, np.uint32), 0
-    for members, lane_type, n_words in _by_width(patterns.lengths):
+    lengths = patterns.lengths
+    for members, lane_type, n_words in _by_width(lengths):
         lanes = simd.VECTOR_BYTES // np.dtype(lane_type).itemsize
         shape = (-(-len(members) // lanes), int(numbers.max()) + 2, n_words, lanes)
         masks = simd.zeros(shape, lane_type)
         _set_bits(patterns, numbers, members, masks, slots, first_slot)
-        groups.append(_Group(masks, first_slot, len(masks) * lanes))
+        ends = lengths[members[0]], lengths[members[-1]]
+        groups.append(_Group(masks, first_slot, len(masks) * lanes, ends))
         first_slot += len(masks) * lanes
     return groups, slots
 
 
 def _by_width(lengths: np.ndarray) -> Iterator[tuple[np.ndarray, type, int]]:
-    for lane_type, (low, high) in zip(_LANE_TYPES, pairwise([-1, *_LANE_BITS]), strict=True):
-        members = np.flatnonzero((low < lengths) & (lengths <= high))
+    capped = lengths.clip(max=65).astype(np.int8)
+    for lane_type, (low, high) in zip(_LANE_TYPES, pairwise([-1, 8, 16, 32, 64]), strict=True):
+        members = np.flatnonzero((low < capped) & (capped <= high))
         if len(members):
             yield members, lane_type, 1
-    long = np.flatnonzero(lengths > 64)
+    long = np.flatnonzero(capped > 64)
     long = long[np.argsort(lengths[long])]
     for start in range(0, len(long), 8):
         members = long[start : start + 8]
@@ -222,7 +240,7 @@ def _scan_one_word(
 @kernel
 def _scan_many_words(
     masks: np.ndarray, symbols: np.ndarray, offsets: np.ndarray, gains: np.ndarray,
-    first_slot: int, state: np.ndarray,
+    first_slot: int, state: np.ndarray, lengths: tuple[int, int],
 ) -> None:  # fmt: skip
     """The same for a single block of patterns that are longer than 64 symbols."""
     _, n_symbols, n_words, lanes = masks.shape
@@ -231,9 +249,13 @@ def _scan_many_words(
         for word in range(n_words):
             simd.store(state, 2 * word * lanes, ~zero)
             simd.store(state, (2 * word + 1) * lanes, zero)
-        for at in range(offsets[text], offsets[text + 1]):
-            fall, no_rise, first = zero, zero, symbols[at] * n_words
-            for word in range(n_words):
+        # No distance passes the longer length, so the best path keeps to a band (Ukkonen).
+        own, (shortest, longest) = symbols[offsets[text] : offsets[text + 1]], lengths
+        behind = (max(shortest, len(own)) + len(own) - shortest) // 2 + 1
+        ahead = (max(longest, len(own)) - len(own) + longest) // 2 + 1
+        for at in range(len(own)):
+            fall, no_rise, first = zero, zero, own[at] * n_words
+            for word in range(max(0, at - behind) >> 6, min(n_words, (at + ahead >> 6) + 1)):
                 up, down, fall, no_rise = _advance(
                     simd.load(masks, (first + word) * lanes),
                     simd.load(state, 2 * word * lanes), simd.load(state, (2 * word + 1) * lanes),
