@@ -51,8 +51,8 @@ def extend(state, value):
 
 
 def slow_tags(sentence, table):
-    ids, traits = tagger.describe(from_token_lists([sentence]))
-    padded = traits[[-1, -1, *ids.values, -1, -1]].tolist()
+    line, _, traits = tagger.describe(from_token_lists([sentence]))
+    padded = traits[line].tolist()
     tags = [tagger.NO_TAG] * 2
     for at in range(len(sentence)):
         window = padded[at : at + tagger.WINDOW]

@@ -33,13 +33,13 @@ UPOS = (
 )  # fmt: skip
 LANGUAGES = ("en", "pt")
 TABLE_BITS = 18
-WINDOW = 5  # Two tokens on each side.
+GAP = 2  # The tokens that count on each side of the one being tagged.
+WINDOW = 2 * GAP + 1
 NO_TAG = len(UPOS)
 LANES = len(UPOS) - 1
 N_CONTEXT_FEATURES, N_NAMING_THE_WORD = 7, 4
 _NO_SCORES = np.zeros(LANES, np.int16)
 _N_STREAMS = 8
-_AT, _START, _STOP, _LAST_TAG, _ROWS = range(5)  # What each stream remembers between its turns.
 _SHIFT = np.uint64(64 - TABLE_BITS)
 
 # What a type offers as evidence, and where in the window each trait is read: the token itself is
@@ -142,19 +142,21 @@ def _read_table(path: Path) -> np.ndarray:
 
 def tag_tokens(tokens: Tokens, table: np.ndarray) -> Ragged:
     """The index in `UPOS` of each token's tag."""
-    ids, traits = describe(tokens)
+    line, starts, traits = describe(tokens)
     scores = np.empty((len(traits), WINDOW, LANES), np.int16)
     _score_types(table, traits, TEMPLATES, scores)
-    tags = np.empty(len(ids.values), np.uint8)
-    streams = np.zeros((_N_STREAMS, _ROWS + N_CONTEXT_FEATURES), np.int64)
-    _tag(table, traits[:, : _SHAPED_END + 1].copy(), scores, ids, tags, streams)
-    return Ragged(tags, ids.offsets)
+    tags = np.full(len(line), NO_TAG, np.uint8)
+    bounds = starts[starts.searchsorted(np.arange(_N_STREAMS + 1) * starts[-1] // _N_STREAMS)]
+    waiting = np.zeros((_N_STREAMS, N_CONTEXT_FEATURES), np.int64)
+    _tag(table, traits[:, : _SHAPED_END + 1].copy(), scores, line, bounds, waiting, tags)
+    return Ragged(tags[tags != NO_TAG], tokens.ids.offsets)
 
 
-def describe(tokens: Tokens) -> tuple[Ragged, np.ndarray]:
-    """Return each token's row in a table of traits, and the table.
+def describe(tokens: Tokens) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the tokens in one line, where each text starts in it, and a table of traits.
 
-    All mentions share a row, as do all links. A last row of zeros stands beyond a text's ends.
+    A token is its row in the table. All mentions share a row, as do all links. The last row, of
+    zeros, fills the `GAP` on each side of a text.
     """
     kinds = tokens.types.kinds
     stand_in = np.arange(len(kinds), dtype=np.int32)
@@ -164,7 +166,18 @@ def describe(tokens: Tokens) -> tuple[Ragged, np.ndarray]:
     rows = (np.cumsum(described, dtype=np.int32) - 1)[stand_in]
     traits = np.zeros((described.sum() + 1, N_TRAITS), np.uint64)
     _describe(characters(), tokens.types, np.flatnonzero(described), traits)
-    return Ragged(rows.take(tokens.ids.values), tokens.ids.offsets), traits
+    starts = tokens.ids.offsets + GAP * np.arange(1, len(tokens.ids.offsets) + 1)
+    line = np.full(starts[-1] + WINDOW, len(traits) - 1, np.uint32)
+    _line_up(tokens.ids, rows, starts, line)
+    return line, starts, traits
+
+
+@kernel
+def _line_up(ids: Ragged, rows: np.ndarray, starts: np.ndarray, line: np.ndarray) -> None:
+    for text in range(len(starts) - 1):
+        own, out = ids.values[ids.offsets[text] : ids.offsets[text + 1]], line[starts[text] :]
+        for at in range(len(own)):
+            out[at] = rows[np.uint64(own[at])]
 
 
 @inlined
@@ -225,11 +238,6 @@ def context_rows(
     )
 
 
-@inlined
-def neighbour(ids: np.ndarray, at: int, start: int, stop: int, beyond: int) -> np.uint64:
-    return np.uint64(ids[np.uint64(at)] if start <= at < stop else beyond)
-
-
 @kernel
 def _score_types(
     table: np.ndarray, traits: np.ndarray, templates: np.ndarray, scores: np.ndarray
@@ -251,46 +259,37 @@ def _score_types(
 
 @kernel
 def _tag(
-    table: np.ndarray, traits: np.ndarray, scores: np.ndarray, ids: Ragged, tags: np.ndarray,
-    streams: np.ndarray,
+    table: np.ndarray, traits: np.ndarray, scores: np.ndarray, line: np.ndarray,
+    bounds: np.ndarray, waiting: np.ndarray, tags: np.ndarray,
 ) -> None:  # fmt: skip
-    """Tag several texts by turns, so that one's weights are fetched while the others are tagged."""
-    beyond, n_texts = len(traits) - 1, len(ids.offsets) - 1
-    next_text, busy = 0, True
-    while busy:
-        busy = False
-        for turn in range(_N_STREAMS):
-            stream = streams[turn]
-            at, start, stop = stream[_AT], stream[_START], stream[_STOP]
-            tag = earlier_tag = np.int64(NO_TAG)
-            if at < stop:
-                total = simd.load_sixteen(_NO_SCORES, 0)
-                for position in range(WINDOW):
-                    index = np.int64(neighbour(ids.values, at + position - 2, start, stop, beyond))
-                    total = total + simd.load_sixteen(scores, (index * WINDOW + position) * LANES)
-                for feature in range(N_CONTEXT_FEATURES):
-                    total = total + simd.load_sixteen(table, stream[_ROWS + feature])
-                tags[np.uint64(at)] = tag = simd.argmax(total)
-                earlier_tag = stream[_LAST_TAG]
-                at += 1
-            while at == stop and next_text < n_texts:
-                start, stop = ids.offsets[next_text], ids.offsets[next_text + 1]
-                at, next_text = start, next_text + 1
-                tag = earlier_tag = np.int64(NO_TAG)
-            stream[_AT], stream[_START], stream[_STOP], stream[_LAST_TAG] = at, start, stop, tag
-            if at < stop:
-                busy = True
-                upcoming = np.int64(neighbour(ids.values, at + 2, start, stop, beyond))
-                for position in range(0, WINDOW, 2):
-                    simd.prefetch(scores, (upcoming * WINDOW + position) * LANES)
-                simd.prefetch(traits, upcoming * traits.shape[1])
-                rows = context_rows(
-                    traits,
-                    neighbour(ids.values, at - 1, start, stop, beyond),
-                    neighbour(ids.values, at, start, stop, beyond),
-                    neighbour(ids.values, at + 1, start, stop, beyond),
-                    tag, earlier_tag,
-                )  # fmt: skip
-                for feature in range(N_CONTEXT_FEATURES):
-                    stream[_ROWS + feature] = np.int64(rows[feature]) * LANES
-                    simd.prefetch(table, stream[_ROWS + feature])
+    """Tag stretches of the line by turns, so that one's weights are fetched during the others.
+
+    A turn tags the token whose rows are `waiting`, and finds the rows of the next.
+    """
+    longest = 0
+    for stream in range(_N_STREAMS):
+        longest = max(longest, bounds[stream + 1] - bounds[stream])
+    for step in range(longest):
+        for stream in range(_N_STREAMS):
+            at, rows = bounds[stream] + step - 1, waiting[stream]
+            if at + 1 >= bounds[stream + 1]:
+                continue
+            total, first = simd.load_sixteen(_NO_SCORES, 0), max(at - GAP, 0)
+            for position in range(WINDOW):
+                index = np.int64(line[np.uint64(first + position)])
+                total = total + simd.load_sixteen(scores, (index * WINDOW + position) * LANES)
+            for feature in range(N_CONTEXT_FEATURES):
+                total = total + simd.load_sixteen(table, rows[feature])
+            tag, token = simd.argmax(total), line[np.uint64(at)]
+            tags[np.uint64(at)] = tag = NO_TAG if token == len(traits) - 1 else tag
+            upcoming = np.int64(line[np.uint64(at + GAP + 1)])
+            for position in range(0, WINDOW, 2):
+                simd.prefetch(scores, (upcoming * WINDOW + position) * LANES)
+            simd.prefetch(traits, upcoming * traits.shape[1])
+            found = context_rows(
+                traits, token, line[np.uint64(at + 1)], line[np.uint64(at + 2)], tag,
+                tags[np.uint64(at - 1)],
+            )  # fmt: skip
+            for feature in range(N_CONTEXT_FEATURES):
+                rows[feature] = np.int64(found[feature]) * LANES
+                simd.prefetch(table, rows[feature])

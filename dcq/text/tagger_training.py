@@ -7,9 +7,9 @@ import numpy as np
 
 from dcq.atomic import atomic_write
 from dcq.compiled import kernel
-from dcq.compiled.ragged import Ragged
 from dcq.errors import DCQError
 from dcq.text.tagger import (
+    GAP,
     N_CONTEXT_FEATURES,
     N_NAMING_THE_WORD,
     NO_TAG,
@@ -18,7 +18,6 @@ from dcq.text.tagger import (
     UPOS,
     context_rows,
     describe,
-    neighbour,
     trait_row,
 )
 from dcq.text.tokens import from_token_lists
@@ -42,7 +41,7 @@ def train_tagger(sentences: list[Sentence], path: Path, seed: int = 0) -> None:
     tokens = from_token_lists(list(token_lists))
     number = {None: _UNTAGGED} | {tag: index for index, tag in enumerate(UPOS)}
     gold = np.array([number[tag] for tags in tag_lists for tag in tags], np.uint8)
-    ids, traits = describe(tokens)
+    line, _, traits = describe(tokens)
     _, word, counts = np.unique(
         tokens.types.word_hashes[tokens.ids.values], return_inverse=True, return_counts=True
     )
@@ -54,8 +53,8 @@ def train_tagger(sentences: list[Sentence], path: Path, seed: int = 0) -> None:
         hidden = random.random(len(gold)) < _WORD_DROPOUT / (_WORD_DROPOUT + seen)
         kept = random.random((len(gold), _N_FEATURES), np.float32) > _FEATURE_DROPOUT
         _train_epoch(
-            ids, traits, gold, random.permutation(len(token_lists)), hidden, kept,
-            weights, squares, np.empty(_N_FEATURES, np.uint64), np.empty(NO_TAG, np.float32),
+            line, tokens.ids.offsets, traits, gold, random.permutation(len(token_lists)), hidden,
+            kept, weights, squares, np.empty(_N_FEATURES, np.uint64), np.empty(NO_TAG, np.float32),
         )  # fmt: skip
         if epoch >= _EPOCHS // 2:
             average += weights
@@ -94,29 +93,20 @@ def _tweeted(sentence: Sentence, random: np.random.Generator) -> tuple[list, lis
 
 @kernel
 def _train_epoch(
-    ids: Ragged, traits: np.ndarray, gold: np.ndarray, order: np.ndarray, hidden: np.ndarray,
-    kept: np.ndarray, weights: np.ndarray, squares: np.ndarray, rows: np.ndarray,
-    scores: np.ndarray,
+    line: np.ndarray, offsets: np.ndarray, traits: np.ndarray, gold: np.ndarray, order: np.ndarray,
+    hidden: np.ndarray, kept: np.ndarray, weights: np.ndarray, squares: np.ndarray,
+    rows: np.ndarray, scores: np.ndarray,
 ) -> None:  # fmt: skip
-    beyond = len(traits) - 1
     for text in order:
-        start, stop = ids.offsets[text], ids.offsets[text + 1]
         last_tag = earlier_tag = np.int64(NO_TAG)
-        for at in range(start, stop):
-            n_rows = 0
+        for at in range(offsets[text], offsets[text + 1]):
+            window, n_rows = line[at + GAP * text :], 0
             for template in range(len(TEMPLATES)):
                 position, trait = TEMPLATES[template, 0], TEMPLATES[template, 1]
                 if kept[at, template] and not (hidden[at] and position == 2 and trait < 2):
-                    index = neighbour(ids.values, at + position - 2, start, stop, beyond)
-                    rows[n_rows] = trait_row(traits[index, trait], template)
+                    rows[n_rows] = trait_row(traits[window[position], trait], template)
                     n_rows += 1
-            context = context_rows(
-                traits,
-                neighbour(ids.values, at - 1, start, stop, beyond),
-                neighbour(ids.values, at, start, stop, beyond),
-                neighbour(ids.values, at + 1, start, stop, beyond),
-                last_tag, earlier_tag,
-            )  # fmt: skip
+            context = context_rows(traits, window[1], window[2], window[3], last_tag, earlier_tag)
             for feature in range(N_NAMING_THE_WORD if hidden[at] else 0, len(context)):
                 if kept[at, len(TEMPLATES) + feature]:
                     rows[n_rows] = context[feature]
