@@ -65,7 +65,7 @@ def main():
                     name: each for name, each in contestants.items() if name not in options.skip
                 }
                 results = alternate(entered, options.rounds)
-                table = pd.DataFrame(results).round(3).to_string(index=False, na_rep="")
+                table = pd.DataFrame(results).round(4).to_string(index=False, na_rep="")
                 print(f"\n{contest}\n{table}", flush=True)
                 rows += [{"section": section, "contest": contest, **result} for result in results]
     options.out.mkdir(parents=True, exist_ok=True)

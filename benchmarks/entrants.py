@@ -1,6 +1,6 @@
 """Programs that train on one CSV file and label another, each as its users would write it.
 
-    python -m benchmarks.entrants NAME TRAIN TEST OUT.npy [SETTINGS]
+    python -m benchmarks.entrants NAME TRAIN TEST OUT.npz [SETTINGS]
 
 Each imports what it needs itself, since start-up is part of its time. Labels are 0 and 4.
 """
@@ -9,9 +9,12 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
+
+FIGURES = {}  # What an entrant measures of itself.
 
 
 def classifier(settings):
@@ -31,9 +34,10 @@ def dcq_on_dask(train_path, test_path, settings=""):
 
     with dcq.local_cluster():
         train, test = dcq.read_corpus(train_path), dcq.read_corpus(test_path)
-        return (
-            classifier(settings).fit(train["text"], train["label"]).predict(test["text"]).compute()
-        )
+        model, start = classifier(settings), time.perf_counter()
+        labels = model.fit(train["text"], train["label"]).predict(test["text"]).compute()
+        FIGURES["start_up_aside"] = time.perf_counter() - start
+        return labels
 
 
 def dcq_on_lists(train_path, test_path, settings=""):
@@ -140,4 +144,5 @@ def dask_ml(train_path, test_path):
 
 if __name__ == "__main__":
     entrant, train_file, test_file, out_file, *rest = sys.argv[1:]
-    np.save(out_file, np.asarray(globals()[entrant](train_file, test_file, *rest), np.int8))
+    predicted = globals()[entrant](train_file, test_file, *rest)
+    np.savez(out_file, labels=np.asarray(predicted, np.int8), **FIGURES)

@@ -32,6 +32,17 @@ def _letters(tags):
     return ["".join(chr(65 + UPOS.index(tag)) for tag in row) for row in tags.to_pylist()]
 
 
+def _per_text(function, texts):
+    """In seconds per million, so that a slow contestant can be given fewer."""
+    timed = measure_call(lambda: function(texts), lambda results: {"texts": len(results)})
+
+    def contestant():
+        figures = timed()
+        return figures | {"seconds": figures["seconds"] * 1e6 / figures["texts"]}
+
+    return contestant
+
+
 def kernels(data):
     n, tagger, random = 20_000 if data.is_real else 1_000, dcq.PosTagger(), np.random.default_rng(0)
     texts = data.test["text"][: 10 * n].tolist()
@@ -72,23 +83,17 @@ def kernels(data):
         ),
     )
 
-    taggers = {
-        "dcq": measure_call(lambda: tagger.transform(texts), lambda tagged: {"texts": len(tagged)})
-    }
+    taggers = {"dcq": _per_text(tagger.transform, texts)}
     if find_spec("en_core_web_sm"):
         import spacy
 
         pipeline = spacy.load("en_core_web_sm", exclude=["parser", "ner", "lemmatizer"])
-        taggers["spaCy"] = measure_call(
-            lambda: list(pipeline.pipe(texts[: n // 4])), lambda tagged: {"texts": len(tagged)}
-        )
-    yield "Raw text to tags", taggers
+        taggers["spaCy"] = _per_text(lambda some: list(pipeline.pipe(some)), texts[: n // 4])
+    yield "Raw text to tags, per million texts", taggers
 
     model = dcq.DCQClassifier(7).fit(data.train["text"], data.train["label"])
-    one_by_one = measure_call(
-        lambda: [model.predict([text]) for text in texts[:1000]], lambda _: {}
-    )
-    yield "1,000 texts, one at a time", {"dcq": one_by_one}
+    one_by_one = _per_text(lambda some: [model.predict([text]) for text in some], texts[:1000])
+    yield "One text at a time, per million texts", {"dcq": one_by_one}
 
 
 SECTIONS = {"kernels": kernels}

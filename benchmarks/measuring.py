@@ -10,14 +10,19 @@ import psutil
 
 
 def alternate(contestants, rounds):
-    """Each contestant is a function that returns figures, "seconds" among them."""
+    """Each contestant is a function that returns figures, "seconds" among them.
+
+    The ratio is that of its seconds to the first contestant's.
+    """
     runs = {name: [] for name in contestants}
     for _ in range(rounds):
         for name, contestant in contestants.items():
             runs[name].append(contestant())
+    seconds = {name: median(run["seconds"] for run in own) for name, own in runs.items()}
     return [
         {
             "contestant": name,
+            "ratio": seconds[name] / next(iter(seconds.values())),
             **{figure: median(run[figure] for run in own) for figure in own[0]},
             "fastest": min(run["seconds"] for run in own),
             "slowest": max(run["seconds"] for run in own),

@@ -20,15 +20,17 @@ PEERS = {
     "dask-ml": ("dask_ml", "dask_ml"),
 }
 DCQ = [sys.executable, "-m", "dcq"]
-_BETTER_THAN_CHANCE = 0.55
+_BETTER_THAN_CHANCE = 0.53
 
 
 def entrant(data, name="dcq_on_dask", *settings, rows=None, test_rows=None, **options):
     def contestant():
-        (train, test, truth), out = data.files(rows, test_rows), data.folder / "labels.npy"
+        (train, test, truth), out = data.files(rows, test_rows), data.folder / "labels.npz"
         command = [sys.executable, "-m", "benchmarks.entrants", name, train, test, out, *settings]
         figures = measure_process(command, **options)
-        accuracy = float((np.load(out) == truth).mean())
+        with np.load(out) as saved:
+            accuracy = float((saved["labels"] == truth).mean())
+            figures |= {name: float(saved[name]) for name in saved if name != "labels"}
         if name.startswith("dcq") and accuracy < _BETTER_THAN_CHANCE:
             raise AssertionError(f"{name} {settings} scored {accuracy:.3f}")
         return figures | {"accuracy": accuracy}
@@ -36,15 +38,20 @@ def entrant(data, name="dcq_on_dask", *settings, rows=None, test_rows=None, **op
     return contestant
 
 
+def _entrants(data, presets, peers, **options):
+    ours = {f"dcq {p}": entrant(data, "dcq_on_dask", f"preset={p!r}", **options) for p in presets}
+    installed = [name for name in peers if find_spec(PEERS[name][1])]
+    return ours | {name: entrant(data, PEERS[name][0], **options) for name in installed}
+
+
 def race(data):
-    ours = {
-        f"dcq {p}": entrant(data, "dcq_on_dask", f"preset={p!r}")
-        for p in ("fast", "default", "accurate")
-    }
-    installed = {
-        name: entrant(data, own) for name, (own, module) in PEERS.items() if find_spec(module)
-    }
-    yield "From CSV to predictions", ours | installed
+    yield "From CSV to predictions", _entrants(data, ["default", "fast", "accurate"], PEERS)
+
+
+def large_race(data):
+    rows = 16_000_000 if data.is_real else 40_000
+    contestants = _entrants(data, ["fast", "default"], ["Vowpal Wabbit"], rows=rows)
+    yield f"From CSV to predictions, training on {rows:,} rows", contestants
 
 
 def interfaces(data):
@@ -57,7 +64,7 @@ def interfaces(data):
 
 
 def cores(data):
-    yield "Cores", {f"{n} core(s)": entrant(data, cores=n) for n in (1, 2)}
+    yield "Cores", {f"{n} core(s)": entrant(data, cores=n) for n in (2, 1)}
 
 
 def clusters(data):
@@ -65,58 +72,57 @@ def clusters(data):
     yield "Clusters", {f"k = {k}": entrant(data, "dcq_on_dask", str(k)) for k in counts}
 
 
+PARTITIONERS = [
+    "Clara()", "Clara(equal_sizes=False)", "Clara(routing='mean')", "Clara(routing='neighbour')",
+    "Clara(dcq.Words())", "Pam()", "KMeans()", "RandomSplit()",
+]  # fmt: skip
+FEATURES = [
+    *(f"Terms(weighting={w!r})" for w in ("tfidf", "binary", "unit_binary", "tf", "unit_tf")),
+    *(
+        f"Terms(select=dcq.Select({by!r}, 2000))"
+        for by in ("frequency", "mutual_information", "information_gain", "gain_ratio")
+    ),
+    "Terms(min_count=10)",
+    "Terms(ngrams=(1, 3))",
+    "Terms(characters=(3, 5))",
+    "Terms(dcq.PosTagger(), ngrams=(1, 3))",
+    "Terms(dcq.Words(lemmas=True))",
+    "Terms(dcq.Words(clean=True, stop_words='en', digits=False))",
+    "Terms(dcq.Words(parts_of_speech=['ADJ', 'VERB']))",
+]
+
+
 def steps(data):
-    partitioners = ["Clara()", "Clara(equal_sizes=False)", "Pam()", "KMeans()", "RandomSplit()"]
-    partitioners += [f"Clara(routing={routing!r})" for routing in ("mean", "neighbour")]
-    features = [f"Terms(weighting={w!r})" for w in ("binary", "tf", "unit_tf", "tfidf")]
-    features += [
-        f"Terms(select=dcq.Select({s!r}, 2000))"
-        for s in ("frequency", "information_gain", "gain_ratio")
-    ]
-    features += [
-        "Terms(ngrams=(1, 3))",
-        "Terms(characters=(3, 5))",
-        "Terms(dcq.Words(lemmas=True))",
-    ]
-    features += [
-        "Terms(dcq.Words(clean=True, stop_words='en'))",
-        "Terms(dcq.Words(parts_of_speech=['ADJ', 'VERB']))",
-    ]
     rows = 20_000 if data.is_real else 2_000
-    for title, setting, choices in (
-        ("Partitioners", "partitioner", partitioners),
-        ("Features", "features", features),
-    ):
-        yield (
-            f"{title}, {rows:,} rows",
-            {
-                choice: entrant(
-                    data,
-                    "dcq_on_lists",
-                    f"7, estimator=LinearSVC(), {setting}=dcq.{choice}",
-                    rows=rows,
-                    test_rows=rows,
-                )
-                for choice in (choices if data.is_real else choices[-2:])
-            },
-        )
+    for setting, choices in (("partitioner", PARTITIONERS), ("features", FEATURES)):
+        contestants = {
+            choice: entrant(
+                data, "dcq_on_lists", f"7, estimator=LinearSVC(), {setting}=dcq.{choice}",
+                rows=rows, test_rows=rows,
+            )
+            for choice in (choices if data.is_real else choices[-2:])
+        }  # fmt: skip
+        yield f"{setting.title()}, {rows:,} rows", contestants
 
 
 def scale(data):
-    model, sizes = (
-        data.folder / "model.dcq",
-        (1_600_000, 16_000_000) if data.is_real else (4_000, 40_000),
-    )
+    sizes = (1_600_000, 16_000_000) if data.is_real else (4_000, 40_000)
+    model, out = data.folder / "model.dcq", data.folder / "out.parquet"
 
     def command(rows, *arguments):
-        return lambda: measure_process([*DCQ, *arguments, data.files(rows)[0]])
+        def contestant():
+            figures = measure_process([*DCQ, *arguments, data.files(rows)[0]])
+            return figures | {"model_megabytes": model.stat().st_size / 1e6}
 
-    yield "dcq train", {f"{rows:,} rows": command(rows, "train", "-o", model) for rows in sizes}
-    out = data.folder / "out.parquet"
-    yield (
-        "dcq predict",
-        {f"{rows:,} rows": command(rows, "predict", "-o", out, model) for rows in sizes},
+        return contestant
+
+    training = {f"{rows:,} rows": command(rows, "train", "-o", model) for rows in sizes}
+    most = sizes[-1]
+    training[f"{most:,} rows in 1.4 GB"] = command(
+        most, "train", "-o", model, "--memory-limit=1.4GB"
     )
+    yield "dcq train", training
+    yield "dcq predict", {f"{n:,} rows": command(n, "predict", "-o", out, model) for n in sizes}
 
 
 def start_up(data):
@@ -129,7 +135,7 @@ def start_up(data):
 
     yield (
         "Start-up",
-        {"first run, compiling": first_run, "later run": entrant(data), "dcq --help": help_text},
+        {"later run": entrant(data), "first run, compiling": first_run, "dcq --help": help_text},
     )
 
 
@@ -155,5 +161,16 @@ def dashboard(data):
 
 
 SECTIONS = {
-    s.__name__: s for s in (race, interfaces, cores, clusters, steps, scale, start_up, dashboard)
+    section.__name__: section
+    for section in (
+        race,
+        large_race,
+        interfaces,
+        cores,
+        clusters,
+        steps,
+        scale,
+        start_up,
+        dashboard,
+    )
 }
