@@ -13,6 +13,7 @@ from dcq.dashboard.board import Board
 from dcq.dashboard.state import state_of
 from dcq.running import events
 from dcq.running.usage import SAMPLE_SECONDS, Meter
+from dcq.start_up import collection_paused
 
 
 def add_dashboard(client: Client) -> str:
@@ -86,9 +87,10 @@ def _add_to_menu(scheduler: Any) -> None:
 
 @cache
 def _html() -> str:
-    from dcq.dashboard.page import render
+    with collection_paused():
+        from dcq.dashboard.page import render
 
-    return render()
+        return render()
 
 
 class _Page(RequestHandler):
