@@ -7,6 +7,7 @@ text share a shard, and nothing downstream depends on the file's order or on how
 import hashlib
 import math
 import pickle
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -195,11 +196,8 @@ def _measure(chunk: Chunk, digest: bool) -> tuple[Survey, int, int, int, int]:
 
 
 def _rows_of_shard(chunk: Chunk, target: int, n_shards: int) -> pa.Table:
-    keys = chunk.table[_KEY].to_numpy()
-    start, stop = (
-        keys.searchsorted(np.uint64((shard << 64) // n_shards)) if shard < n_shards else len(keys)
-        for shard in (target, target + 1)
-    )
+    keys = memoryview(chunk.table[_KEY].to_numpy().view(np.uint8)).cast("Q")
+    start, stop = (bisect_left(keys, (shard << 64) // n_shards) for shard in (target, target + 1))
     return chunk.table.slice(start, stop - start)
 
 
@@ -218,7 +216,9 @@ def _shard(
     if class_weights is not None:  # A row with several labels weighs as their mean.
         totals = np.bincount(classes.row_of_each_value(), class_weights[classes.values], len(table))
         weights *= np.where(classes.lengths, totals / np.maximum(classes.lengths, 1), 1)
-    order = np.lexsort((weights, classes.hashes(), table[_KEY].to_numpy()))
+    # Only equal rows tie on this, so that nothing is left of the order that they came in.
+    odd_weights = 2 * weights.view(np.uint32).astype(np.uint64) + 1
+    order = (table[_KEY].to_numpy() + classes.hashes() * odd_weights).argsort()
     order = order[np.random.default_rng(0).permutation(len(order))]  # Copies must not be adjacent.
     order = order[weights[order] > 0]
     batch = Batch.from_table(table.select({TEXT, *columns}).take(order), columns)
