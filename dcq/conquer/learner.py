@@ -30,6 +30,7 @@ class Learner(Sized):
     average: np.ndarray
     n_averaged: int
     n_texts: np.ndarray  # That have each feature.
+    difficulty: float = 0.4  # The recent loss on rows not seen before, as a share of chance's.
 
 
 def examples(vocabulary: Vocabulary, shard: Shard, plan: Plan) -> Examples:
@@ -79,16 +80,20 @@ def _train_in_place(learner: Learner, shards: list[Examples], plan: Plan) -> Lea
     table, n_averaged, n_outputs = learner.table, learner.n_averaged, len(plan.priors)
     duals = [np.zeros((shard.outputs.n_rows, n_outputs), np.float32) for shard in shards]
     turns, work = list(zip(shards, duals, strict=True)) * plan.passes, 0
+    difficulty, loss_by_chance = learner.difficulty, float((1 - plan.offsets**2).sum())
     for turn, (shard, own_duals) in enumerate(turns, 1):
-        svm.train_pass(
-            shard.rows, shard.outputs, np.float32(plan.cost) * shard.targets.weights, plan.offsets,
-            table, own_duals, room_for_a_row(shard.rows), *np.empty((2, n_outputs), np.float32),
+        costs = np.float32(plan.cost(difficulty)) * shard.targets.weights
+        loss = svm.train_pass(
+            shard.rows, shard.outputs, costs, plan.offsets, table, own_duals,
+            room_for_a_row(shard.rows), *np.empty((2, n_outputs), np.float32),
         )  # fmt: skip
+        if turn <= len(shards) and len(costs):
+            difficulty += 0.4 * (loss / len(costs) / loss_by_chance - difficulty)
         work += len(shard.rows.codes)
         if work >= len(table) or turn == len(turns):  # So averaging costs less than training.
             n_averaged, work = n_averaged + 1, 0
             svm.blend(learner.average.ravel(), table.ravel(), np.float32(3 / (n_averaged + 2)))
-    return replace(learner, n_averaged=n_averaged)
+    return replace(learner, n_averaged=n_averaged, difficulty=difficulty)
 
 
 def room_for_a_row(rows: Rows) -> np.ndarray:

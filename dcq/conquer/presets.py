@@ -22,10 +22,14 @@ class Plan:
     least_texts: int  # A feature in fewer training texts gets no weight.
     passes: int
     has_networks: bool
-    cost: float
+    costs: tuple[float, float]  # For easy rows and for hard ones.
     folds: list[list[int]]  # The shards that are held out, a fold at a time.
     priors: np.ndarray  # The share of rows in which each output is positive.
     offsets: np.ndarray  # The scores of a text with no known feature.
+
+    def cost(self, difficulty: float) -> float:
+        """The SVM's C. Labels that are hard to predict are mostly noisy, and not to be trusted."""
+        return float(np.interp(difficulty, (0.37, 0.46), self.costs))
 
 
 def make_plan(corpus: Corpus, preset: str) -> Plan:
@@ -53,11 +57,19 @@ def make_plan(corpus: Corpus, preset: str) -> Plan:
         least_texts=1 if few else 2,
         passes=passes,
         has_networks=preset == "accurate" and len(folds) == 1,  # They skip just one fold.
-        cost=0.5 if large else 0.8 if labels.n_outputs == 1 else 1.2,
+        costs=_costs(n_rows, len(labels.classes)),
         folds=folds,
         priors=priors,
         offsets=(2 * priors - 1).astype(np.float32),
     )
+
+
+def _costs(n_rows: int, n_classes: int) -> tuple[float, float]:
+    highest = 1.2
+    # With few rows to a class, even clean labels are hard.
+    lowest = min(highest, max(0.23, 30 * n_classes / n_rows))
+    caution = min(1, (1_000_000 / n_rows) ** 0.5)  # Many rows need only small steps.
+    return caution * highest, caution * lowest
 
 
 def _ngrams(corpus: Corpus, preset: str, large: bool) -> Ngrams:

@@ -114,8 +114,12 @@ def _multiply(columns: np.ndarray, values: np.ndarray, table: np.ndarray, out: n
 def train_pass(
     rows: Rows, outputs: Ragged, costs: np.ndarray, offsets: np.ndarray, table: np.ndarray,
     duals: np.ndarray, values: np.ndarray, steps: np.ndarray, signs: np.ndarray,
-) -> None:  # fmt: skip
-    """Solve for each row's dual variables in turn, under the squared hinge loss."""
+) -> float:  # fmt: skip
+    """Solve for each row's dual variables in turn, under the squared hinge loss.
+
+    Return the sum of the losses that the rows had as their turns came.
+    """
+    loss = 0.0
     for row in range(len(costs)):
         columns, squared_length = load_row(rows, row, table, values)
         _multiply(columns, values, table, steps)
@@ -123,13 +127,15 @@ def train_pass(
             signs[output] = -1
         for output in outputs.values[outputs.offsets[row] : outputs.offsets[row + 1]]:
             signs[output] = 1
-        softness, n_moved = np.float32(0.5) / costs[row], 0
+        softness, n_moved, own_loss = np.float32(0.5) / costs[row], 0, np.float32(0)
         for output in range(len(steps)):
             dual, margin = duals[row, output], signs[output] * (steps[output] + offsets[output])
             shortfall = np.float32(1) - margin - softness * dual
             change = max(-dual, shortfall / (squared_length + softness))
             duals[row, output], steps[output] = dual + change, change * signs[output]
             n_moved += change != 0
+            own_loss += max(np.float32(1) - margin, np.float32(0)) ** 2
+        loss += own_loss
         if n_moved <= 1 + len(steps) // 16:
             for output in range(len(steps)):
                 step = steps[output]
@@ -140,6 +146,7 @@ def train_pass(
                 weights, value = table[columns[at]], values[at]
                 for output in range(len(steps)):
                     weights[output + 1] += value * steps[output]
+    return loss
 
 
 @kernel
