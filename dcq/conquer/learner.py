@@ -69,10 +69,17 @@ def train(learner: Learner, shards: list[Examples], plan: Plan) -> Learner:
     return _train_in_place(learner, shards, plan)
 
 
+def start_and_train(
+    counts: list[tuple[np.ndarray, int]], shards: list[Examples], plan: Plan
+) -> Learner:
+    """In one task, which spares copying the tables."""
+    learner = start(counts, plan)
+    return _train_in_place(replace(learner, average=learner.table.copy()), shards, plan)
+
+
 def train_afresh(vocabulary: Vocabulary, shards: list[Examples], plan: Plan) -> Learner:
-    """All of the training in one task, so that no more than two tables exist at a time."""
-    learner = start([count_classes(vocabulary, shards, plan)], plan)
-    learner = _train_in_place(replace(learner, average=learner.table.copy()), shards, plan)
+    """All of the training, so that no more than two tables exist at a time."""
+    learner = start_and_train([count_classes(vocabulary, shards, plan)], shards, plan)
     return replace(learner, table=learner.average)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from dask.delayed import Delayed
 
 from dcq.conquer import learner
@@ -91,8 +92,12 @@ class Training:
             return self._task(
                 "shared", learner.train_afresh, vocabulary, examples, plan=self.plan, rows=rows
             )
-        counts = self.class_counts(vocabulary, examples)
-        return self.go_on(self._task("scales", learner.start, counts, plan=self.plan), examples)
+        counts, first = self.class_counts(vocabulary, examples), examples[:MIN_SHARDS]
+        rows = self.corpus.rows_per_shard * len(first)
+        state = self._task(
+            "shared", learner.start_and_train, counts, first, plan=self.plan, rows=rows
+        )
+        return self.go_on(state, examples[MIN_SHARDS:])
 
     def finish(
         self, vocabulary: Delayed, state: Delayed, examples: list[Delayed], networks: Any
@@ -148,6 +153,7 @@ def fit_shared(corpus: Corpus, plan: Plan) -> tuple[Delayed, dict[int, Delayed]]
 
 
 def _count_buckets(shards: list[Shard], plan: Plan) -> np.ndarray:
+    pa.default_memory_pool().release_unused()  # What held the texts can hold their features.
     return count_buckets([shard.batch.tokens for shard in shards], plan.ngrams)
 
 
