@@ -12,9 +12,13 @@ import dcq
 @dataclass
 class Data:
     folder: Path
-    is_real: bool
+    archive: str | None  # Of Sentiment140; None for generated texts.
     train: pd.DataFrame
     test: pd.DataFrame
+
+    @property
+    def is_real(self):
+        return self.archive is not None
 
     def files(self, n_training=None, n_test=None):
         """Paths of so many training and test rows, by default all, and the test's true labels."""
@@ -49,8 +53,8 @@ def prepare(sentiment140, folder):
     if sentiment140 is None:
         rows = dcq.generate_corpus(12_000)
         rows["label"] = (rows["label"] == "positive") * 4
-        return Data(folder, False, rows[:10_000], rows[10_000:])
+        return Data(folder, None, rows[:10_000], rows[10_000:])
     train, test = (
         part.compute().astype({"label": int}) for part in dcq.read_sentiment140(sentiment140)[:2]
     )
-    return Data(folder, True, train, test.sample(frac=1, random_state=0))
+    return Data(folder, sentiment140, train, test.sample(frac=1, random_state=0))

@@ -140,6 +140,10 @@ def start_up(data):
 
 
 def dashboard(data):
+    def run():
+        arguments = ["sentiment140", data.archive] if data.is_real else ["demo"]
+        return measure_process([*DCQ, *arguments])
+
     def watched():
         """Asks for what a browser would, without the browser's own cost."""
         ended, answers = threading.Event(), []
@@ -152,12 +156,12 @@ def dashboard(data):
 
         threading.Thread(target=poll, daemon=True).start()
         try:
-            figures = entrant(data)()
+            figures = run()
         finally:
             ended.set()
         return figures | {"updates": sum("status" in json.loads(state) for state in answers[1:])}
 
-    yield "The dashboard", {"closed": entrant(data), "open": watched}
+    yield "The dashboard", {"closed": run, "open": watched}
 
 
 SECTIONS = {

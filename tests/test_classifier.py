@@ -8,6 +8,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 
 import dcq
+from dcq.corpus import shards
+from dcq.running import regroup
 
 
 def fitted(rows, **settings):
@@ -153,3 +155,22 @@ def test_clusters_of_a_few_rows(estimator):
 def test_bad_input_names_its_cause(settings, texts, labels, message):
     with pytest.raises(dcq.DCQError, match=message):
         dcq.DCQClassifier(**settings).fit(texts, labels)
+
+
+def test_weights_for_an_estimator_that_takes_none(train):
+    with pytest.raises(dcq.DCQError, match="KNeighborsClassifier cannot use sample_weight"):
+        fitted(train, estimator=KNeighborsClassifier(), class_weight={"positive": 2})
+
+
+@pytest.mark.parametrize("estimator", [None, MultinomialNB()])
+def test_a_corpus_of_many_shards_is_the_same_however_it_is_regrouped(
+    estimator, train, unseen, monkeypatch
+):
+    monkeypatch.setattr(shards, "_BYTES_PER_SHARD", 12_000)
+    rows = dd.from_pandas(train, 9)
+    expected = fitted(rows, estimator=estimator)
+    monkeypatch.setattr(regroup, "_BYTES_PER_GROUP", 100_000)
+    monkeypatch.setattr(regroup, "_BYTES_PER_BUNDLE", 50_000)
+    model = fitted(rows, estimator=estimator)
+    assert model.cluster_sizes_.sum() == len(train)
+    assert (model.predict_proba(unseen["text"]) == expected.predict_proba(unseen["text"])).all()

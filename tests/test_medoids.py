@@ -50,6 +50,7 @@ def test_type_and_layout_do_not_matter(dtype):
         ([[0, 1]], 1, "square"),
         ([[0, 1], [1]], 1, "square"),
         ([["a"]], 1, "numbers"),
+        ([[0, 1], [0, 0]], 1, "symmetric"),
         ([[0, -1], [-1, 0]], 1, "negative"),
         ([[0, np.nan], [np.nan, 0]], 1, "finite"),
         ([[0, np.inf], [np.inf, 0]], 1, "finite"),

@@ -1,5 +1,6 @@
 """The dissertation's own way: an independent scikit-learn classifier for each cluster."""
 
+import inspect
 import threading
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -180,6 +181,8 @@ def _train(
     if labels.multilabel:
         truths = list(rows.targets.indicator(len(labels.classes)).T.astype(np.int32))
     options = {} if (weights == 1).all() else {"sample_weight": weights}
+    if options and not _takes_weights(estimator):
+        raise DCQError(f"{type(estimator).__name__} cannot use sample_weight or class_weight")
     members = []
     for truth in truths:
         fitted, classes = None, np.unique(truth)
@@ -188,6 +191,11 @@ def _train(
                 fitted = clone(estimator).fit(vectors, truth, **options)
         members.append(Member(getattr(fitted, "best_estimator_", fitted), classes))
     return members
+
+
+def _takes_weights(estimator: Any) -> bool:
+    parameters = inspect.signature(estimator.fit).parameters.values()
+    return any(each.name == "sample_weight" or each.kind == each.VAR_KEYWORD for each in parameters)
 
 
 def _takes_sparse(estimator: Any) -> bool:

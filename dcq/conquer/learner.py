@@ -10,6 +10,7 @@ from dcq.conquer.presets import Plan
 from dcq.conquer.vocabulary import Rows, Vocabulary
 from dcq.corpus.shards import Shard
 from dcq.labels import Targets
+from dcq.running.memory import release_unused
 from dcq.running.run import Sized
 
 
@@ -49,6 +50,7 @@ def positive_outputs(targets: Targets, plan: Plan) -> Ragged:
 def count_classes(
     vocabulary: Vocabulary, shards: list[Examples], plan: Plan
 ) -> tuple[np.ndarray, int]:
+    release_unused()  # Memory peaks here.
     counts = np.zeros((vocabulary.n_columns, 1 + len(plan.priors)), np.int32)
     for shard in shards:
         svm.count_classes(shard.rows, shard.outputs, counts)

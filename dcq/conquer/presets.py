@@ -46,7 +46,7 @@ def make_plan(corpus: Corpus, preset: str) -> Plan:
     else:
         n_folds = min(6, -(-6 * _ENOUGH_HELD_OUT_ROWS // n_rows))
         folds = [list(range(fold, n_shards, 6)) for fold in range(n_folds)]
-    most_columns = max(48_000, min(8_000_000, _MOST_WEIGHTS // labels.n_outputs))
+    most_columns = max(48_000, min(6_000_000, _MOST_WEIGHTS // labels.n_outputs))
     few = n_rows < 20_000
     priors = (labels.counts + 0.5) / (n_rows + 1)
     priors = priors[-labels.n_outputs :]

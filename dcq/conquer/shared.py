@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from dask.delayed import Delayed
 
 from dcq.conquer import learner
@@ -17,11 +16,11 @@ from dcq.conquer.vocabulary import Vocabulary, count_buckets, select
 from dcq.corpus.shards import COUNTED_SHARDS, MIN_SHARDS, Corpus, Shard
 from dcq.labels import Targets
 from dcq.model_file import storable
+from dcq.running.memory import release_unused
 from dcq.running.run import Sized
 from dcq.text.tokens import Tokens
 
 _URGENT = 10  # Training is serial, so what leads to it goes first; tagging fills the other cores.
-_SHARDS_PER_STEP = 4
 
 
 @storable
@@ -49,12 +48,12 @@ class HeldOut(NamedTuple):
 
     @classmethod
     def pooled(cls, parts: list["HeldOut"]) -> "HeldOut":
-        """With weights that add up to the evidence, and that no much-repeated text dominates."""
+        """With weights of about 1 a row, except that no much-repeated text dominates."""
         scores, targets, by_part = zip(*parts, strict=True)
         (classes, weights), shares = Targets.concatenate(list(targets)), np.concatenate(by_part)
         if len(shares):
-            weights = weights * np.minimum(1, 2 * shares / shares.mean())
-            weights *= shares.sum() / weights.sum()
+            damping = np.minimum(1, 2 * shares / shares.mean())
+            weights = weights * damping * (damping.sum() / (weights * damping).sum())
         return cls(np.concatenate(scores), Targets(classes, weights), shares)
 
 
@@ -79,7 +78,7 @@ class Training:
         return self._in_lanes("scales", learner.count_classes, examples, vocabulary)
 
     def go_on(self, state: Delayed, examples: list[Delayed]) -> Delayed:
-        step = _SHARDS_PER_STEP if self.plan.passes == 1 else len(examples)
+        step = self._shards_per_step
         for first in range(0, len(examples), step):
             stretch = examples[first : first + step]
             rows = self.corpus.rows_per_shard * len(stretch)
@@ -92,12 +91,12 @@ class Training:
             return self._task(
                 "shared", learner.train_afresh, vocabulary, examples, plan=self.plan, rows=rows
             )
-        counts, first = self.class_counts(vocabulary, examples), examples[:MIN_SHARDS]
+        counts, first = self.class_counts(vocabulary, examples), examples[: self._shards_per_step]
         rows = self.corpus.rows_per_shard * len(first)
         state = self._task(
             "shared", learner.start_and_train, counts, first, plan=self.plan, rows=rows
         )
-        return self.go_on(state, examples[MIN_SHARDS:])
+        return self.go_on(state, examples[len(first) :])
 
     def finish(
         self, vocabulary: Delayed, state: Delayed, examples: list[Delayed], networks: Any
@@ -109,12 +108,19 @@ class Training:
             "shared", _finish, vocabulary, state, shards, examples[recent], networks, plan=self.plan
         )
 
+    @property
+    def _shards_per_step(self) -> int:
+        """What a task reads cannot spill, so it takes few shards of a large corpus."""
+        return MIN_SHARDS if len(self.corpus.shards) == MIN_SHARDS else 4
+
     def _in_lanes(
         self, stage: str, count: Callable, parts: list[Delayed], *inputs: Delayed
     ) -> list[Delayed]:
         """Deal the shards that statistics come from to a few tasks, with a table each."""
+        counted = parts[:COUNTED_SHARDS]
         n_lanes = min(self.corpus.run.n_threads, 4) if self.plan.passes == 1 else 1
-        lanes = (parts[:COUNTED_SHARDS][lane::n_lanes] for lane in range(n_lanes))
+        n_lanes = max(n_lanes, -(-len(counted) // self._shards_per_step))
+        lanes = (counted[lane::n_lanes] for lane in range(n_lanes))
         return [self._task(stage, count, *inputs, lane, plan=self.plan) for lane in lanes]
 
     def _task(self, stage: str, *call: Any, **settings: Any) -> Delayed:
@@ -153,7 +159,7 @@ def fit_shared(corpus: Corpus, plan: Plan) -> tuple[Delayed, dict[int, Delayed]]
 
 
 def _count_buckets(shards: list[Shard], plan: Plan) -> np.ndarray:
-    pa.default_memory_pool().release_unused()  # What held the texts can hold their features.
+    release_unused()
     return count_buckets([shard.batch.tokens for shard in shards], plan.ngrams)
 
 

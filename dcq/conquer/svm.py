@@ -135,7 +135,7 @@ def train_pass(
             duals[row, output], steps[output] = dual + change, change * signs[output]
             n_moved += change != 0
             own_loss += max(np.float32(1) - margin, np.float32(0)) ** 2
-        loss += own_loss
+        loss += float(own_loss)
         if n_moved <= 1 + len(steps) // 16:
             for output in range(len(steps)):
                 step = steps[output]

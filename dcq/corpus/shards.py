@@ -30,7 +30,7 @@ from dcq.text.batch import Annotator, Batch, Tags
 from dcq.text.tokens import utf8_rows
 
 MIN_SHARDS = 12
-COUNTED_SHARDS = 14  # Statistics come from no more than these, which are in memory together.
+COUNTED_SHARDS = 14  # Statistics come from no more than these.
 _BYTES_PER_SHARD = 8 << 20
 _KEY = "shuffle key"
 

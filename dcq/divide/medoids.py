@@ -40,6 +40,9 @@ def pam(distances: Any, n_clusters: int, random_state: int | None = 0) -> PamRes
         )
     if matrix.dtype.kind != "u" and not 0 <= matrix.min() <= matrix.max() < np.inf:
         raise DCQError("distances must be finite and not negative")
+    some = slice(None, None, 1 + len(matrix) // 200)
+    if not np.allclose(matrix[some, some], matrix[some, some].T, 1e-3, 1e-6):
+        raise DCQError("distances must be symmetric")
     if matrix.dtype == np.float16:  # numba has no such type.
         matrix = matrix.astype(np.float32)
     matrix = np.ascontiguousarray(matrix.T if matrix.flags.f_contiguous else matrix)
