@@ -46,7 +46,8 @@ def measure_process(command, cores=None, **options):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family))
                 cpu |= {member.pid: sum(member.cpu_times()[:2]) for member in family}
-            time.sleep(0.05)
+            with suppress(psutil.TimeoutExpired):  # Looking more often would take a core's time.
+                process.wait(0.1)
         seconds = time.perf_counter() - start
         if process.returncode:
             log.seek(0)

@@ -149,3 +149,18 @@ def test_damaged_archives(tmp_path, name, kept):
 def test_missing_file(tmp_path):
     with pytest.raises(dcq.DCQError, match="no file found"):
         dcq.read_corpus(tmp_path / "absent.csv")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'text,label,"How did\nwe do?"\nhi,a,1\nho,b,2\n',
+        '"How did,\r\n""we""\r\ndo?";text;label\r\n1;hi;a\r\n2;ho;b\r\n',
+        '"A title\nof two lines"\ntext,label\nhi,a\nho,b\n',
+        '"An odd title\ntext,label\nhi,a\nho,b\n',
+    ],
+)
+def test_line_breaks_in_quotes_at_the_top(content, tmp_path):
+    (tmp_path / "rows.csv").write_bytes(content.encode())
+    rows = dcq.read_corpus(tmp_path / "rows.csv").compute()
+    assert rows[["text", "label"]].to_numpy().tolist() == [["hi", "a"], ["ho", "b"]]

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dcq.compiled.memory import on_small_pages, release_unused
 from dcq.compiled.ragged import Ragged
 from dcq.conquer import svm
 from dcq.conquer.presets import Plan
 from dcq.conquer.vocabulary import Rows, Vocabulary
 from dcq.corpus.shards import Shard
 from dcq.labels import Targets
-from dcq.running.memory import release_unused
 from dcq.running.run import Sized
 
 
@@ -35,7 +35,7 @@ class Learner(Sized):
 
 
 def examples(vocabulary: Vocabulary, shard: Shard, plan: Plan) -> Examples:
-    rows = vocabulary.encode(shard.batch.tokens)
+    rows = vocabulary.encode(shard.batch.tokens, on_small_pages)
     return Examples(rows, positive_outputs(shard.targets, plan), shard.targets)
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.delayed import Delayed
 
+from dcq.compiled.memory import release_unused
 from dcq.conquer import learner
 from dcq.conquer.explaining import strongest_terms
 from dcq.conquer.learner import Examples, Learner
@@ -16,7 +17,6 @@ from dcq.conquer.vocabulary import Vocabulary, count_buckets, select
 from dcq.corpus.shards import COUNTED_SHARDS, MIN_SHARDS, Corpus, Shard
 from dcq.labels import Targets
 from dcq.model_file import storable
-from dcq.running.memory import release_unused
 from dcq.running.run import Sized
 from dcq.text.tokens import Tokens
 

@@ -1,5 +1,6 @@
 """The buckets that are common enough to get a weight, and texts as rows of their columns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -70,10 +71,10 @@ class Vocabulary:
         """Each column's bucket."""
         return np.flatnonzero(np.unpackbits(self.flags.view(np.uint8), bitorder="little"))
 
-    def encode(self, tokens: Tokens) -> Rows:
+    def encode(self, tokens: Tokens, empty: Callable[..., np.ndarray] = np.empty) -> Rows:
         text, most = source(tokens, self.ngrams)
-        columns = Ragged(np.empty(most, np.uint32), np.zeros_like(tokens.ids.offsets))
-        codes = np.empty(most, np.uint8)
+        columns = Ragged(empty(most, np.uint32), np.zeros_like(tokens.ids.offsets))
+        codes = empty(most, np.uint8)
         positions = np.full(1 << (8 * len(text.buckets)).bit_length(), -1, np.int64)
         _encode(text, self.index, positions, columns, codes)
         used = columns.offsets[-1]

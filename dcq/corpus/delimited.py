@@ -4,6 +4,7 @@ import codecs
 import csv
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ from dcq.errors import DCQError
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 _HEAD_BYTES = 1 << 16
+_OPEN_QUOTE = re.compile(r'(^|[,;\t|])"([^"]|"")*\Z')
 _SEPARATOR_HINT = re.compile(r"sep=.\s*")  # Excel's, on a line of its own.
 
 
@@ -34,6 +36,7 @@ class _Header(NamedTuple):
     names: list[str]
     separator: str
     end: int
+    whole: bool  # Whether its quotes are closed.
 
 
 def read_delimited(source: Source, wanted: Wanted, names: list[str] | None = None) -> Table:
@@ -47,7 +50,7 @@ def read_delimited(source: Source, wanted: Wanted, names: list[str] | None = Non
             f"not {separator!r}"
         )
     if names is None:
-        names, separator, start = _find_header(source, wanted)
+        names, separator, start, _ = _find_header(source, wanted)
     label = find_column(wanted.label, names)
     dialect = Dialect(
         ord(separator), ord('"'), len(names), -1 if label is None else names.index(label)
@@ -72,41 +75,47 @@ def is_header(line: str, wanted: Wanted) -> bool:
 
 def _splits(line: str, end: int, separators: str | None) -> Iterator[_Header]:
     for sep in separators or _SEPARATORS:
-        yield _Header(next(csv.reader([line], delimiter=sep, skipinitialspace=True)), sep, end)
+        with suppress(csv.Error):  # By this separator, a line break is outside the quotes.
+            names = next(csv.reader([line], delimiter=sep, skipinitialspace=True))
+            yield _Header(names, sep, end, not _OPEN_QUOTE.search(line))
 
 
 def _find_header(source: Source, wanted: Wanted) -> _Header:
     """The first line that names the most wanted columns, by the separator that splits it most."""
 
-    def merit(header: _Header) -> tuple[int, bool, int, int]:
-        return *header_merit(header.names, wanted), -header.end, len(header.names)
+    def merit(header: _Header) -> tuple[int, bool, bool, int, int]:
+        return *header_merit(header.names, wanted), header.whole, -header.end, len(header.names)
 
     candidates = [
         header for line, end in first_lines(source) for header in _splits(line, end, wanted.sep)
     ]
     if not candidates:
         raise DCQError(f"{source} is empty")
-    names, separator, end = max(candidates, key=merit)
-    names = unique_names(names)
+    header = max(candidates, key=merit)
+    names = unique_names(header.names)
     if find_column(wanted.text, names) is None:
         raise missing_column("text", wanted.text, names, source)
-    return _Header(names, separator if len(names) > 1 or wanted.sep else _NO_SEPARATOR, end)
+    separator = header.separator if len(names) > 1 or wanted.sep else _NO_SEPARATOR
+    return header._replace(names=names, separator=separator)
 
 
 def first_lines(source: Source) -> Iterator[tuple[str, int]]:
     """Each line that could be the header, and the byte where it ends."""
     lines = source.read(0, _HEAD_BYTES).splitlines(keepends=True)[:HEAD_LINES]
-    end = 0
+    end, text = 0, ""
     for number, line in enumerate(lines, 1):
         end += len(line)
         if end == _HEAD_BYTES:  # The line may be cut short.
             return
         check_utf8(line, source, number)
-        text = line.decode("utf-8-sig").rstrip("\r\n")
-        if "\0" in text and number == 1:
+        if b"\0" in line and number == 1:
             raise not_utf8(source)
-        if text.strip() and not _SEPARATOR_HINT.fullmatch(text):
-            yield text, end
+        own = line.decode("utf-8-sig")
+        text = text + own if _OPEN_QUOTE.search(text) else own
+        # A name may hold a line break, or a title an odd quote, so both readings are offered.
+        for reading in dict.fromkeys(each.rstrip("\r\n") for each in (text, own)):
+            if reading.strip() and not _SEPARATOR_HINT.fullmatch(reading):
+                yield reading, end
 
 
 def _load(

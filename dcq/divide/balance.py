@@ -10,7 +10,7 @@ from dcq.compiled import inlined, kernel
 from dcq.compiled.hashing import extend
 
 _TOLERANCE = 0.002
-_MOST_ROUNDS = 400
+_MOST_ROUNDS, _MOST_ROUNDS_IN_VAIN = 400, 20
 
 
 def cheapest(
@@ -32,12 +32,16 @@ def fit_prices(distances: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:
     n_clusters, n_texts = distances.shape
     prices = best = np.zeros(n_clusters, np.float32)
     steps, previous, least_error = np.full(n_clusters, 0.5), np.zeros(n_clusters), np.inf
-    for _ in range(_MOST_ROUNDS):
+    last_gain = 0
+    for turn in range(_MOST_ROUNDS):
         sizes = np.bincount(cheapest(distances, prices, fingerprints), minlength=n_clusters)
         excess = sizes * n_clusters / n_texts - 1
+        if abs(excess).max() < 0.98 * least_error:
+            last_gain = turn
         if abs(excess).max() < least_error:
             best, least_error = prices, abs(excess).max()
-        if least_error <= max(_TOLERANCE, 1.5 * n_clusters / n_texts) or steps.max() < 1e-3:
+        stuck = turn - last_gain >= _MOST_ROUNDS_IN_VAIN
+        if least_error <= max(_TOLERANCE, 1.5 * n_clusters / n_texts) or stuck:
             break
         steps = np.minimum(steps * np.where(excess * previous < 0, 0.5, 1.2), 16)
         prices, previous = (prices + steps * excess.clip(max=1)).astype(np.float32), excess

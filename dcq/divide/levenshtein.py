@@ -4,7 +4,6 @@ One side's sequences (the patterns) sit in the lanes of a vector, each in the na
 or 64 bits that holds it, or in several 64-bit words. The other side's (the texts) stream past.
 """
 
-import mmap
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
@@ -15,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcq.compiled import inlined, kernel, simd
+from dcq.compiled.memory import on_small_pages
 from dcq.compiled.ragged import Ragged
 from dcq.errors import DCQError
 from dcq.text.batch import Tags
@@ -94,7 +94,8 @@ def _in_tiles(texts: Ragged, patterns: Ragged | None) -> np.ndarray:
     texts, numbers = _renumbered(texts, greatest)
     patterns = Ragged(symbols, patterns.offsets)
     longest = max(side.lengths.max(initial=0) for side in (texts, patterns))
-    out = _empty((texts.n_rows, patterns.n_rows), np.min_scalar_type(longest))
+    out = on_small_pages(texts.n_rows * patterns.n_rows, np.min_scalar_type(longest))
+    out = out.reshape(texts.n_rows, patterns.n_rows)
     width = 1024 if texts.n_rows > _FEW_TEXTS else 16384
     if symmetric:  # Tiles on the diagonal are computed whole, so keep them a small share.
         width = min(width, max(16 if longest > _LONG else 64, texts.n_rows // 128 * 8))
@@ -119,14 +120,6 @@ def _in_tiles(texts: Ragged, patterns: Ragged | None) -> np.ndarray:
             if symmetric:
                 _mirror(out, top, top + len(offsets) - 1, left, left + len(slots))
     return out
-
-
-def _empty(shape: tuple[int, int], cell: np.dtype) -> np.ndarray:
-    """NumPy would ask for huge pages, which a virtual machine can be very slow to supply."""
-    size = shape[0] * shape[1] * cell.itemsize
-    if size < 64 << 20:
-        return np.empty(shape, cell)
-    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), cell).reshape(shape)
 
 
 def _renumbered(texts: Ragged, greatest: int) -> tuple[Ragged, np.ndarray]:
