@@ -26,7 +26,7 @@ def share(client: Any, value: Any) -> Delayed:
     client.sync(
         client.scheduler.dcq_put, owner=client.id, key=key, content=cloudpickle.dumps(value)
     )
-    return dask.delayed(partial(_fetch, client.id, key))(dask_key_name=key)
+    return dask.delayed(partial(_fetch, type(value), client.id, key))(dask_key_name=key)
 
 
 def release(client: Any, shared: list[Delayed]) -> None:
@@ -43,7 +43,8 @@ def _in_this_process(client: Any) -> bool:
     return client.scheduler.address.startswith("inproc")
 
 
-def _fetch(owner: str, key: str) -> Any:
+def _fetch(kind: type, owner: str, key: str) -> Any:
+    """Naming the `kind` imports it as the task arrives. Threads that race to import can fail."""
     from distributed.utils import sync
 
     worker = current_worker()
