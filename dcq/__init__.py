@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import Any
 
+from dcq import forking as forking  # It must hear of every fork.
 from dcq.start_up import collection_paused
 
 __version__ = "0.1.0"

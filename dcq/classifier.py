@@ -1,6 +1,7 @@
 """The estimator."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from functools import partial
 from os import PathLike
 from typing import Any, Self
@@ -233,6 +234,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
             tally = tally_all(run, self._model, X, y)
         report = Report.of(self._model, tally, positive_label, self.seconds_ | run.seconds)
         settings = {name: repr(value) for name, value in self.get_params(deep=False).items()}
+        del settings["work_dir"]  # A page is passed on, so it names no local path.
         terms = self.top_terms(8) if report.has_shared_model else None
         report.context = Context([*vars(self).get("_events", []), *run.events], settings, terms)
         return report
@@ -246,7 +248,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
     def save(self, path: str | PathLike) -> None:
         """Write one file, which appears whole or not at all. `dcq.load` reads it."""
         check_is_fitted(self)
-        model_file.save(self, path)
+        model_file.save(copy(self).set_params(work_dir=None), path)
 
     @property
     def _model(self) -> Model:

@@ -1,5 +1,7 @@
 """scikit-learn's part of a model file, by skops."""
 
+import re
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -14,24 +16,33 @@ _INDEXED = {
     "scipy.sparse._csr.csr_array",
     "scipy.sparse._csr.csr_matrix",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.neighbors._ball_tree.BallTree",
+    "sklearn.neighbors._kd_tree.KDTree",
     "sklearn.tree._tree.Tree",
 }
-# These hold only the settings of a search, or of the calibration of probabilities.
+# These only hold settings or do arithmetic; and so does all that the modules below define.
 _PLAIN = {
     "dask_ml.model_selection._search.GridSearchCV",
     "dask_ml.model_selection._search.RandomizedSearchCV",
-    "sklearn.calibration._CalibratedClassifier",
-    "sklearn.calibration._SigmoidCalibration",
-    "sklearn.model_selection._split.KFold",
-    "sklearn.model_selection._split.StratifiedKFold",
+    "numpy.dtype",
+    "numpy.mean",
 }
+_PLAIN_MODULES = re.compile(
+    r"sklearn\.(calibration|(cluster|feature_selection|metrics|neural_network)\._\w+"
+    r"|gaussian_process\.(_gpc|kernels)|model_selection\._split|utils\._(bunch|metadata_requests))"
+)
 
-dumps = skops.io.dumps
+
+def dumps(estimator: Any) -> bytes:
+    try:
+        return skops.io.dumps(estimator)
+    except skops.io.exceptions.UnsupportedTypeException as error:
+        raise DCQError(f"the model cannot be saved, except by pickling: {error}") from None
 
 
 def loads(content: bytes, trusted: set[str]) -> Any:
     unknown = skops.io.get_untrusted_types(data=content)
-    if refused := sorted(set(unknown) - trusted - _INDEXED - _PLAIN):
+    if refused := [name for name in unknown if name not in trusted and not _is_harmless(name)]:
         raise DCQError(
             "the model holds objects that could run code; if you trust its source, admit them "
             f"with trusted={refused} or --trust"
@@ -39,6 +50,14 @@ def loads(content: bytes, trusted: set[str]) -> Any:
     estimator = skops.io.loads(content, trusted=unknown)
     _check_indices(estimator, 0, set())
     return estimator
+
+
+def _is_harmless(name: str) -> bool:
+    module, _, attribute = name.rpartition(".")
+    if not _PLAIN_MODULES.fullmatch(module):
+        return name in _INDEXED | _PLAIN
+    found = getattr(import_module(module), attribute, None)
+    return getattr(found, "__module__", None) == module  # And not something that it imports.
 
 
 def _check_indices(part: Any, n_features: int, seen: set[int]) -> None:
@@ -54,6 +73,15 @@ def _check_indices(part: Any, n_features: int, seen: set[int]) -> None:
         nodes = part.nodes
         forks = nodes["is_leaf"] == 0
         _check_tree(forks, nodes["left"], nodes["right"], nodes["feature_idx"], n_features)
+    elif type(part).__name__ in ("BallTree", "KDTree"):
+        points, order, nodes, _ = part.get_arrays()
+        ends = np.r_[order + 1, nodes["idx_start"], nodes["idx_end"]]
+        if (
+            len(order) != len(points)
+            or order.min() < 0
+            or not 0 <= ends.min() <= ends.max() <= len(points)
+        ):
+            raise ValueError("a tree points outside itself")
     elif isinstance(part, list | tuple) or getattr(part, "dtype", None) == np.dtype(object):
         for item in getattr(part, "flat", part):
             _check_indices(item, n_features, seen)

@@ -14,6 +14,7 @@ from dcq.errors import DCQError
 TEXT, LABEL, WEIGHT = "text", "label", "weight"
 MAX_TEXT_BYTES = 8 << 20
 _BYTES_PER_CHUNK = 8 << 20
+_ROWS_PER_CHUNK = 1 << 20
 
 
 def is_dask(data: Any) -> bool:
@@ -76,12 +77,20 @@ def text_table(data: Any, columns: Sequence[str] = ()) -> pa.Table:
     return pa.table({TEXT: as_texts(data[text]), **others})
 
 
-def in_chunks(table: pa.Table, least: int = 4) -> list[pa.Table]:
-    """Slices of a few megabytes, and at `least` so many unless the table is tiny."""
-    at_least = min(least, table.nbytes >> 18)
-    n_chunks = max(1, min(len(table), max(at_least, table.nbytes // _BYTES_PER_CHUNK)))
-    bounds = np.linspace(0, len(table), n_chunks + 1).astype(int)
-    return [table.slice(start, stop - start) for start, stop in pairwise(bounds)]
+def in_chunks(table: pa.Table, least: int = 4, max_rows: int = _ROWS_PER_CHUNK) -> list[pa.Table]:
+    """Slices of a few megabytes of text, and at `least` so many unless the table is tiny."""
+    ends = np.cumsum(pc.binary_length(table[TEXT]).to_numpy() + 8)  # Even an empty text is work.
+    total = int(ends[-1]) if len(ends) else 0
+    n_chunks = max(min(least, total >> 18), total // _BYTES_PER_CHUNK)
+    if n_chunks <= 1 and len(table) <= max_rows:
+        return [table]
+    cuts = ends.searchsorted(np.arange(1, n_chunks) * total // max(n_chunks, 1), "right")
+    bounds = [
+        bound
+        for start, stop in pairwise([0, *cuts.tolist(), len(table)])
+        for bound in range(start, stop, max_rows)
+    ]
+    return [table.slice(start, stop - start) for start, stop in pairwise([*bounds, len(table)])]
 
 
 def is_dask_frame(data: Any) -> bool:

@@ -16,6 +16,7 @@ from dcq.divide.baselines import RandomSplit
 from dcq.divide.clara import Clara
 from dcq.divide.routing import Router
 from dcq.errors import DCQError
+from dcq.inputs import in_chunks
 from dcq.labels import Labels
 from dcq.model_file import storable
 from dcq.running.run import Sized
@@ -23,6 +24,7 @@ from dcq.settings import check_choice, check_count
 from dcq.text.batch import Annotator, Batch
 
 MAX_CLUSTERS = 1_024
+_SCORES_PER_BATCH = 1 << 20
 _USUAL_CLUSTERS = 7
 _ROWS_PER_CLUSTER = 10_000
 
@@ -42,6 +44,10 @@ class Model(Sized):
     @property
     def columns(self) -> list[str]:
         return _columns(*self.annotators)
+
+    def batches(self, table: pa.Table, least: int = 1) -> list[pa.Table]:
+        """Slices whose texts, and whose scores for every class, take little memory."""
+        return in_chunks(table, least, max(1, _SCORES_PER_BATCH // len(self.labels.classes)))
 
     def judge(self, table: pa.Table, compare: bool = False) -> tuple[np.ndarray, Verdict]:
         """Each text's cluster, and what that cluster's classifier says of it."""

@@ -68,9 +68,19 @@ def _check_size(archive: zipfile.ZipFile, path: object) -> None:
         raise DCQError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GB")
 
 
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+def _read(archive: zipfile.ZipFile, name: str) -> bytes:
+    if _checksum(content := archive.read(name)) != name.partition(".")[0]:
+        raise ValueError(f"{name} does not match its checksum")
+    return content
+
+
 def _encode(value: Any, members: dict[str, bytes]) -> Any:
     def attach(content: bytes, suffix: str) -> str:
-        name = f"{hashlib.sha256(content).hexdigest()[:24]}.{suffix}"  # Equal parts are kept once.
+        name = f"{_checksum(content)}.{suffix}"  # Equal parts are kept once.
         members[name] = content
         return name
 
@@ -125,12 +135,11 @@ def _decode(node: Any, archive: zipfile.ZipFile, trusted: set[str]) -> Any:
         case {"objects": items}:
             return np.fromiter(each(items), object, len(items))
         case {"array": name}:
-            with archive.open(name) as member:
-                return np.lib.format.read_array(member, allow_pickle=False)
+            return np.lib.format.read_array(io.BytesIO(_read(archive, name)), allow_pickle=False)
         case {"skops": name}:
             from dcq import estimator_file
 
-            content = archive.read(name)
+            content = _read(archive, name)
             _check_size(zipfile.ZipFile(io.BytesIO(content)), "an estimator in the model")
             return estimator_file.loads(content, trusted)
     return node

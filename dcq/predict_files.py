@@ -13,7 +13,7 @@ from dcq.corpus.table import to_pandas, unique_names
 from dcq.corpus.writing import write_tables
 from dcq.inputs import TEXT
 from dcq.model import Model
-from dcq.predicting import answer_partition, table_of
+from dcq.predicting import answer_partition, arrow_types, table_of
 from dcq.running.run import Run
 
 _CHUNKS_PER_THREAD = 2
@@ -48,13 +48,6 @@ def _with_answers(model: Model, rows: pd.DataFrame, text: str, least: float | No
     inputs = {name: table[name] for name in model.columns if name in rows}
     texts = to_pandas(pa.table(inputs | {TEXT: as_strings(table[text])}))
     answers = answer_partition(texts, model, partial(table_of, least=least), "prediction")
-    types = [pa.array(model.labels.classes).type, pa.float64()]
-    if model.labels.multilabel:
-        types = [
-            pa.string() if model.labels.gives_strings else pa.list_(types[0]),
-            pa.list_(types[1]),
-        ]
-    added = ["prediction", "probability"]
-    columns = table.columns
-    columns += [pa.array(answers[name], kind) for name, kind in zip(added, types, strict=True)]
-    return pa.table(columns, unique_names([*rows.columns, *added]))
+    types = arrow_types(model)
+    columns = table.columns + [pa.array(answers[name], kind) for name, kind in types.items()]
+    return pa.table(columns, unique_names([*rows.columns, *types]))

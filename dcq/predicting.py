@@ -13,7 +13,8 @@ from scipy import sparse
 from dcq.conquer.stacked import Verdict
 from dcq.inputs import TEXT, in_chunks, is_dask, is_dask_frame, text_table
 from dcq.model import Model
-from dcq.running import events, sharing
+from dcq.running import events
+from dcq.running.broadcast import broadcast
 from dcq.running.run import Run, current_client
 
 # Turns the clusters and the verdict of a chunk into an array or a frame with as many rows.
@@ -36,10 +37,12 @@ def apply_model(model: Model, texts: Any, answer: Answer, name: str) -> Any:
 
 
 def _answer(model: Model, table: pa.Table, answer: Answer) -> Any:
-    return answer(model, *model.judge(table))
+    return _concatenate([answer(model, *model.judge(batch)) for batch in model.batches(table)])
 
 
 def _concatenate(parts: Any) -> Any:
+    if len(parts) == 1:
+        return parts[0]
     if isinstance(parts[0], pd.DataFrame):
         return pd.concat(parts, ignore_index=True)
     return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
@@ -47,6 +50,8 @@ def _concatenate(parts: Any) -> Any:
 
 def _lazily(model: Model, texts: Any, answer: Answer, name: str) -> Any:
     import dask.dataframe as dd
+
+    from dcq.lazy_outputs import writable
 
     if not is_dask_frame(texts):
         is_bag = hasattr(texts, "to_dataframe")
@@ -56,20 +61,28 @@ def _lazily(model: Model, texts: Any, answer: Answer, name: str) -> Any:
     # Nobody knows when this will be computed, so its tasks carry what a run would announce.
     details = {"run": uuid.uuid4().hex, "title": "predict", "stage": "predict", "rows": 0}
     timed = events.Timed(predict, details | {"n_tasks": texts.npartitions}, on_cluster=True)
-    return texts.map_partitions(
+    lazy = texts.map_partitions(
         timed,
-        sharing.share(current_client(), model),
+        broadcast(current_client(), model),
         meta=meta,
         token="predict",
         enforce_metadata=False,
     )
+    return writable(lazy, arrow_types(model))
+
+
+def arrow_types(model: Model) -> dict[str, pa.DataType]:
+    label, labels = pa.array(model.labels.classes).type, model.labels
+    if not labels.multilabel:
+        return {"prediction": label, "probability": pa.float64()}
+    prediction = pa.string() if labels.gives_strings else pa.list_(label)
+    return {"prediction": prediction, "probability": pa.list_(pa.float64())}
 
 
 def answer_partition(texts: Any, model: Model, answer: Answer, name: str) -> Any:
     """The answers as pandas, under the index of the texts."""
     events.mention(rows=len(texts))
-    chunks = in_chunks(text_table(texts, model.columns), least=1)
-    result = _concatenate([_answer(model, chunk, answer) for chunk in chunks])
+    result = _answer(model, text_table(texts, model.columns), answer)
     if isinstance(result, pd.DataFrame):
         return result.set_axis(texts.index)
     if result.ndim == 1:

@@ -153,9 +153,7 @@ def test_an_explanation_names_terms_that_add_up_to_the_score(model):
     text = "YAY , what a great film we had today !"
     why = model.explain(text, n=1000)
     assert (why.label, why.cluster) == ("positive", model.predict_cluster([text])[0])
-    assert {"great", "great film", "a _ film", "! <end>", "[ gre]", "great (midway)"} <= set(
-        why.terms["term"]
-    )
+    assert {"great", "great film", "a _ film", "! <end>"} <= set(why.terms["term"])
     tokens = dcq.text.tokens.tokenise(dcq.inputs.as_texts([text]))
     score = model.model_.classifier.shared.scores(tokens)[0, 0, 0]
     assert why.terms["effect"].sum() == pytest.approx(score, abs=1e-4)

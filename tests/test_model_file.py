@@ -1,5 +1,8 @@
+import hashlib
+import inspect
 import io
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -8,9 +11,15 @@ import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import SelectKBest, chi2, f_classif, mutual_info_classif
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import all_estimators
 
 import dcq
+from dcq import estimator_file
 
 RELEASED = Path(__file__).parent / "models"
 
@@ -58,7 +67,10 @@ def test_a_users_class_must_be_trusted(train, tmp_path):
 
 def test_pickles_and_foreign_classes_are_refused(model, path):
     np.save(pickled := io.BytesIO(), np.array([{}], object), allow_pickle=True)
-    rewrite(path, lambda name, content: pickled.getvalue() if name.endswith("npy") else content)
+    member = f"{hashlib.sha256(pickled.getvalue()).hexdigest()[:24]}.npy"
+    rewrite(path, lambda name, content: re.sub(rb"\w+\.npy", member.encode(), content))
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr(member, pickled.getvalue())
     with pytest.raises(dcq.DCQError, match="allow_pickle"):
         dcq.load(path)
     model.save(path)
@@ -109,3 +121,40 @@ def test_models_of_released_formats_still_say_the_same(saved):
     )
     assert model.top_terms(2)["term"].tolist() == expected["terms"]
     assert model.partial_fit(expected["texts"], expected["labels"]).cluster_sizes_.sum() > 300
+
+
+def test_any_changed_array_is_refused(path):
+    with zipfile.ZipFile(path) as archive:
+        arrays = [name for name in archive.namelist() if name.endswith(".npy")]
+    whole = path.read_bytes()
+    for array in arrays[:: len(arrays) // 4]:
+        path.write_bytes(whole)
+        rewrite(path, lambda name, c, array=array: c[:-1] + bytes([c[-1] ^ (name == array)]))
+        with pytest.raises(dcq.DCQError, match="checksum"):
+            dcq.load(path)
+
+
+def every_classifier():
+    base = LogisticRegression()
+    for _, kind in all_estimators("classifier"):
+        needs = inspect.signature(kind).parameters
+        if kind.__name__ not in ("ClassifierChain", "MultiOutputClassifier"):
+            given = {"estimator": base, "estimators": [("only", base)]}
+            yield kind(**{name: given[name] for name in given if name in needs})
+    for score in (chi2, f_classif, mutual_info_classif):
+        yield make_pipeline(SelectKBest(score, k=3), base)
+    yield MLPClassifier(solver="sgd")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_every_classifier_of_scikit_learn_loads():
+    vectors, labels = np.random.default_rng(0).random((40, 5)), np.arange(40) % 2
+    for classifier in every_classifier():
+        content = estimator_file.dumps(classifier.fit(vectors, labels))
+        loaded = estimator_file.loads(content, set())
+        assert (loaded.predict(vectors) == classifier.predict(vectors)).all()
+
+
+def test_what_a_trusted_module_only_imports_is_not_trusted():
+    assert estimator_file._is_harmless("sklearn.metrics._scorer._Scorer")
+    assert not estimator_file._is_harmless("sklearn.metrics._scorer.partial")

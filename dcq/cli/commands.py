@@ -20,6 +20,7 @@ from dcq.errors import DCQError
 from dcq.inputs import LABEL, TEXT
 from dcq.predict_files import predict_to_file
 from dcq.settings import check_count, check_share
+from dcq.terminal import printable
 
 
 def demo(options: Namespace) -> None:
@@ -109,7 +110,10 @@ def train_tagger(options: Namespace) -> None:
         scores = treebank.score_tagger(
             dcq.PosTagger(weights=options.output), treebank.read_conllu(path)
         )
-        print(f"{path}:", ", ".join(f"{name} {score:.2%}" for name, score in scores.items()))
+        print(
+            printable(f"{path}:"),
+            ", ".join(f"{name} {score:.2%}" for name, score in scores.items()),
+        )
 
 
 @contextmanager

@@ -1,11 +1,12 @@
 """What every numba kernel builds on: decorators, hashes, ragged arrays and SIMD vectors."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numba
 from numba.core.registry import cpu_target
+
+from dcq.compiled.cache import keep_on_disk
 
 # The first kernel to be loaded would do this, but garbage collection is paused only for imports.
 cpu_target.target_context.refresh()
@@ -25,8 +26,7 @@ _INLINED: dict[str, Any] = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper
 def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a function that Python calls, and keep the machine code on disk."""
     compiled = numba.njit(**_OPTIONS, **options)(function)
-    with suppress(RuntimeError):  # With no folder to write to, each run compiles anew.
-        compiled.enable_caching()
+    keep_on_disk(compiled)
     return compiled
 
 

@@ -1,74 +1,76 @@
-"""Readable names for hashed features, found by running texts through the features again."""
+"""What each word and phrase of a text adds to the linear model's score."""
+
+from collections import defaultdict
 
 import numpy as np
 
 from dcq.conquer import svm
-from dcq.conquer.learner import room_for_a_row
-from dcq.conquer.ngrams import TRIPLE, Source, emit_row, name, source
-from dcq.conquer.vocabulary import COUNT_BITS, Rows, Vocabulary
-from dcq.text.tokens import Tokens
+from dcq.conquer.naming import UNKNOWN_OWNER, owner_of
+from dcq.conquer.ngrams import FORM, PAIR, PIECE, SKIP, TRIPLE, WORD, Source, emit_row, name, source
+from dcq.conquer.shared import SharedModel
+from dcq.conquer.vocabulary import COUNT_BITS, Rows
+from dcq.text.tokens import Tokens, from_token_lists
 
-TERMS_PER_CLASS = 30
-_ENTRIES_SEARCHED = 2_000_000
-_CANDIDATE_WEIGHTS = 4_000_000
-
-
-def strengths(table: np.ndarray, n_texts: np.ndarray) -> np.ndarray:
-    """A column per class. A term is strong if it moves the score much, and is not rare."""
-    weights = table[:, 1:] * (table[:, 0] * np.sqrt(n_texts))[:, None]
-    return np.hstack([-weights, weights]) if weights.shape[1] == 1 else weights
+COLLISIONS = "<hash collisions>"
+_PHRASES = (PAIR, TRIPLE, SKIP)
 
 
-def strongest_terms(
-    vocabulary: Vocabulary, table: np.ndarray, n_texts: np.ndarray, texts: list[tuple[Tokens, Rows]]
-) -> dict[int, str]:
-    """Name each class's strongest words and phrases among those in a sample of `texts`."""
-    size = _ENTRIES_SEARCHED // len(texts)
-    found_at = np.full(len(table), -1, np.int32)
-    for part, (_, rows) in enumerate(texts):
-        entries = np.flatnonzero(rows.codes[:size] >> COUNT_BITS <= TRIPLE)
-        found_at[rows.columns.values[entries]] = part * size + entries
-    # A phrase of one text alone is no trait of a class, and must not travel with the model.
-    candidates = np.flatnonzero((found_at >= 0) & (n_texts > 1))
-    most = _CANDIDATE_WEIGHTS // table.shape[1]
-    if len(candidates) > most:
-        candidates = candidates[np.argsort(-n_texts[candidates], kind="stable")[:most]]
-    by_class = strengths(table[candidates], n_texts[candidates])
-    if len(candidates) > TERMS_PER_CLASS:
-        best = np.argpartition(-by_class.T, TERMS_PER_CLASS)[:, :TERMS_PER_CLASS]
-        candidates = candidates[np.unique(best)]
-    names: dict[int, str] = {}
-    parts = found_at[candidates] // size
-    for part in np.unique(parts):
-        tokens, rows = texts[part]
-        text, _ = source(tokens, vocabulary.ngrams)
-        for column in candidates[parts == part]:
-            row = rows.columns.offsets.searchsorted(found_at[column] % size, "right") - 1
-            names |= _names(vocabulary, tokens, text, row, [column])
-    return names
+def contributions(model: SharedModel, tokens: Tokens, output: int, n: int) -> list[tuple]:
+    """The `n` terms of one text that move an output most, and by how much.
+
+    A word's effect includes those of its written form, its place and its characters.
+    """
+    vocabulary, rows = model.vocabulary, model.vocabulary.encode(tokens)
+    known, effects = rows.columns.values, _effects(model, rows, np.array([output]))
+    text = source(tokens, vocabulary.ngrams, whole_keys=True)[0]
+    keys = text.buckets[: emit_row(text, 0)]
+    columns = vocabulary.columns_of(keys >> np.uint64(64 - vocabulary.ngrams.bits))
+    families = text.families[: len(keys)]
+    ordinals = np.arange(len(keys)) - families.searchsorted(families)
+    at = np.flatnonzero(columns >= 0)
+    order = known.argsort()
+    entries = order[known.searchsorted(columns[at], sorter=order)]
+    shares = (effects / np.bincount(entries, minlength=len(known)))[entries]
+    owners = model.owners[columns[at]]
+    colliding = (owners != UNKNOWN_OWNER) & (owners != owner_of(keys[at]))
+
+    # A term is one of the text's distinct words, or else a phrase, by its hash.
+    is_phrase = np.isin(families[at], _PHRASES)
+    places = np.where(is_phrase, 0, _places(text, tokens, families, ordinals)[at])
+    terms = np.where(is_phrase, keys[at], text.word_hashes[tokens.ids.values[places]])
+    terms[colliding] = 0
+    _, firsts, term = np.unique(terms, return_index=True, return_inverse=True)
+    totals, named = np.bincount(term, shares), defaultdict[str, float](float)
+    for best in np.argsort(-abs(totals), kind="stable")[:n]:
+        first = firsts[best]
+        kind = (families[at[first]], ordinals[at[first]]) if is_phrase[first] else None
+        spelt = name(tokens, 0, *(kind or (WORD, places[first])))
+        named[COLLISIONS if colliding[first] else spelt] += float(totals[best])
+    return list(named.items())
 
 
-def contributions(
-    vocabulary: Vocabulary, table: np.ndarray, tokens: Tokens, weights: np.ndarray, n: int
-) -> list[tuple[str, float]]:
-    """The `n` terms of one text that move a mix of the outputs most, and by how much."""
-    rows = vocabulary.encode(tokens)
-    columns, values = rows.columns.values, room_for_a_row(rows)
-    svm.row_values(rows, 0, table, values)
-    effects = values * (table[columns, 1:] * weights).sum(axis=1)
-    order = np.argsort(-abs(effects), kind="stable")[:n]
-    text, _ = source(tokens, vocabulary.ngrams)
-    names = _names(vocabulary, tokens, text, 0, columns[order].tolist())
-    return list(zip(names.values(), effects[order].tolist(), strict=True))
+def _places(text: Source, tokens: Tokens, families: np.ndarray, ordinals: np.ndarray) -> np.ndarray:
+    """For each n-gram that is part of one word, that word's place in the text."""
+    ids, places = tokens.ids.values, ordinals.copy()
+    if (families == FORM).any():
+        places[families == FORM] = np.flatnonzero(text.form_hashes[ids] != text.word_hashes[ids])
+    places[families == PIECE] = np.repeat(np.arange(len(ids)), text.pieces.lengths[ids])
+    return places
 
 
-def _names(
-    vocabulary: Vocabulary, tokens: Tokens, text: Source, row: int, columns: list
-) -> dict[int, str]:
-    n_ngrams = emit_row(text, row)
-    found, families, names = vocabulary.columns_of(text.buckets[:n_ngrams]), text.families, {}
-    for column in columns:
-        at = (found == column).argmax()
-        ordinal = int((families[:at] == families[at]).sum())
-        names[int(text.buckets[at])] = name(tokens, row, vocabulary.ngrams, families[at], ordinal)
-    return names
+def counts_for(
+    model: SharedModel, words: list[str], outputs: np.ndarray, signs: np.ndarray
+) -> np.ndarray:
+    """Whether each word, with its characters, moves its output that way: inside a text or alone."""
+    rows = model.vocabulary.encode(from_token_lists([[word] for word in words]))
+    row = rows.columns.row_of_each_value()
+    effects = signs[row] * _effects(model, rows, outputs)
+    inside = effects * ~np.isin(rows.codes >> COUNT_BITS, _PHRASES)
+    return (np.bincount(row, effects, len(words)) > 0) & (np.bincount(row, inside, len(words)) > 0)
+
+
+def _effects(model: SharedModel, rows: Rows, outputs: np.ndarray) -> np.ndarray:
+    """What each entry adds to the output that is given for its row."""
+    values = np.empty(len(rows.codes), np.float32)
+    svm.feature_values(rows, model.table, values)
+    return values * model.table[rows.columns.values, 1 + outputs[rows.columns.row_of_each_value()]]

@@ -12,11 +12,13 @@ from scipy import sparse
 from scipy.special import expit, softmax
 from sklearn.base import clone
 from sklearn.utils import get_tags
+from threadpoolctl import threadpool_limits
 
 from dcq.conquer.stacked import Verdict
 from dcq.conquer.terms import Terms, TermVocabulary
 from dcq.corpus.shards import Corpus, Shard, share_of
 from dcq.errors import DCQError
+from dcq.forking import is_forked_child
 from dcq.labels import Labels, Targets
 from dcq.model_file import storable
 from dcq.running.regroup import regroup
@@ -57,7 +59,9 @@ class Member(NamedTuple):
         step = max(1, _DENSE_CELLS_PER_STEP // vectors.shape[1]) if dense else len(chances)
         for at in range(0, len(chances), step):
             block = vectors[at : at + step].toarray() if dense else vectors[at : at + step]
-            chances[at : at + step, self.classes], chosen[at : at + step] = self._judge(block)
+            # OpenMP would wait for the threads of the parent.
+            with threadpool_limits(1, "openmp") if is_forked_child() else nullcontext():
+                chances[at : at + step, self.classes], chosen[at : at + step] = self._judge(block)
         return chances, chosen
 
     def _judge(self, block: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,5 @@
 """The shared model's features: which n-grams a text has, hashed into buckets."""
 
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -42,8 +41,11 @@ class Source(NamedTuple):
     families: np.ndarray
 
 
-def source(tokens: Tokens, ngrams: Ngrams) -> tuple[Source, int]:
-    """Prepare a batch for `emit`, and bound the number of n-grams in all of it."""
+def source(tokens: Tokens, ngrams: Ngrams, whole_keys: bool = False) -> tuple[Source, int]:
+    """Prepare a batch for `emit`, and bound the number of n-grams in all of it.
+
+    With `whole_keys`, buckets are the n-grams' 64-bit hashes.
+    """
     (families, bits, shortest, longest), words = ngrams, tokens.types.words
     pieces = Ragged(np.empty(0, np.uint64), np.zeros(words.n_rows + 1, np.int64))
     most = (N_FAMILIES - 1) * tokens.ids.offsets + np.arange(len(tokens.ids.offsets))
@@ -53,11 +55,18 @@ def source(tokens: Tokens, ngrams: Ngrams) -> tuple[Source, int]:
         _cut_pieces(words, shortest, longest, pieces)
         most += np.append(0, pieces.lengths[tokens.ids.values].cumsum())[tokens.ids.offsets]
     size = np.diff(most).max(initial=0) + 2
-    return Source(
-        tokens.ids, tokens.types.word_hashes, tokens.types.form_hashes, pieces,
-        sum(1 << family for family in families), np.uint64(64 - bits),
-        np.empty(size, np.uint64), np.empty(size, np.uint32), np.empty(size, np.uint8),
-    ), int(most[-1])  # fmt: skip
+    text = Source(
+        ids=tokens.ids,
+        word_hashes=tokens.types.word_hashes,
+        form_hashes=tokens.types.form_hashes,
+        pieces=pieces,
+        enabled=sum(1 << family for family in families),
+        shift=np.uint64(0 if whole_keys else 64 - bits),
+        words=np.empty(size, np.uint64),
+        buckets=np.empty(size, np.uint64 if whole_keys else np.uint32),
+        families=np.empty(size, np.uint8),
+    )
+    return text, int(most[-1])
 
 
 @kernel
@@ -123,29 +132,13 @@ def emit_row(text: Source, row: int) -> np.int64:
     return emit(text, row)
 
 
-def name(tokens: Tokens, row: int, ngrams: Ngrams, family: int, ordinal: int) -> str:
-    """Spell out the n-gram that `emit` gives as the `ordinal`-th of its family."""
+def name(tokens: Tokens, row: int, family: int, ordinal: int) -> str:
+    """Spell out the word or phrase that `emit` gives as the `ordinal`-th of its family."""
     ids = tokens.ids.slice(row, row + 1).values
-    if family == FORM:
-        differing = ids[tokens.types.form_hashes[ids] != tokens.types.word_hashes[ids]]
-        return f"{tokens.types.forms.string(differing[ordinal])} (as written)"
 
     def word(at: int) -> str:
         edge = "<start>" if at < 0 else "<end>"
         return tokens.types.words.string(ids[at]) if 0 <= at < len(ids) else edge
 
-    if family == PIECE:
-        sizes = range(ngrams.shortest_piece, ngrams.longest_piece + 1)
-        padded = (f" {word(at)} " for at in range(len(ids)))
-        pieces = (
-            w[at : at + n]
-            for w in padded
-            for at in range(len(w))
-            for n in sizes
-            if at + n <= len(w)
-        )
-        return f"[{next(islice(pieces, ordinal, None))}]"
-    if family == PLACE:
-        return f"{word(ordinal)} ({('early', 'midway', 'late')[3 * ordinal // len(ids)]})"
     steps = {WORD: [0], PAIR: [-1, 0], TRIPLE: [-1, 0, 1], SKIP: [0, 2]}[family]
     return (" _ " if family == SKIP else " ").join(word(ordinal + step) for step in steps)

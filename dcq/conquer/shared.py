@@ -9,8 +9,8 @@ from dask.delayed import Delayed
 
 from dcq.compiled.memory import release_unused
 from dcq.conquer import learner
-from dcq.conquer.explaining import strongest_terms
 from dcq.conquer.learner import Examples, Learner
+from dcq.conquer.naming import Census, strongest_terms, take_census
 from dcq.conquer.network import Network, train_network
 from dcq.conquer.presets import Plan
 from dcq.conquer.vocabulary import Vocabulary, count_buckets, select
@@ -32,6 +32,10 @@ class SharedModel(Sized):
     n_texts: np.ndarray  # The evidence behind each row of the table.
     names: dict[int, str]  # Of the strongest terms, by bucket.
     networks: list[Network]
+    owners: np.ndarray  # Of each column: see `naming`.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"owners": np.zeros(len(state["table"]), np.uint16)} | state)
 
     def scores(self, tokens: Tokens) -> np.ndarray:
         linear = learner.scores(self.table, self.vocabulary.encode(tokens))
@@ -98,15 +102,10 @@ class Training:
         )
         return self.go_on(state, examples[len(first) :])
 
-    def finish(
-        self, vocabulary: Delayed, state: Delayed, examples: list[Delayed], networks: Any
-    ) -> Delayed:
-        # The last shards are the ones still in memory.
-        recent = slice(-1 if self.plan.passes == 1 else -MIN_SHARDS, None)
-        shards = self.corpus.shards[recent]
-        return self._task(
-            "shared", _finish, vocabulary, state, shards, examples[recent], networks, plan=self.plan
-        )
+    def finish(self, vocabulary: Delayed, state: Delayed, networks: Any) -> Delayed:
+        shards = self.corpus.shards[: 1 if self.plan.passes == 1 else MIN_SHARDS]
+        census = self._task("vocabulary", _census, vocabulary, shards)
+        return self._task("shared", _finish, vocabulary, state, census, networks, plan=self.plan)
 
     @property
     def _shards_per_step(self) -> int:
@@ -153,9 +152,7 @@ def fit_shared(corpus: Corpus, plan: Plan) -> tuple[Delayed, dict[int, Delayed]]
         state = training.go_on(state, [examples[number] for number in fold])
     else:
         state = training.afresh(vocabulary, examples)
-    return corpus.run.checkpoint(
-        "shared", training.finish(vocabulary, state, examples, networks)
-    ), held_out
+    return corpus.run.checkpoint("shared", training.finish(vocabulary, state, networks)), held_out
 
 
 def _count_buckets(shards: list[Shard], plan: Plan) -> np.ndarray:
@@ -182,14 +179,13 @@ def _with_networks(scores: np.ndarray, networks: list[Network], tokens: Tokens) 
     return np.concatenate([scores, mean[:, :, None]], axis=2)
 
 
+def _census(vocabulary: Vocabulary, shards: list[Shard]) -> Census:
+    return take_census(vocabulary, [shard.batch.tokens for shard in shards])
+
+
 def _finish(
-    vocabulary: Vocabulary,
-    state: Learner,
-    shards: list[Shard],
-    examples: list[Examples],
-    networks: list[Network],
-    plan: Plan,
+    vocabulary: Vocabulary, state: Learner, census: Census, networks: list[Network], plan: Plan
 ) -> SharedModel:
-    texts = [(shard.batch.tokens, own.rows) for shard, own in zip(shards, examples, strict=True)]
-    names = strongest_terms(vocabulary, state.average, state.n_texts, texts)
-    return SharedModel(vocabulary, state.average, plan.offsets, state.n_texts, names, networks)
+    table, n_texts = state.average, state.n_texts
+    names = strongest_terms(vocabulary, table, n_texts, census)
+    return SharedModel(vocabulary, table, plan.offsets, n_texts, names, networks, census.owners)

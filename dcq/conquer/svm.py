@@ -174,5 +174,6 @@ def score(rows: Rows, table: np.ndarray, values: np.ndarray, out: np.ndarray) ->
 
 
 @kernel
-def row_values(rows: Rows, row: int, table: np.ndarray, values: np.ndarray) -> None:
-    load_row(rows, row, table, values)
+def feature_values(rows: Rows, table: np.ndarray, values: np.ndarray) -> None:
+    for row in range(len(rows.columns.offsets) - 1):
+        load_row(rows, row, table, values[rows.columns.offsets[row] :])

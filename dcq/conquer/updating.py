@@ -1,6 +1,7 @@
 """Folding new rows into a trained default model, without the rows that it was trained on."""
 
 from dataclasses import replace
+from itertools import compress
 from operator import attrgetter
 
 import numpy as np
@@ -9,6 +10,7 @@ from dask.delayed import Delayed
 from dcq.conquer import learner
 from dcq.conquer.heads import Head, refit_head
 from dcq.conquer.learner import Learner
+from dcq.conquer.naming import UNKNOWN_OWNER
 from dcq.conquer.presets import Plan, make_plan
 from dcq.conquer.shared import HeldOut, SharedModel, Training, score_held_out
 from dcq.conquer.stacked import Stacked
@@ -52,7 +54,7 @@ def update_stacked(
     ]
     state = tempered(training.go_on(state, last)) if last else so_far
     return run.task(
-        "conquer", _assemble, old, training.finish(vocabulary, state, examples, networks), held_out,
+        "conquer", _assemble, old, training.finish(vocabulary, state, networks), held_out,
         labels=corpus.labels, n_old_rows=n_old_rows,
     )  # fmt: skip
 
@@ -98,5 +100,11 @@ def _assemble(
         )
         for own in old.heads
     ]
-    shared = replace(shared, names=old.shared.names | shared.names)
+    owners, known = shared.owners.copy(), old.shared.owners != UNKNOWN_OWNER
+    owners[_old_columns(old, shared.vocabulary)[known]] = old.shared.owners[known]
+    # New rows may hold another n-gram of an old column, which must not give it its name.
+    columns = shared.vocabulary.columns_of(np.array(list(shared.names)))
+    unchanged = owners[columns] == shared.owners[columns]
+    names = dict(compress(shared.names.items(), unchanged)) | old.shared.names
+    shared = replace(shared, names=names, owners=owners)
     return Stacked(shared, after, heads, old.decision)

@@ -75,7 +75,8 @@ class Vocabulary:
         text, most = source(tokens, self.ngrams)
         columns = Ragged(empty(most, np.uint32), np.zeros_like(tokens.ids.offsets))
         codes = empty(most, np.uint8)
-        positions = np.full(1 << (8 * len(text.buckets)).bit_length(), -1, np.int64)
+        n_slots = min(8 * len(text.buckets), max(1 << 16, 3 * self.n_columns // 2))
+        positions = np.full(1 << n_slots.bit_length(), -1, np.int64)
         _encode(text, self.index, positions, columns, codes)
         used = columns.offsets[-1]
         return Rows(Ragged(columns.values[:used], columns.offsets), codes[:used])
@@ -118,7 +119,7 @@ def _count(text: Source, counts: np.ndarray) -> None:
 
 
 @inlined
-def _look_up(index: np.ndarray, bucket: np.uint32) -> tuple[np.uint64, np.uint64]:
+def look_up(index: np.ndarray, bucket: np.uint32) -> tuple[np.uint64, np.uint64]:
     """The bucket's rank, and 1 if it is kept."""
     entry, bit, one = index[np.uint64(bucket >> 5)], np.uint64(bucket & 31), np.uint64(1)
     rank = (entry >> np.uint64(32)) + simd.count_bits(entry & ((one << bit) - one))
@@ -128,7 +129,7 @@ def _look_up(index: np.ndarray, bucket: np.uint32) -> tuple[np.uint64, np.uint64
 @kernel
 def _look_up_all(index: np.ndarray, buckets: np.ndarray, columns: np.ndarray) -> None:
     for at in range(len(buckets)):
-        rank, kept = _look_up(index, buckets[at])
+        rank, kept = look_up(index, buckets[at])
         columns[at] = np.int64(rank) if kept else -1
 
 
@@ -149,7 +150,7 @@ def _encode(
         for row in range(first, min(first + _ROWS_AHEAD, n_rows)):
             end, stop = np.uint64(offsets[row]), np.uint64(offsets[row + 1])
             for at in range(start, stop):  # No branches here, so the cache misses overlap.
-                rank, kept = _look_up(index, values[at])
+                rank, kept = look_up(index, values[at])
                 values[end], codes[end] = rank, codes[at]
                 end += kept
             offsets[row + 1] = _merge_repeats(values, codes, offsets[row], np.int64(end), positions)

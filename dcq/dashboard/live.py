@@ -16,12 +16,14 @@ from dcq.running.usage import SAMPLE_SECONDS, Meter
 from dcq.start_up import collection_paused
 
 
-def add_dashboard(client: Client) -> str:
+def add_dashboard(client: Client, examples: bool = False) -> str:
     """Add the /dcq page to a cluster that dcq did not start, and return its address.
 
     dcq must be installed where the scheduler runs. Whoever can open Dask's dashboard can open the
-    page, which shows one text of each cluster.
+    page, so it shows a training text of each cluster only if `examples` is true.
     """
+    if examples:
+        events.clients_that_quote_texts.add(client)
     client.register_plugin(_Dashboard())
     return f"{client.dashboard_link.rpartition('/')[0]}/dcq"
 

@@ -4,17 +4,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 from dask.delayed import Delayed
 from sklearn.base import BaseEstimator
 
 from dcq.compiled.ragged import Ragged
 from dcq.corpus.shards import Corpus, Shard, share_of
 from dcq.divide.balance import cheapest, fit_prices
-from dcq.divide.levenshtein import distances
+from dcq.divide.levenshtein import check_matrix_fits, distances
 from dcq.divide.medoids import pam
 from dcq.divide.routing import MedoidRouter, Partition, ReferenceRouter, counted
-from dcq.errors import DCQError
 from dcq.model_file import storable
 from dcq.running.events import mention
 from dcq.running.run import Sized
@@ -69,7 +67,8 @@ class Clara(BaseEstimator):
         check_count("sample_size", self.sample_size, n_clusters)
         for name in ("replicas", "reference_rows", "max_tags"):
             check_count(name, getattr(self, name))
-        _check_memory(min(self.sample_size, corpus.n_rows), self.max_tags)
+        n_rows = min(self.sample_size, corpus.n_rows)
+        check_matrix_fits(n_rows, n_rows, self.max_tags, "use Clara with a smaller sample_size")
         # Replicas draw their samples from a pool of rows, and are judged on all of it.
         pool_size = max(
             _LEAST_POOL, _POOL_PER_CLUSTER * n_clusters, self.replicas * self.sample_size,
@@ -128,27 +127,14 @@ def _by_medoids(
         )
         replicas.append(run.checkpoint(f"replica-{number}", replica))
     settings: dict[str, Any] = {"max_tags": max_tags, "equal_sizes": equal_sizes}
-    router = run.task(
-        "balance", _most_balanced, shared, pool, replicas, corpus.shards[0], **settings
-    )
+    first = corpus.shards[0] if run.may_quote_texts else None
+    router = run.task("balance", _most_balanced, shared, pool, replicas, first, **settings)
     router = run.checkpoint("medoids", router)
     return pool, router, corpus.map("assign", route_shard, router, corpus.shards, tags)
 
 
 def route_shard(router: Any, shard: Shard, tags: Tags | None) -> np.ndarray:
     return counted(router.route(shard.batch, tags))
-
-
-def _check_memory(n_rows: int, max_tags: int) -> None:
-    needed, free = (
-        n_rows**2 * np.min_scalar_type(max_tags).itemsize,
-        psutil.virtual_memory().available,
-    )
-    if needed > free:
-        raise DCQError(
-            f"PAM on {n_rows:,} rows needs {needed / 1e9:,.1f} GB for their distances, and "
-            f"{free / 1e9:,.1f} GB are free; use Clara with a smaller sample_size"
-        )
 
 
 @dataclass(frozen=True)
@@ -194,7 +180,7 @@ def _most_balanced(
     annotator: Annotator,
     pool: _Pool,
     replicas: list[_Replica],
-    first: Shard,
+    first: Shard | None,
     max_tags: int,
     equal_sizes: bool,
 ) -> MedoidRouter:
@@ -208,11 +194,12 @@ def _most_balanced(
     return router
 
 
-def _described(router: MedoidRouter, pool: _Pool, first: Shard) -> list[list[str]]:
+def _described(router: MedoidRouter, pool: _Pool, first: Shard | None) -> list[list[str]]:
     """Each medoid's tags, and a text near it. The pool starts with rows of the first shard."""
-    (ids, types, _), size = first.batch.tokens, min(pool.n_first_rows, _ROWS_SEARCHED_FOR_EXAMPLES)
+    size = min(pool.n_first_rows, _ROWS_SEARCHED_FOR_EXAMPLES)
     examples = [""] * router.medoids.n_rows
-    if size:
+    if size and first is not None:
+        ids, types, _ = first.batch.tokens
         nearest = distances(router.medoids, pool.sequences.slice(0, size)).argmin(axis=1)
         tokens = ids.take(nearest).truncate(40).to_lists()
         examples = [" ".join(map(types.forms.string, own))[:200] for own in tokens]

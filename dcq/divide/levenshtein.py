@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,6 +23,7 @@ from dcq.text.tokens import utf8_rows
 
 _LANE_TYPES = (np.uint8, np.uint16, np.uint32, np.uint64)
 _FEW_TEXTS = 64
+_SURE_TO_FIT = 1 << 24
 _LONG = 256  # From this mean length on, putting a matrix back in order costs next to nothing.
 _TILE_CELLS = 1 << 18  # Distances per step, so that they are reordered while still in the cache.
 
@@ -38,12 +40,23 @@ def levenshtein_matrix(a: Any, b: Any = None) -> np.ndarray:
     [[1, 2]]
     """
     first = _encode(a)
+    second = first if b is None else _encode(b)
+    longest = max(side.ids.lengths.max(initial=0) for side in (first, second))
+    check_matrix_fits(first.ids.n_rows, second.ids.n_rows, longest, "pass a block at a time")
     if b is None:
         return distances(first.ids)
-    second = _encode(b)
     if second.ids.n_rows <= _FEW_TEXTS < first.ids.n_rows:  # Too few to fill the lanes.
         return distances(second.in_alphabet(first.names), first.ids).T
     return distances(first.in_alphabet(second.names), second.ids)
+
+
+def check_matrix_fits(n_rows: int, n_columns: int, longest: int, advice: str) -> None:
+    needed = n_rows * n_columns * np.min_scalar_type(longest).itemsize
+    if needed > _SURE_TO_FIT and needed > (free := psutil.virtual_memory().available):
+        raise DCQError(
+            f"a matrix of {n_rows:,} by {n_columns:,} distances needs {needed / 1e9:,.1f} GB, and "
+            f"{free / 1e9:,.1f} GB are free; {advice}"
+        )
 
 
 def _encode(sequences: Any) -> Tags:

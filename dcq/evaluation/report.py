@@ -11,6 +11,7 @@ import pandas as pd
 from dcq.evaluation.tally import N_BINS, Tally
 from dcq.model import Model
 from dcq.running.events import Event
+from dcq.terminal import printable
 
 _SCORES = ["precision", "recall", "f1"]
 _CALIBRATION_BINS = 10
@@ -227,7 +228,7 @@ class Report:
     def __repr__(self) -> str:
         from dcq.evaluation.printing import as_text
 
-        return as_text(self)
+        return printable(as_text(self))
 
     def _repr_html_(self) -> str:
         from dcq.evaluation.printing import as_html

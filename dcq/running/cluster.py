@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import socket
 import sys
+import threading
 import warnings
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,6 +18,7 @@ from distributed.system import MEMORY_LIMIT
 from distributed.utils import format_dashboard_link
 
 from dcq.dashboard.live import DaskPagesOnDemand, add_dashboard
+from dcq.dashboard.loopback import GuardWorkerPages, refuse_other_sites
 from dcq.errors import DCQError
 from dcq.settings import check_count
 
@@ -24,6 +26,7 @@ _LOOPBACK = "127.0.0.1"
 _USUAL_PORT = 8787
 _CHUNK_BYTES_PER_CORE = 350_000_000
 _PROCESS_BYTES, _TASK_BYTES = 600_000_000, 200_000_000  # Of the libraries and model; of a task.
+_STARTING = threading.Lock()  # Dask's settings and Python's warnings belong to all threads.
 _SETTINGS = {
     # Sampling every thread's stack a hundred times a second takes the GIL from the tasks.
     "distributed.worker.profile.enabled": False,
@@ -92,12 +95,25 @@ def local_cluster(
     check_count("workers", cores)
     if getattr(multiprocessing.current_process(), "_inheriting", False):
         os._exit(1)  # A worker is running the user's script again. Its parent will explain.
+    with _STARTING:
+        client = _start(cores, processes, dashboard_port, memory_limit, options)
+    print(f"Dashboard: {add_dashboard(client, examples=True)}", file=sys.stderr)
+    return client
+
+
+def _start(
+    cores: int,
+    processes: bool,
+    dashboard_port: int | None,
+    memory_limit: int | str | None,
+    options: dict,
+) -> Client:
     n_workers = cores if processes else 1
     memory, memory_settings = _memory(memory_limit, cores, n_workers)
     port = _free(_USUAL_PORT if dashboard_port is None else dashboard_port)
     if dashboard_port and not port:
         raise DCQError(f"port {dashboard_port} is in use; choose another for the dashboard")
-    defaults = {
+    defaults: dict[str, Any] = {
         "n_workers": n_workers,
         "memory_limit": memory // n_workers,
         "threads_per_worker": 1 if processes else cores,
@@ -120,10 +136,11 @@ def local_cluster(
                 "worker processes could not start; a script that passes processes=True must keep "
                 'its work under `if __name__ == "__main__":`'
             ) from None
+        refuse_other_sites(cluster.scheduler.http_server)
         cluster.scheduler.http_application.add_application(DaskPagesOnDemand(cluster.scheduler))
         client = _OwningClient(cluster)
         client.scratch = scratch
-    print(f"Dashboard: {add_dashboard(client)}", file=sys.stderr)
+    client.register_plugin(GuardWorkerPages())
     return client
 
 

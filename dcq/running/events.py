@@ -17,9 +17,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakSet
 
 TOPIC = "dcq"
 Event = dict[str, Any]
+clients_that_quote_texts: WeakSet[Any] = WeakSet()
 _listeners: list[Callable[[Event], None]] = []
 _current_task = threading.local()
 

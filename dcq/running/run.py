@@ -1,11 +1,11 @@
 """One job's tasks: named for their stages, timed, and sent to whichever Dask client is current."""
 
-import sys
 import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import fields
 from functools import partial
 from itertools import islice
@@ -16,7 +16,9 @@ from dask.delayed import Delayed
 from dask.sizeof import sizeof
 from dask.system import CPU_COUNT
 
-from dcq.running import events, sharing, usage
+from dcq.forking import own_default_client
+from dcq.running import events, usage
+from dcq.running.broadcast import broadcast
 from dcq.running.work_dir import WorkDir
 
 FIRST = 50  # The priority of tasks that all the others wait for.
@@ -24,10 +26,7 @@ FIRST = 50  # The priority of tasks that all the others wait for.
 
 def current_client() -> Any:
     """The default client, or None. Inside a task it is None: waiting there could deadlock."""
-    if "distributed" in sys.modules and events.current_worker() is None:
-        with suppress(ValueError):
-            return sys.modules["distributed"].default_client()
-    return None
+    return own_default_client() if events.current_worker() is None else None
 
 
 class Sized:
@@ -67,6 +66,8 @@ class Run:
         self._to_save: dict[Any, tuple[Delayed, Callable[[Any], Any]]] = {}
         self.work_dir: WorkDir | None = None
         self._exit = ExitStack()
+        self._pool = ThreadPoolExecutor(CPU_COUNT)  # Dask's own would not survive a fork.
+        self._exit.callback(self._pool.shutdown, wait=False, cancel_futures=True)
 
     def __enter__(self) -> Self:
         self._start = time.perf_counter()
@@ -80,7 +81,6 @@ class Run:
     def __exit__(self, error_type: object, *_: object) -> None:
         self.announce("ended", failed=error_type is not None)
         self._exit.close()
-        sharing.release(self.client, self._shared)
         self._held, self._shared = [], []
         self.seconds[self.title] = time.perf_counter() - self._start
 
@@ -90,6 +90,11 @@ class Run:
         if self.client is None:
             return 1 if events.current_worker() else CPU_COUNT
         return max(1, sum(self.client.nthreads().values()))
+
+    @property
+    def may_quote_texts(self) -> bool:
+        """Events stay in a scheduler's log, where others may read them."""
+        return self.client is None or self.client in events.clients_that_quote_texts
 
     def task(
         self, stage: str, function: Callable[..., Any], /, *inputs: Any,
@@ -108,7 +113,7 @@ class Run:
             return dask.delayed(timed, name=key, traverse=False)(*flat, dask_key_name=key)
 
     def share(self, value: Any) -> Delayed:
-        self._shared.append(shared := sharing.share(self.client, value))
+        self._shared.append(shared := broadcast(self.client, value))
         return shared
 
     def checkpoint(self, name: str, task: Delayed) -> Delayed:
@@ -162,8 +167,9 @@ class Run:
         if stages:
             self.announce("planned", stages=dict(Counter(stage for _, stage in stages)))
             self._stage_of |= dict.fromkeys(key for key, _ in stages)
-        local = "sync" if events.current_worker() else "threads"
-        return {"scheduler": self.client or local, "optimize_graph": False}
+        if self.client is not None or events.current_worker():
+            return {"scheduler": self.client or "sync", "optimize_graph": False}
+        return {"scheduler": "threads", "pool": self._pool, "optimize_graph": False}
 
     def _record(self, event: events.Event) -> None:
         if event["run"] != self.id:

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cache
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -39,27 +42,36 @@ class TagColumn:
 
 
 @storable
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class SpacyTagger:
     """Tags from a spaCy pipeline, for other languages. It needs dcq's `spacy` extra.
 
-    Every worker loads the pipeline, by name or path; a saved model holds only that name. spaCy is
-    hundreds of times slower than `PosTagger`.
+    spaCy is hundreds of times slower than `PosTagger`.
 
     Parameters
     ----------
-    pipeline : str
+    pipeline : str or path
+        An installed package, which a saved model only names; or a folder, whose pipeline it holds.
     attribute : str
         What to read from each token: "pos_", the finer "tag_", or "morph".
     """
 
-    pipeline: str
+    pipeline: str | PathLike
     attribute: str = "pos_"
+    packed: np.ndarray | None = None  # The pipeline's bytes, once it has left its folder.
     columns = (TEXT,)
+
+    def __repr__(self) -> str:
+        return f"SpacyTagger({Path(self.pipeline).name!r}, {self.attribute!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.packed is not None or not Path(self.pipeline).is_dir():
+            return vars(self)
+        return vars(self) | {"pipeline": Path(self.pipeline).name, "packed": _pack(self._loaded())}
 
     def annotate(self, batch: Batch) -> Tags:
         # One at a time: a network's rounding, and so now and then a tag, depends on the batch.
-        documents = map(_pipeline(str(self.pipeline)), batch.columns[TEXT].to_pylist())
+        documents = map(self._loaded(), batch.columns[TEXT].to_pylist())
         return Tags.from_lists(
             [
                 [str(getattr(t, self.attribute)) for t in tokens if not t.is_space]
@@ -67,12 +79,33 @@ class SpacyTagger:
             ]
         )
 
+    def _loaded(self) -> Any:
+        try:
+            return _load(str(self.pipeline)) if self.packed is None else _unpack(bytes(self.packed))
+        except (ImportError, OSError) as error:
+            raise DCQError(
+                f"cannot load the spaCy pipeline {str(self.pipeline)!r}: {error}"
+            ) from None
+
 
 @cache
-def _pipeline(name: str) -> Any:
-    try:
-        import spacy
+def _load(name: str) -> Any:
+    import spacy
 
-        return spacy.load(name, exclude=["parser", "ner", "lemmatizer"])
-    except (ImportError, OSError) as error:
-        raise DCQError(f"cannot load the spaCy pipeline {name!r}: {error}") from None
+    return spacy.load(name, exclude=["parser", "ner", "lemmatizer"])
+
+
+@cache
+def _pack(pipeline: Any) -> np.ndarray:
+    config = pipeline.config.copy()
+    config["paths"] = dict.fromkeys(config["paths"])  # Those of its training are local too.
+    return np.frombuffer(config.to_bytes() + b"\0" + pipeline.to_bytes(), np.uint8)
+
+
+@cache
+def _unpack(packed: bytes) -> Any:
+    import spacy
+
+    config, _, weights = packed.partition(b"\0")
+    settings = spacy.util.load_config_from_str(config.decode())
+    return spacy.util.load_model_from_config(settings).from_bytes(weights)

@@ -1,0 +1,79 @@
+"""Handing something large to the workers without putting it inside a task graph."""
+
+import pickle
+import uuid
+from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
+
+import cloudpickle
+import dask
+from dask.delayed import Delayed
+
+from dcq.errors import DCQError
+from dcq.running.events import current_worker
+
+_in_use: WeakValueDictionary[tuple[str, int], "_Broadcast"] = WeakValueDictionary()
+
+
+def broadcast(client: Any, value: Any) -> Delayed:
+    """The workers can reach the value for as long as this result, or any task of it, is in use."""
+    if client is None:
+        return dask.delayed(value, name=_new_key(value), traverse=False)
+    if (sent := _in_use.get((client.id, id(value)))) is None:
+        sent = _in_use[client.id, id(value)] = _Broadcast(client, value)
+    return _task(sent, sent.key)
+
+
+def _new_key(value: Any) -> str:
+    return f"{type(value).__name__.lower()}-{uuid.uuid4().hex}"
+
+
+def _task(function: Any, key: str) -> Delayed:
+    return dask.delayed(function, name=key, traverse=False)(dask_key_name=key)
+
+
+class _Broadcast:
+    """Stands in a graph for a value that the cluster has under the same key."""
+
+    def __init__(self, client: Any, value: Any) -> None:
+        self.key, self._client, self._value = _new_key(value), client, value
+        self._fetch = partial(_fetch, type(value), self.key)
+        if client.scheduler.address.startswith("inproc"):
+            self._future = client.scatter({self.key: value})[self.key]
+            return
+        # Scattered data dies with its worker. The scheduler's copy can be fetched again.
+        from dcq.running.broadcast_store import BroadcastStore
+
+        client.register_plugin(BroadcastStore())
+        client.sync(client.scheduler.dcq_put, key=self.key, content=cloudpickle.dumps(value))
+        self._future = client.compute(_task(self._fetch, self.key))
+
+    def __call__(self) -> Any:
+        return self._value
+
+    def __dask_tokenize__(self) -> str:
+        return self.key
+
+    def __reduce__(self) -> tuple:
+        if self._client.status == "running":
+            return self._fetch.__reduce__()
+        return partial, (_same, self._value)  # Only the graph can take it to another cluster.
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _fetch(kind: type, key: str) -> Any:
+    """Naming the `kind` imports it as the task arrives. Threads that race to import can fail."""
+    from distributed.utils import sync
+
+    worker = current_worker()
+    try:
+        content = sync(worker.loop, worker.scheduler.dcq_get, key=key)
+    except (AttributeError, KeyError, ValueError):
+        raise DCQError(
+            "this lazy result was made for another cluster; ask the model for it again"
+        ) from None
+    return pickle.loads(content)
