@@ -1,10 +1,6 @@
 """Files of texts as a Dask DataFrame."""
 
-import gzip
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -17,11 +13,14 @@ import pyarrow.compute as pc
 
 from dcq.corpus.cells import MIXED, as_column, as_strings, as_values
 from dcq.corpus.delimited import first_lines, is_header, read_delimited
+from dcq.corpus.finding import find_sources
+from dcq.corpus.hive import typed_values
 from dcq.corpus.lines import FASTTEXT_PREFIX, read_fasttext, read_jsonl, read_lines
+from dcq.corpus.packing import SIGNATURE_BYTES, check_content_is_no_archive
 from dcq.corpus.parquet import read_parquet
 from dcq.corpus.records import CHUNK_BYTES
-from dcq.corpus.source import Source, find_sources
-from dcq.corpus.table import Part, Table, Wanted, find_column, missing_column, to_pandas
+from dcq.corpus.source import Source
+from dcq.corpus.table import Part, Table, Wanted, column_key, find_column, missing_column, to_pandas
 from dcq.corpus.xlsx import read_xlsx
 from dcq.errors import DCQError
 from dcq.inputs import LABEL, TEXT
@@ -81,8 +80,8 @@ def read_corpus(
         For fsspec, with a URL.
     """
     sources = open_sources(path, format, encoding, storage_options)
-    if format == "sentiment140":  # The official archive holds the manual test set as well.
-        sources = [s for s in sources if s.member is None or "training" in s.member] or sources
+    if format == "sentiment140":
+        sources = training_sources(sources)
     return read_sources(sources, format, Wanted(text, label, sep, chunk_bytes))
 
 
@@ -90,10 +89,12 @@ def open_sources(
     path: Any, format: str | None, encoding: str | None, storage_options: dict | None = None
 ) -> list[Source]:
     usual = "latin-1" if format == "sentiment140" else "utf-8"
-    try:
-        return find_sources(path, encoding or usual, storage_options)
-    except zipfile.BadZipFile:
-        raise DCQError(f"{path} is not a zip archive, or is damaged or cut short") from None
+    return find_sources(path, encoding or usual, storage_options)
+
+
+def training_sources(sources: list[Source]) -> list[Source]:
+    """Sentiment140's official archive holds the manual test set as well."""
+    return [s for s in sources if s.member is None or "training" in s.member] or sources
 
 
 def read_sources(
@@ -105,16 +106,17 @@ def read_sources(
     check_count("chunk_bytes", wanted.chunk_bytes)
     if not sources:
         raise DCQError("there are no files to read")
-    formats = [format or _format_of(source, wanted) for source in sources]
+    formats = [_format_of(source, format, wanted) for source in sources]
     if "lines" in formats and len(set(formats)) > 1:  # Such as a README.txt beside the data.
         raise DCQError(
             f"{sources[formats.index('lines')]} is plain text with no header, unlike the files "
             "beside it; name only the data, or give format= or --format"
         )
+    partitions = typed_values([source.partition for source in sources])
     tables = []
-    for source, its_format in zip(sources, formats, strict=True):
-        with _named_faults(source):
-            tables.append(_READERS[its_format](source, wanted))
+    for source, its_format, partition in zip(sources, formats, partitions, strict=True):
+        with source.reading():
+            tables.append(_with_constants(_READERS[its_format](source, wanted), partition))
     names = [
         _column_names(t.schema.names, wanted, s, as_written)
         for s, t in zip(sources, tables, strict=True)
@@ -133,8 +135,10 @@ def read_sources(
     }
     respell = len(label_types) > 1 and not as_written
     chunks = [
-        _Chunk(part, own_names, table.has_blank_rows, schema, as_written, respell)
-        for table, own_names in zip(tables, names, strict=True)
+        _Chunk(
+            source, part, own, table.constants, table.has_blank_rows, schema, as_written, respell
+        )
+        for source, table, own in zip(sources, tables, names, strict=True)
         for part in table.parts
         if part.n_rows
     ]
@@ -148,28 +152,27 @@ def read_sources(
         )  # fmt: skip
 
 
-def _format_of(source: Source, wanted: Wanted) -> str:
-    with _named_faults(source):
-        if source.suffix in (".xls", ".ods"):
-            raise DCQError(f"cannot read {source}; save it as .xlsx or .csv")
-        if source.suffix in _FORMAT_OF_SUFFIX:
-            return _FORMAT_OF_SUFFIX[source.suffix]
+def _format_of(source: Source, given: str | None, wanted: Wanted) -> str:
+    if given is None and source.suffix in (".xls", ".ods"):
+        raise DCQError(f"cannot read {source}; save it as .xlsx or .csv")
+    format = given or _FORMAT_OF_SUFFIX.get(source.suffix)
+    with source.reading():
+        if format != "xlsx":  # A workbook is a zip archive.
+            check_content_is_no_archive(source.head(SIGNATURE_BYTES), source)
+        if format is not None:
+            return format
         first, _ = next(first_lines(source), ("", 0))
     if first.lstrip().startswith(FASTTEXT_PREFIX):
         return "fasttext"
     return "csv" if source.suffix != ".txt" or (first and is_header(first, wanted)) else "lines"
 
 
-@contextmanager
-def _named_faults(source: Source) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeError as error:
-        raise DCQError(
-            f"{source} is not {source.encoding} ({error}); check encoding= or --encoding"
-        ) from None
-    except (pa.ArrowInvalid, EOFError, gzip.BadGzipFile, zlib.error, zipfile.BadZipFile) as error:
-        raise DCQError(f"{source} is damaged or cut short: {error}") from None
+def _with_constants(table: Table, values: dict[str, pa.Scalar]) -> Table:
+    """A column that the file has itself is left as it is."""
+    own = set(map(column_key, table.schema.names))
+    constants = {name: value for name, value in values.items() if column_key(name) not in own}
+    added = [pa.field(name, value.type) for name, value in constants.items()]
+    return table._replace(schema=pa.schema([*table.schema, *added]), constants=constants)
 
 
 def _column_names(
@@ -226,8 +229,10 @@ def _is_list(kind: pa.DataType) -> bool:
 
 @dataclass(frozen=True)
 class _Chunk:
+    source: Source
     part: Part
     names: dict[str, str]
+    constants: Mapping[str, pa.Scalar]
     has_blank_rows: bool
     schema: pa.Schema
     as_written: bool
@@ -237,10 +242,19 @@ class _Chunk:
 def _load(chunk: _Chunk, start: int, columns: list[str] | None = None) -> pd.DataFrame:
     """Dask passes the `columns` that are needed. The index is the row's number in the corpus."""
     schema = pa.schema(map(chunk.schema.field, chunk.schema.names if columns is None else columns))
-    in_file = [chunk.names[name] for name in schema.names if name in chunk.names]
-    table = chunk.part.load(list(chunk.names.values()) if chunk.has_blank_rows else in_file)
+    needed = [
+        own for name, own in chunk.names.items() if chunk.has_blank_rows or name in schema.names
+    ]
+    with chunk.source.reading():
+        table = chunk.part.load([name for name in needed if name not in chunk.constants])
+    found = {
+        name: pa.repeat(chunk.constants[name], chunk.part.n_rows)
+        if name in chunk.constants
+        else table[name]
+        for name in needed
+    }
     arrays = [
-        _cast(table[chunk.names[name]], kind, chunk.respell_labels and name == LABEL)
+        _cast(found[chunk.names[name]], kind, chunk.respell_labels and name == LABEL)
         if name in chunk.names else pa.nulls(chunk.part.n_rows, kind)
         for name, kind in zip(schema.names, schema.types, strict=True)
     ]  # fmt: skip

@@ -9,9 +9,10 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from dcq.corpus.reading import open_sources, read_corpus, read_sources
+from dcq.corpus.reading import open_sources, read_sources, training_sources
 from dcq.corpus.records import CHUNK_BYTES
 from dcq.corpus.table import Wanted
+from dcq.corpus.web import without_secrets
 from dcq.errors import DCQError
 from dcq.inputs import LABEL, TEXT, as_texts
 from dcq.settings import check_choice
@@ -43,10 +44,13 @@ def read_sentiment140(path: Any = None, split: str = "checksum", seed: int = 0) 
     """
     check_choice("split", split, ["checksum", "santos2019"])
     path = download() if path is None else path
-    rows = read_corpus(path, format="sentiment140")[[TEXT, LABEL]]
+    sources = open_sources(path, "sentiment140", None)
+    wanted = Wanted(TEXT, LABEL, None, CHUNK_BYTES)
+    rows = read_sources(training_sources(sources), "sentiment140", wanted)[[TEXT, LABEL]]
     if not pd.api.types.is_integer_dtype(rows[LABEL].dtype):
         raise DCQError(
-            f"{path} is not Sentiment140, whose first column holds 0 or 4, with no header"
+            f"{without_secrets(path)} is not Sentiment140, whose first column holds 0 or 4, "
+            "with no header"
         )
     if split == "checksum":
         rows = rows.map_partitions(
@@ -54,10 +58,10 @@ def read_sentiment140(path: Any = None, split: str = "checksum", seed: int = 0) 
         ).persist()
     else:
         rows = _as_in_the_paper(rows.persist(), seed)
-    sources = [s for s in open_sources(path, "sentiment140", None) if "manual" in (s.member or "")]
+    sources = [source for source in sources if "manual" in (source.member or "")]
     manual = None
     if sources:
-        manual = read_sources(sources, "sentiment140", Wanted(TEXT, LABEL, None, CHUNK_BYTES))
+        manual = read_sources(sources, "sentiment140", wanted)
         manual = manual[manual[LABEL] != _NEUTRAL][[TEXT, LABEL]]
     train, test = (rows[rows["side"] == side][[TEXT, LABEL]] for side in (0, 1))
     return Sentiment140(train, test, manual)

@@ -1,6 +1,6 @@
 """What every file format gives the reader: columns, and chunks that workers can load."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -32,6 +32,7 @@ class Table(NamedTuple):
     parts: list[Part]
     integer_labels: bool = False  # Of a format that holds only strings.
     has_blank_rows: bool = False  # Whether a row of blank cells is only spacing.
+    constants: Mapping[str, pa.Scalar] = {}  # Columns of the schema that no part loads.
 
 
 def column_key(name: object) -> str:
