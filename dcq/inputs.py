@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dcq.arrow_views import without_views
 from dcq.errors import DCQError
 
 TEXT, LABEL, WEIGHT = "text", "label", "weight"
@@ -25,7 +26,7 @@ def is_frame(data: Any) -> bool:
 
 
 def as_arrow(values: Any, what: str) -> pa.Array:
-    """One Arrow array of plain, not dictionary-coded, values. NaN becomes null."""
+    """One Arrow array of plain values, with no views or dictionary codes. NaN becomes null."""
     if isinstance(values, str | bytes):
         raise DCQError(f"expected a collection of {what}, not one string; put it in a list")
     if isinstance(values, Mapping | set) or not isinstance(values, Iterable):
@@ -43,9 +44,10 @@ def as_arrow(values: Any, what: str) -> pa.Array:
             )
         except (pa.ArrowException, UnicodeError, OverflowError) as error:
             raise DCQError(f"the {what} are not valid values of one type: {error}") from None
+    values = without_views(values)
     if pa.types.is_dictionary(values.type):
         values = values.cast(values.type.value_type)
-    if values.type in (pa.string(), pa.string_view()):
+    if values.type == pa.string():
         values = values.cast(pa.large_string())
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 

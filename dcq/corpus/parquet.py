@@ -6,6 +6,7 @@ from itertools import pairwise
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dcq.arrow_views import plain_type, without_views
 from dcq.corpus.source import Source
 from dcq.corpus.table import Part, Table, Wanted
 
@@ -26,7 +27,7 @@ def read_parquet(source: Source, wanted: Wanted) -> Table:
         groups[-1].append(number)
         size += group_bytes
     schema = pa.schema(
-        (field.name, field.type.value_type if pa.types.is_dictionary(field.type) else field.type)
+        (field.name, plain_type(_decoded(field.type)))
         for field in parquet.schema_arrow
         if not field.name.startswith("__index_level_")
     )
@@ -41,16 +42,23 @@ def read_parquet(source: Source, wanted: Wanted) -> Table:
     return Table(schema, parts)
 
 
+def _decoded(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
 def _load(source: Source, groups: list[int], start: int, stop: int, columns: list[str]) -> pa.Table:
     if not columns:
         return pa.table({})
     kept, at = [], 0
     with source.open() as file:
-        parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        parquet = pq.ParquetFile(
+            file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+        )
         for batch in parquet.iter_batches(_BATCH_ROWS, groups, columns, use_threads=False):
             if at + len(batch) > start:
                 kept.append(batch[max(0, start - at) : stop - at])
             at += len(batch)
             if at >= stop:
                 break
-    return pa.Table.from_batches(kept)
+    table = pa.Table.from_batches(kept)
+    return pa.table(list(map(without_views, table.columns)), table.column_names)
