@@ -36,7 +36,8 @@ class Words(BaseEstimator):
     clean : bool
         Also remove punctuation and words of one character (the dissertation's section 5.10.1).
     stop_words : "en", "pt" or a collection of words, optional
-        Words to drop. "en" is the SMART list, and "pt" that of Snowball.
+        Words to drop. "pt" is Snowball's list. "en" is the SMART list of the "santos2019" recipe,
+        which has no stated licence: see dcq/text/data/CREDITS.md.
     lemmas : bool
         Replace each word with its lemma, by simplemma.
     digits : bool
