@@ -60,6 +60,7 @@ def tar():
         ("a.zip", zipped({"a.csv": "", "b.csv": ""}).replace(b"b.csv", b"a.csv"), "2 files"),
         ("a.7z", b"text\na\n", "packed as .7z"),
         ("a.RAR", b"text\na\n", "packed as .rar"),
+        ("a.csv.Z", b"text\na\n", "packed as .z"),
         ("a.tar", tar(), "packed as .tar"),
         ("a.tar.gz", gzip.compress(tar()), "packed as .tar"),
         ("a.gz", gzip.compress(tar()), "packed as .tar"),
@@ -88,3 +89,10 @@ def test_a_damaged_parquet_page(tmp_path):
     whole = write(path := tmp_path / "a.parquet", OLD).read_bytes()
     path.write_bytes(whole[:4] + b"\xff" * 20 + whole[24:])
     assert "a.parquet is damaged" in refusal(path)
+
+
+def test_a_chained_url_to_a_missing_or_damaged_archive(tmp_path):
+    url = f"zip://a.csv::{tmp_path}/a.zip"
+    assert f"cannot open {url}" in refusal(url)
+    (tmp_path / "a.zip").write_bytes(b"not packed")
+    assert f"cannot open {url}" in refusal(url)

@@ -1,6 +1,7 @@
 """A file that changes after it is opened is an error, never a mix of versions."""
 
 import os
+import zipfile
 
 import fsspec
 import pytest
@@ -15,6 +16,7 @@ from sample_files import (
     rewrite_keeping_times,
     texts_of,
     write,
+    zipped,
 )
 
 import dcq
@@ -105,3 +107,15 @@ def test_workers_read_a_file_until_it_changes(client, tmp_path):
     rewrite_keeping_times(path)
     with pytest.raises(dcq.DCQError, match=r"a\.csv\.gz changed"):
         corpus["text"].compute()
+
+
+@pytest.mark.parametrize("change", ["rewritten", "truncated", "deleted"])
+def test_a_change_under_a_chained_url_is_an_error(tmp_path, change):
+    def stored(texts):  # Longer than a buffer, and with every row where it was.
+        return zipped({"a.csv": content("a.csv", texts * 100)}, zipfile.ZIP_STORED)
+
+    (path := tmp_path / "a.zip").write_bytes(stored(OLD))
+    corpus = dcq.read_corpus(f"zip://a.csv::{path}", chunk_bytes=20_000)
+    path.write_bytes(stored(NEW)) if change == "rewritten" else CHANGES[change](path)
+    with pytest.raises(dcq.DCQError, match=r"a\.csv .* after it was opened"):
+        corpus.partitions[0].compute(scheduler="sync")

@@ -11,7 +11,7 @@ import fsspec
 from dcq.corpus.hive import is_partition, partition_of
 from dcq.corpus.packing import check_suffix_is_no_archive, zip_members
 from dcq.corpus.source import Source
-from dcq.corpus.stored import StoredFile
+from dcq.corpus.stored import ARCHIVE_ERRORS, StoredFile
 from dcq.corpus.web import WebFile, find_web_files, is_web, without_secrets
 from dcq.errors import DCQError
 
@@ -44,7 +44,7 @@ def _find_files(path: str, options: dict) -> tuple[str, Sequence[StoredFile | We
         return _before_wildcards(without_secrets(path)), find_web_files(path, options)
     try:
         filesystem, root = fsspec.core.url_to_fs(path, **options)
-    except (ImportError, ValueError) as error:
+    except (ImportError, ValueError, OSError, *ARCHIVE_ERRORS) as error:
         cause = without_secrets(error)
         raise DCQError(f"cannot open {without_secrets(path)}: {cause}") from None
     filesystem.invalidate_cache()  # fsspec shares its file systems, and so their old listings.

@@ -14,7 +14,10 @@ from dcq.errors import DCQError
 # Arrow's codecs need no further package, and notice a stream that is cut short or ends in junk.
 _ARROW_CODECS = {".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _FSSPEC_CODECS = {".gz": "gzip", ".xz": "xz", ".lzma": "lzma"}
-_ARCHIVE_SUFFIXES = {".zip", ".7z", ".rar", ".tar", ".tgz", ".tbz2", ".txz"}
+_ARCHIVE_SUFFIXES = {
+    *(".zip", ".7z", ".rar", ".cab", ".tar", ".tgz", ".tbz2", ".txz"),
+    *(".z", ".br", ".lz", ".lzo", ".sz"),
+}
 _SIGNATURES = {
     ".gz": rb"\x1f\x8b",
     ".bz2": rb"BZh[1-9]1AY&SY",

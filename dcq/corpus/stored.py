@@ -1,6 +1,9 @@
 """One version of a file on a disk or in an object store."""
 
+import copy
+import tarfile
 import time
+import zipfile
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -13,6 +16,7 @@ _VERSION_DETAILS = {
     *("lastmodified", "last_modified", "etag", "generation", "crc", "sha", "hex", "blob_id"),
 }
 _CLOCK_TICK_SECONDS = 0.02
+ARCHIVE_ERRORS = (zipfile.BadZipFile, tarfile.TarError, EOFError)  # Of a URL like zip://a::b.zip.
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,10 @@ class StoredFile:
 
     def check_unchanged(self) -> None:
         try:
-            version = self.current(self.filesystem, self.path).version
+            # The file system of an archive lists it only once, but a copy lists it anew.
+            version = self.current(copy.copy(self.filesystem), self.path).version
+        except ARCHIVE_ERRORS:
+            version = None
         except (FileNotFoundError, NotADirectoryError):
             raise DCQError(f"{self.path} was deleted or moved after it was opened") from None
         if version != self.version:
