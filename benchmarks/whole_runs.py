@@ -87,7 +87,7 @@ FEATURES = [
     "Terms(characters=(3, 5))",
     "Terms(dcq.PosTagger(), ngrams=(1, 3))",
     "Terms(dcq.Words(lemmas=True))",
-    "Terms(dcq.Words(clean=True, stop_words='en', digits=False))",
+    "Terms(dcq.Words(clean=True, stop_words='smart', digits=False))",
     "Terms(dcq.Words(parts_of_speech=['ADJ', 'VERB']))",
 ]
 

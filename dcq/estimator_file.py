@@ -28,7 +28,7 @@ _PLAIN = {
     "numpy.mean",
 }
 _PLAIN_MODULES = re.compile(
-    r"sklearn\.(calibration|(cluster|feature_selection|metrics|neural_network)\._\w+"
+    r"sklearn\.(calibration|multiclass|(cluster|feature_selection|metrics|neural_network)\._\w+"
     r"|gaussian_process\.(_gpc|kernels)|model_selection\._split|utils\._(bunch|metadata_requests))"
 )
 

@@ -30,5 +30,10 @@ def writable(lazy: Any, object_types: dict[str, pa.DataType]) -> LazyFrame | Laz
 
 def _write(frame: dd.DataFrame, types: dict[str, pa.DataType], path: Any, options: dict) -> Any:
     named = frame.rename(columns={name: str(name) for name in frame.columns})
-    schema = {name: types[name] for name, dtype in named.dtypes.items() if dtype == "O"}
-    return dd.to_parquet(named, path, **({"schema": schema or "infer"} | options))
+    if options.get("write_index", True):
+        named = named.rename_axis(index=named.index.name or "index")
+    schema = pa.Schema.from_pandas(named._meta, preserve_index=options.get("write_index", True))
+    for number, field in enumerate(schema):
+        if field.type == pa.null():
+            schema = schema.set(number, field.with_type(types.get(field.name, pa.string())))
+    return dd.to_parquet(named, path, **({"schema": schema} | options))

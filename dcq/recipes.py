@@ -20,7 +20,7 @@ def recipe(name: str, random_state: int = 0) -> DCQClassifier:
         n_clusters=7,
         partitioner=Clara(sample_size=20_000, replicas=50, equal_sizes=False, max_tags=255),
         features=Terms(
-            Words(clean=True, stop_words="en", digits=False),
+            Words(clean=True, stop_words="smart", digits=False),
             min_count=50,
             select=Select("information_gain"),
             weighting="tf",

@@ -83,8 +83,11 @@ def test_a_lazy_prediction_keeps_its_model_just_as_long_as_it_must(processes, tr
 
 def test_a_lazy_prediction_on_another_open_cluster_says_why_not(model, unseen, client):
     lazy = model.predict(dd.from_pandas(unseen["text"], 2))
-    with dcq.local_cluster(1, dashboard_port=0), pytest.raises(dcq.DCQError, match="another"):
-        lazy.compute()
+    with (
+        dcq.local_cluster(1, processes=True, dashboard_port=0) as other,
+        pytest.raises(dcq.DCQError, match="another"),
+    ):
+        lazy.compute(scheduler=other)
 
 
 @pytest.mark.parametrize("form", ["integers", "strings", "lists"])

@@ -15,6 +15,7 @@ import dcq
 from dcq.corpus.reading import open_sources, read_sources
 from dcq.corpus.records import CHUNK_BYTES
 from dcq.corpus.table import Wanted, find_column, missing_column
+from dcq.corpus.web import without_secrets
 from dcq.corpus.writing import check_suffix
 from dcq.errors import DCQError
 from dcq.inputs import LABEL, TEXT
@@ -159,7 +160,7 @@ def _labelled_rows(options: Namespace) -> dd.DataFrame:
     rows = _read(options, options.label)
     if LABEL not in rows.columns:
         columns = [options.text if name == TEXT else name for name in rows.columns]
-        raise missing_column(LABEL, options.label, columns, options.data[0])
+        raise missing_column(LABEL, options.label, columns, without_secrets(options.data[0]))
     return rows
 
 

@@ -2,6 +2,7 @@
 
 import pickle
 import uuid
+from contextlib import suppress
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -22,7 +23,8 @@ def broadcast(client: Any, value: Any) -> Delayed:
         return dask.delayed(value, name=_new_key(value), traverse=False)
     if (sent := _in_use.get((client.id, id(value)))) is None:
         sent = _in_use[client.id, id(value)] = _Broadcast(client, value)
-    return _task(sent, sent.key)
+    # A Dask DataFrame renames the task that it is given, and the key must stay as it is.
+    return dask.delayed(_same)(_task(sent, sent.key), dask_key_name=_new_key(value))
 
 
 def _new_key(value: Any) -> str:
@@ -34,14 +36,13 @@ def _task(function: Any, key: str) -> Delayed:
 
 
 class _Broadcast:
-    """Stands in a graph for a value that the cluster has under the same key."""
+    """Stands in a graph for a value, which the scheduler keeps until it forgets this key."""
 
     def __init__(self, client: Any, value: Any) -> None:
         self.key, self._client, self._value = _new_key(value), client, value
         self._fetch = partial(_fetch, type(value), self.key)
         if client.scheduler.address.startswith("inproc"):
-            self._future = client.scatter({self.key: value})[self.key]
-            return
+            return  # The workers are threads of this process, and find the value here.
         # Scattered data dies with its worker. The scheduler's copy can be fetched again.
         from dcq.running.broadcast_store import BroadcastStore
 
@@ -69,11 +70,11 @@ def _fetch(kind: type, key: str) -> Any:
     """Naming the `kind` imports it as the task arrives. Threads that race to import can fail."""
     from distributed.utils import sync
 
+    for sent in list(_in_use.values()):
+        if sent.key == key:
+            return sent()
     worker = current_worker()
-    try:
-        content = sync(worker.loop, worker.scheduler.dcq_get, key=key)
-    except (AttributeError, KeyError, ValueError):
-        raise DCQError(
-            "this lazy result was made for another cluster; ask the model for it again"
-        ) from None
-    return pickle.loads(content)
+    with suppress(KeyError, ValueError):  # This scheduler lacks the key, or any store.
+        if content := sync(worker.loop, worker.scheduler.dcq_get, key=key):
+            return pickle.loads(content)
+    raise DCQError("this lazy result was made for another cluster; ask the model for it again")

@@ -20,13 +20,14 @@ from distributed.utils import format_dashboard_link
 from dcq.dashboard.live import DaskPagesOnDemand, add_dashboard
 from dcq.dashboard.loopback import GuardWorkerPages, refuse_other_sites
 from dcq.errors import DCQError
+from dcq.forking import own_default_client
 from dcq.settings import check_count
 
 _LOOPBACK = "127.0.0.1"
 _USUAL_PORT = 8787
 _CHUNK_BYTES_PER_CORE = 350_000_000
 _PROCESS_BYTES, _TASK_BYTES = 600_000_000, 200_000_000  # Of the libraries and model; of a task.
-_STARTING = threading.Lock()  # Dask's settings and Python's warnings belong to all threads.
+_STARTING = threading.RLock()  # Dask's settings and Python's warnings belong to all threads.
 _SETTINGS = {
     # Sampling every thread's stack a hundred times a second takes the GIL from the tasks.
     "distributed.worker.profile.enabled": False,
@@ -63,6 +64,10 @@ class _OwningClient(Client):
                     cluster.sync(worker.close, executor_wait=False)
             cluster.close()
             self.scratch.cleanup()
+            with _STARTING:  # Clients that close out of order put each other's setting back.
+                stale = dask.config.get("scheduler", None) == "dask.distributed"
+                if stale and own_default_client() is None:
+                    dask.config.set(scheduler=None)
         return closing
 
 

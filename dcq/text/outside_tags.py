@@ -99,7 +99,9 @@ def _load(name: str) -> Any:
 def _pack(pipeline: Any) -> np.ndarray:
     config = pipeline.config.copy()
     config["paths"] = dict.fromkeys(config["paths"])  # Those of its training are local too.
-    return np.frombuffer(config.to_bytes() + b"\0" + pipeline.to_bytes(), np.uint8)
+    return np.frombuffer(
+        config.to_bytes() + b"\0" + pipeline.to_bytes(exclude=["config.cfg"]), np.uint8
+    )
 
 
 @cache

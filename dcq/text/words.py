@@ -18,7 +18,7 @@ from dcq.model_file import storable
 from dcq.settings import check_choice
 from dcq.text.batch import Batch, Tags
 from dcq.text.scanner import EMOTICON, LINK, MENTION
-from dcq.text.tagger import LANGUAGES, UPOS, PosTagger, tag_tokens
+from dcq.text.tagger import UPOS, PosTagger, tag_tokens
 from dcq.text.tokens import tokenise
 
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~\u00a1-\u00bf\u2010-\u2027]")
@@ -35,9 +35,9 @@ class Words(BaseEstimator):
     ----------
     clean : bool
         Also remove punctuation and words of one character (the dissertation's section 5.10.1).
-    stop_words : "en", "pt" or a collection of words, optional
-        Words to drop. "pt" is Snowball's list. "en" is the SMART list of the "santos2019" recipe,
-        which has no stated licence: see dcq/text/data/CREDITS.md.
+    stop_words : "en", "pt", "smart" or a collection of words, optional
+        Words to drop. "en" is scikit-learn's list, and "pt" Snowball's. "smart" is that of the
+        "santos2019" recipe, for which no licence is known.
     lemmas : bool
         Replace each word with its lemma, by simplemma.
     digits : bool
@@ -114,8 +114,10 @@ def _lemmatiser() -> Any:
     return simplemma.Lemmatizer(cache_max_size=0)
 
 
-def _stop_list(language: str) -> list[str]:
-    check_choice("a named stop list", language, LANGUAGES)
-    return (
-        (Path(__file__).parent / "data" / f"stop_words_{language}.txt").read_text("utf-8").split()
-    )
+def _stop_list(name: str) -> Collection[str]:
+    check_choice("a named stop list", name, ["en", "pt", "smart"])
+    if name == "en":
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+        return ENGLISH_STOP_WORDS
+    return (Path(__file__).parent / "data" / f"stop_words_{name}.txt").read_text("utf-8").split()
