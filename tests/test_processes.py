@@ -68,6 +68,7 @@ def test_a_lazy_prediction_keeps_its_model_just_as_long_as_it_must(processes, tr
         started = model.predict(texts).persist()
         gc.collect()
         assert started.compute().tolist() == expected
+        assert model.predict(texts).compute().tolist() == expected
         del started
         gc.collect()
         assert any(client.run_on_scheduler(held) == 0 for _ in range(5_000))

@@ -41,13 +41,13 @@ class _Broadcast:
     def __init__(self, client: Any, value: Any) -> None:
         self.key, self._client, self._value = _new_key(value), client, value
         self._fetch = partial(_fetch, type(value), self.key)
-        if client.scheduler.address.startswith("inproc"):
-            return  # The workers are threads of this process, and find the value here.
-        # Scattered data dies with its worker. The scheduler's copy can be fetched again.
+        # Scattered data would die with its worker. The scheduler's copy can be fetched again.
         from dcq.running.broadcast_store import BroadcastStore
 
+        in_this_process = client.scheduler.address.startswith("inproc")
+        content = partial(_same, value) if in_this_process else cloudpickle.dumps(value)
         client.register_plugin(BroadcastStore())
-        client.sync(client.scheduler.dcq_put, key=self.key, content=cloudpickle.dumps(value))
+        client.sync(client.scheduler.dcq_put, key=self.key, content=content)
         self._future = client.compute(_task(self._fetch, self.key))
 
     def __call__(self) -> Any:
@@ -56,7 +56,7 @@ class _Broadcast:
     def __dask_tokenize__(self) -> str:
         return self.key
 
-    def __reduce__(self) -> tuple:
+    def __reduce__(self) -> Any:
         if self._client.status == "running":
             return self._fetch.__reduce__()
         return partial, (_same, self._value)  # Only the graph can take it to another cluster.
@@ -70,11 +70,8 @@ def _fetch(kind: type, key: str) -> Any:
     """Naming the `kind` imports it as the task arrives. Threads that race to import can fail."""
     from distributed.utils import sync
 
-    for sent in list(_in_use.values()):
-        if sent.key == key:
-            return sent()
     worker = current_worker()
     with suppress(KeyError, ValueError):  # This scheduler lacks the key, or any store.
         if content := sync(worker.loop, worker.scheduler.dcq_get, key=key):
-            return pickle.loads(content)
+            return content() if callable(content) else pickle.loads(content)
     raise DCQError("this lazy result was made for another cluster; ask the model for it again")

@@ -11,14 +11,15 @@ class BroadcastStore(SchedulerPlugin):
     idempotent = True
 
     async def start(self, scheduler: Any) -> None:
-        self.contents: dict[str, bytes] = {}
+        self.contents: dict[str, Any] = {}
         scheduler.handlers.update(dcq_put=self.put, dcq_get=self.get)
 
-    def put(self, key: str, content: bytes) -> None:
+    def put(self, key: str, content: Any) -> None:
         self.contents[key] = content
 
     def get(self, key: str) -> Any:
-        return to_serialize(self.contents[key])
+        content = self.contents[key]
+        return to_serialize(content) if isinstance(content, bytes) else content
 
     def transition(self, key: Any, start: str, finish: str, *args: Any, **details: Any) -> None:
         if finish == "forgotten":

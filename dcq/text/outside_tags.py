@@ -100,7 +100,7 @@ def _pack(pipeline: Any) -> np.ndarray:
     config = pipeline.config.copy()
     config["paths"] = dict.fromkeys(config["paths"])  # Those of its training are local too.
     return np.frombuffer(
-        config.to_bytes() + b"\0" + pipeline.to_bytes(exclude=["config.cfg"]), np.uint8
+        config.to_bytes() + b"\0" + pipeline.to_bytes(exclude=["config"]), np.uint8
     )
 
 
