@@ -238,10 +238,9 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         return report
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy."""
-        if sample_weight is not None:
-            return super().score(X, y, sample_weight)
-        return self.evaluate(X, y).accuracy
+        """Accuracy: the share of the rows, or of their weight, that the model gets right."""
+        with Run("test") as run:
+            return tally_all(run, self._model, X, y, sample_weight).weighted_accuracy
 
     def save(self, path: str | PathLike) -> None:
         """Write one file, which appears whole or not at all. `dcq.load` reads it."""

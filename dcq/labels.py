@@ -66,12 +66,16 @@ def label_array(labels: Any, separator: str | None) -> tuple[pa.Array, Survey]:
         if separator is not None and array.type == pa.large_string():
             form, array = DELIMITED, pc.split_pattern(array.fill_null(""), separator)
         array = _blank_as_null(array) if form == SINGLE else _tidy_lists(array, form == DELIMITED)
+    return array, survey_of(array, form, columns)
+
+
+def survey_of(array: pa.Array, form: str, columns: list | None) -> Survey:
     values = array.drop_null() if form == SINGLE else array.flatten()
     found = pc.value_counts(values)
     distinct = found.field("values")
     counts = dict(zip(distinct.to_pylist(), found.field("counts").to_pylist(), strict=True))
     dtype = distinct.to_numpy(zero_copy_only=False).dtype.str if counts else None
-    return array, Survey(form, counts, dtype, columns)
+    return Survey(form, counts, dtype, columns)
 
 
 def _from_indicator(matrix: Any, columns: list) -> pa.Array:

@@ -16,10 +16,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from dask.delayed import Delayed
 
 from dcq.compiled.hashing import hash_byte_rows, salt
 from dcq.corpus.chunks import Chunk, chunked, labelled_chunk, paired_chunks
+from dcq.corpus.weights import Weighting, class_weights, weightless_labels
 from dcq.errors import DCQError
 from dcq.inputs import LABEL, TEXT, WEIGHT
 from dcq.labels import Labels, Survey, Targets
@@ -144,36 +146,53 @@ def load_corpus(
     """`classes` fixes the classes: as a list of them, or as the `Labels` of a trained model."""
     if labels is None:
         raise DCQError("training requires y to be passed, but the target y is None")
+    weightless = weightless_labels(class_weight)
     pairs = paired_chunks(run, chunked(texts, columns), labels, weights)
-    chunks = run.persist(
-        [
-            run.task("read", _keyed, pair, columns=columns, separator=separator, seed=seed)
-            for pair in pairs
-        ]
-    )
-    surveys, *sizes = zip(
+    read = partial(_keyed, columns=columns, separator=separator, weightless=weightless, seed=seed)
+    chunks = run.persist([run.task("read", read, pair) for pair in pairs])
+    surveys, met, greatest, *sizes = zip(
         *run.compute(*(run.task("read", _measure, c, digest=digest) for c in chunks)), strict=True
     )
-    n_rows, n_bytes, n_unlabelled, total = map(sum, sizes)
+    n_rows, n_bytes, n_unlabelled, n_weightless, total = map(sum, sizes)
+    if n_weightless and not n_rows:
+        raise DCQError("the weights of all labelled rows are zero, so there is nothing to train on")
     if isinstance(classes, Labels):
         known = classes.recounted(list(surveys))
     else:
         known = Labels.from_surveys(list(surveys), separator, classes)
 
+    weighting = None
+    if weights is not None or class_weight is not None:
+        # A first fit refuses a label that no row has, as it is likely to be misspelt.
+        gone = weightless if isinstance(classes, Labels) else set().union(*met)
+        weighting = Weighting(known, class_weights(class_weight, known, gone), max(greatest))
+        weighting = _normalised(run, weighting, chunks, n_rows)
+
     n_shards = max(MIN_SHARDS, n_bytes // _BYTES_PER_SHARD)
     pick = partial(_rows_of_shard, n_shards=n_shards)
     tables = regroup(run, "shuffle", chunks, n_bytes, n_shards, pick, _concatenate, turn)
     corpus = Corpus(run, tables, known, n_rows, n_bytes, n_unlabelled, total % 2**64)
-    class_weights = _class_weights(class_weight, known)
-    shards = corpus.map(
-        "tokenise", _shard, tables, priority=FIRST, columns=columns, labels=known,
-        class_weights=class_weights,
-    )  # fmt: skip
-    return replace(corpus, shards=shards)
+    shard = partial(_shard, columns=columns, labels=known, weighting=weighting)
+    return replace(corpus, shards=corpus.map("tokenise", shard, tables, priority=FIRST))
 
 
-def _keyed(pair: Any, columns: Sequence[str], separator: str | None, seed: int) -> Chunk:
-    chunk = labelled_chunk(pair, columns, separator)
+def _normalised(run: Run, weighting: Weighting, chunks: list[Delayed], n_rows: int) -> Weighting:
+    def of_each(measure: Callable[[pa.Table], Any]) -> tuple:
+        return run.compute(*(run.task("read", _of_table, c, measure=measure) for c in chunks))
+
+    if weighting.by_class is not None:
+        weighting = replace(weighting, greatest=max(of_each(weighting.greatest_in)))
+    return weighting.with_total(sum(of_each(weighting.total_in)), n_rows)
+
+
+def _of_table(chunk: Chunk, measure: Callable[[pa.Table], Any]) -> Any:
+    return measure(chunk.table) if len(chunk.table) else 0
+
+
+def _keyed(
+    pair: Any, columns: Sequence[str], separator: str | None, weightless: frozenset[str], seed: int
+) -> Chunk:
+    chunk = labelled_chunk(pair, columns, separator, weightless)
     mention(rows=len(chunk.table))
     keys = np.empty(len(chunk.table), np.uint64)
     hash_byte_rows(*utf8_rows(chunk.table[TEXT].combine_chunks()), keys)
@@ -183,7 +202,7 @@ def _keyed(pair: Any, columns: Sequence[str], separator: str | None, seed: int) 
     )
 
 
-def _measure(chunk: Chunk, digest: bool) -> tuple[Survey, int, int, int, int]:
+def _measure(chunk: Chunk, digest: bool) -> tuple[Survey, set[str], float, int, int, int, int, int]:
     n_bytes, total = len(utf8_rows(chunk.table[TEXT].combine_chunks()).values), 0
     if digest:
         cells = chunk.table.drop_columns(TEXT).to_pandas()  # The key stands for the text.
@@ -192,7 +211,10 @@ def _measure(chunk: Chunk, digest: bool) -> tuple[Survey, int, int, int, int]:
             **{name: list(map(repr, chunk.table[name].to_pylist())) for name in nested}
         )
         total = int(pd.util.hash_pandas_object(cells, index=False).to_numpy().sum())
-    return chunk.survey, len(chunk.table), n_bytes, chunk.n_unlabelled, total
+    weighted = WEIGHT in chunk.table.column_names and len(chunk.table)
+    greatest = pc.max(chunk.table[WEIGHT]).as_py() if weighted else 0.0
+    sizes = len(chunk.table), n_bytes, chunk.n_unlabelled, chunk.n_weightless, total
+    return chunk.survey, chunk.weightless_labels, greatest, *sizes
 
 
 def _rows_of_shard(chunk: Chunk, target: int, n_shards: int) -> pa.Table:
@@ -207,38 +229,17 @@ def _concatenate(tables: list[pa.Table]) -> pa.Table:
 
 
 def _shard(
-    table: pa.Table, columns: Sequence[str], labels: Labels, class_weights: np.ndarray | None
+    table: pa.Table, columns: Sequence[str], labels: Labels, weighting: Weighting | None
 ) -> Shard:
     classes, _ = labels.encode(table[LABEL].combine_chunks())
-    weights = np.ones(len(table), np.float32)
-    if WEIGHT in table.column_names:
-        weights *= table[WEIGHT].to_numpy()
-    if class_weights is not None:  # A row with several labels weighs as their mean.
-        totals = np.bincount(classes.row_of_each_value(), class_weights[classes.values], len(table))
-        weights *= np.where(classes.lengths, totals / np.maximum(classes.lengths, 1), 1)
+    weights = weighting.of(table, classes) if weighting else np.ones(len(table), np.float32)
     # Only equal rows tie on this, so that nothing is left of the order that they came in.
     odd_weights = 2 * weights.view(np.uint32).astype(np.uint64) + 1
     order = (table[_KEY].to_numpy() + classes.hashes() * odd_weights).argsort()
     order = order[np.random.default_rng(0).permutation(len(order))]  # Copies must not be adjacent.
-    order = order[weights[order] > 0]
     batch = Batch.from_table(table.select({TEXT, *columns}).take(order), columns)
     return Shard(batch, Targets(classes, weights).take(order))
 
 
 def _annotate(annotator: Annotator, shard: Shard) -> Tags:
     return annotator.annotate(shard.batch)
-
-
-def _class_weights(class_weight: Any, labels: Labels) -> np.ndarray | None:
-    if class_weight is None:
-        return None
-    if class_weight == "balanced":
-        return labels.counts.mean() / np.maximum(labels.counts, 1)
-    if not isinstance(class_weight, dict):
-        raise DCQError(f'class_weight must be None, "balanced" or a dict, not {class_weight!r}')
-    weights = np.ones(len(labels.classes))
-    for label, weight in class_weight.items():
-        if not 0 <= weight < np.inf:
-            raise DCQError(f"class_weight must be from 0 up, not {weight} for {label!r}")
-        weights[labels.number(label)] = weight
-    return weights

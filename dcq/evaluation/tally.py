@@ -1,5 +1,6 @@
 """Counting outcomes chunk by chunk. Every figure of a report is worked out from these counts."""
 
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from dcq.conquer.stacked import Verdict
 from dcq.corpus.chunks import chunked, labelled_chunk, paired_chunks
 from dcq.errors import DCQError
-from dcq.inputs import LABEL, in_chunks
+from dcq.inputs import LABEL, WEIGHT, in_chunks
 from dcq.labels import Targets
 from dcq.model import Model
 from dcq.running.events import mention
@@ -30,15 +31,24 @@ class Tally(NamedTuple):
     by_cluster: np.ndarray  # Rows; wholly right; wholly right by the shared model alone; changed.
     reliability: np.ndarray  # Per bin of probability: cases, true cases, sum of probabilities.
     n_unlabelled: int = 0
+    weight: Fraction = Fraction(0)  # Fractions, as a sum of floats can overflow.
+    weight_right: Fraction = Fraction(0)
+
+    @property
+    def weighted_accuracy(self) -> float:
+        return float(self.weight_right / self.weight)
 
 
-def tally_all(run: Run, model: Model, texts: Any, labels: Any) -> Tally:
+def tally_all(run: Run, model: Model, texts: Any, labels: Any, weights: Any = None) -> Tally:
+    if labels is None:
+        raise DCQError("evaluation requires y to be passed, but the target y is None")
     shared = run.share(model)
-    pairs = paired_chunks(run, chunked(texts, model.columns), labels, None)
+    pairs = paired_chunks(run, chunked(texts, model.columns), labels, weights)
     parts = run.compute(*(run.task("evaluate", _tally_chunk, shared, pair) for pair in pairs))
     total = merge(list(parts), len(model.labels.classes))
     if not total.by_cluster.any():
-        raise DCQError("there are no labelled rows to evaluate on")
+        weighing = "" if weights is None else " with a weight above zero"
+        raise DCQError(f"there are no labelled rows{weighing} to evaluate on")
     return total
 
 
@@ -46,7 +56,8 @@ def _tally_chunk(model: Model, pair: Any) -> Tally:
     chunk, parts = labelled_chunk(pair, model.columns, model.labels.separator), []
     for table in in_chunks(chunk.table, least=1):
         classes, unknown = model.labels.encode(table[LABEL].combine_chunks())
-        targets = Targets(classes, np.ones(len(table), np.float32))
+        weighted = WEIGHT in table.column_names
+        targets = Targets(classes, table[WEIGHT].to_numpy() if weighted else np.ones(len(table)))
         parts.append(tally(model, *model.judge(table, compare=True), targets, unknown))
     total = merge(parts, len(model.labels.classes))
     rows, right = (list(enumerate(counts)) for counts in total.by_cluster.T[:2].tolist())
@@ -78,11 +89,15 @@ def tally(
     right, right_alone, same = (a.all(axis=1) if a.ndim == 2 else a for a in agreements)
     counts = [np.bincount(clusters, w, n_clusters) for w in (None, right, right_alone, ~same)]
     bins = np.minimum(stated * N_BINS, N_BINS - 1).astype(int)
+    greatest = float(targets.weights.max(initial=0)) or 1.0
+    shares = targets.weights / greatest
     return Tally(
         pd.DataFrame(cases).value_counts(sort=False).rename("rows").reset_index(),
         unknown,
         np.column_stack(counts).astype(int),
         np.column_stack([np.bincount(bins, w, N_BINS) for w in (None, happened, stated)]),
+        weight=Fraction(greatest) * Fraction(float(shares.sum())),
+        weight_right=Fraction(greatest) * Fraction(float(shares[right].sum())),
     )
 
 
@@ -101,4 +116,6 @@ def merge(parts: list[Tally], n_classes: int) -> Tally:
         np.sum([part.by_cluster for part in parts], axis=0),
         np.sum([part.reliability for part in parts], axis=0),
         sum(part.n_unlabelled for part in parts),
+        sum((part.weight for part in parts), Fraction(0)),
+        sum((part.weight_right for part in parts), Fraction(0)),
     )

@@ -1,0 +1,182 @@
+"""Pairing texts with their labels and weights, chunk by chunk, wherever each of them lives."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from dask.delayed import Delayed
+from scipy import sparse
+
+from dcq.corpus import row_order
+from dcq.corpus.row_order import Plan
+from dcq.errors import DCQError
+from dcq.inputs import as_arrow, is_dask, is_dask_frame
+from dcq.running.run import Run
+
+_UNLIKE = (
+    "cannot pair the texts with their labels or weights, as Dask shuffles, merges or samples them "
+    f"differently; {row_order.ADVICE}"
+)
+
+
+def paired_chunks(run: Run, texts: Any, *others: Any) -> list[Any]:
+    """A lazy tuple `(texts, *others)` for each chunk of the texts. Rows pair up by position.
+
+    `texts` is a Dask collection or a list of chunks. Any of the `others` may be None.
+    """
+    inputs = [texts, *others]
+    given = [each for each in inputs if each is not None]
+    if all(map(is_dask_frame, given)) and row_order.are_cut_alike(given):
+        return _boxed(run, inputs)
+    lazy = {at: each for at, each in enumerate(inputs) if is_dask(each)}
+    plans = [_runnable(run, plan) for plan in _plans(run, list(lazy.values()))]
+    in_order = _partitions(plans, any_in_memory=len(lazy) < len(given))
+    # Kept, so that the partitions that are measured are the ones that are paired.
+    kept = run.persist([part for own in in_order for part in own]) if lazy else []
+    sizes = run.compute(*(run.task("read", n_rows, part) for part in kept)) if lazy else ()
+    spans = dict(zip(lazy, pairwise(_bounds([len(own) for own in in_order])), strict=True))
+    parts = {at: kept[start:stop] for at, (start, stop) in spans.items()}
+    bounds = {at: _bounds(sizes[start:stop]) for at, (start, stop) in spans.items()}
+    if any(plan.samples_sorted_rows for plan in plans) and len({*map(tuple, bounds.values())}) > 1:
+        raise DCQError(_UNLIKE)
+    if not is_dask(texts):
+        parts[0], bounds[0] = [run.share(part) for part in texts], _bounds(list(map(len, texts)))
+
+    columns: list[Sequence[Any]] = [parts[0]]
+    for at, other in enumerate(others, 1):
+        if other is None:
+            columns.append([None] * len(parts[0]))
+        elif at in lazy:
+            check_length(bounds[at][-1], bounds[0][-1])
+            columns.append(_recut(run, parts[at], bounds[at], bounds[0]))
+        else:
+            values = other if hasattr(other, "shape") else as_arrow(other, "labels or weights")
+            check_length(n_rows(values), bounds[0][-1])
+            columns.append([run.share(_rows(values, *span)) for span in pairwise(bounds[0])])
+    return [list(pair) for pair in zip(*columns, strict=True)]
+
+
+def n_rows(values: Any) -> int:
+    shape = getattr(values, "shape", None)
+    if shape == ():
+        raise DCQError("expected a sequence of labels or weights, not one value")
+    return shape[0] if shape else len(values)
+
+
+def check_length(n_values: int, n_texts: int) -> None:
+    if n_values != n_texts:
+        raise DCQError(f"there are {n_texts:,} texts but {n_values:,} labels or weights")
+
+
+def _boxed(run: Run, frames: list[Any]) -> list[Delayed]:
+    """As one expression, so that columns of one file are read together and no others are."""
+    import dask.dataframe as dd
+
+    boxes = dd.map_partitions(
+        _box,
+        *frames,
+        meta=(None, object),
+        align_dataframes=False,
+        token="read",
+        enforce_metadata=False,
+        transform_divisions=False,
+    )
+    return _runnable(run, row_order.plan_of(boxes, row_order.UNTUNED)).partitions()
+
+
+def _box(*parts: Any) -> pd.Series:
+    """Dask wants a partition to be a Series; this one iterates as the tuple does."""
+    return pd.Series(np.fromiter(parts, object, len(parts)), dtype=object)
+
+
+def _partitions(plans: list[Plan], any_in_memory: bool) -> list[list[Delayed]]:
+    """Each collection's partitions, with the rows of all in one order; or else an error."""
+    pending = [plan for plan in plans if not plan.is_computed]
+    # Rows that were computed earlier are in whatever order Dask gave them then.
+    any_computed = any_in_memory or len(pending) < len(plans)
+    if len({plan.reorderings for plan in pending}) > 1:
+        raise DCQError(_UNLIKE)
+    if any_computed and not all(plan.is_repeatable for plan in pending):
+        raise DCQError(
+            "cannot pair rows that are already computed with rows that Dask has yet to shuffle, "
+            f"as its order differs each time; {row_order.ADVICE}"
+        )
+    ties = not any_computed and all(p.sorts and not p.sorts_its_own_way for p in plans)
+    return [plan.partitions(ties) for plan in plans]
+
+
+def _plans(run: Run, collections: list[Any]) -> list[Plan]:
+    if collections and all(map(is_dask_frame, collections)):
+        return row_order.joint_plans(collections)
+    fixed = {
+        at: _runnable(run, row_order.plan_of(_in_whole_rows(each)))
+        for at, each in enumerate(collections)
+        if not is_dask_frame(each)
+    }
+    wanted = next((plan for plan in fixed.values() if not plan.is_computed), None)
+    return [fixed.get(at) or _plan_like(each, wanted) for at, each in enumerate(collections)]
+
+
+def _plan_like(frame: Any, wanted: Plan | None) -> Plan:
+    """An array's tasks were settled when it was made, perhaps with another client or none."""
+    ways = row_order.settings_to_try(with_cluster=wanted is not None and wanted.needs_cluster)
+    plans = (row_order.plan_of(frame, settings) for settings in ways)
+    usual = next(plans)
+    if wanted is None or usual.reorderings == wanted.reorderings:
+        return usual
+    return next((plan for plan in plans if plan.reorderings == wanted.reorderings), usual)
+
+
+def _in_whole_rows(collection: Any) -> Any:
+    blocks = getattr(collection, "numblocks", ())
+    if any(n > 1 for n in blocks[1:]):
+        return collection.rechunk(dict.fromkeys(range(1, len(blocks)), -1))
+    if hasattr(collection, "to_textfiles"):  # A bag's partitions may be iterators.
+        return collection.map_partitions(list)
+    return collection
+
+
+def _runnable(run: Run, plan: Plan) -> Plan:
+    if plan.needs_cluster and run.client is None:
+        raise DCQError(
+            "this input holds a shuffle that needs a Dask client, and there is none; open one, or "
+            "make the input again without it"
+        )
+    return plan
+
+
+def _bounds(lengths: Sequence[int]) -> list[int]:
+    return np.cumsum([0, *lengths]).tolist()
+
+
+def _recut(run: Run, parts: list[Delayed], bounds: list[int], wanted: list[int]) -> list[Delayed]:
+    """The rows of `parts`, which are cut at `bounds`, cut at `wanted` instead."""
+    if bounds == wanted:
+        return parts
+    chunks = []
+    for start, stop in pairwise(wanted):
+        first = min(int(np.searchsorted(bounds, start, "right")), len(parts)) - 1
+        last = max(int(np.searchsorted(bounds, stop)), first + 1)
+        spans = tuple((max(start - at, 0), stop - at) for at in bounds[first:last])
+        chunks.append(run.task("read", _joined, parts[first:last], spans=spans))
+    return chunks
+
+
+def _joined(parts: list[Any], spans: Sequence[tuple[int, int]]) -> Any:
+    pieces = [_rows(part, *span) for part, span in zip(parts, spans, strict=True)]
+    first, *rest = pieces = [piece for piece in pieces if n_rows(piece)] or pieces[:1]
+    if not rest:
+        return first
+    if isinstance(first, pd.Series | pd.DataFrame):
+        return pd.concat(pieces)
+    if sparse.issparse(first):
+        return sparse.vstack(pieces, "csr")
+    if isinstance(first, np.ndarray):
+        return (np.ma if np.ma.isMaskedArray(first) else np).concatenate(pieces)
+    return [value for piece in pieces for value in piece]
+
+
+def _rows(values: Any, start: int, stop: int) -> Any:
+    return getattr(values, "iloc", values)[start:stop]

@@ -1,0 +1,263 @@
+"""Making Dask give a frame's rows in one order, in every graph that is built from the frame.
+
+An array made from a column holds its own copy of the frame's shuffles and sorts. Dask's disk
+shuffle writes rows as its tasks happen to finish, and its sorts leave ties in an order that depends
+on the partitions, so that two copies disagree. All use of Dask's internals is in this module.
+"""
+
+import copy
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any
+
+import dask
+from dask._expr import _ExprSequence
+from dask._task_spec import Task, TaskRef, _execute_subgraph
+from dask.core import flatten
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+
+from dcq.errors import DCQError
+
+ADVICE = (
+    "persist the frame first, as in `frame = frame.persist()`, and take the texts, labels and "
+    "weights from that"
+)
+# Tasks are known by the names of their functions.
+_DISK, _CUT_TO_SORT = "DiskShuffle._shuffle_group", "set_partitions_pre"
+_OWN_SORT = "a sort_function of the user's"
+_SORTS = {"sort_index", "sort_values", _OWN_SORT}
+_P2P = {"shuffle_unpack", "merge_unpack"}
+_TASK_SHUFFLE = "shuffle by tasks"
+_CUT_DEPENDENT = {"collect", _TASK_SHUFFLE, "merge_chunk", "_merge_chunk_wrapper", "sample", *_P2P}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The tasks that give a collection's partitions, and what they do to the order of its rows."""
+
+    graph: dict
+    keys: list
+    functions: dict[Any, set[str]]  # By key.
+
+    @classmethod
+    def of(cls, graph: Any, keys: Any) -> "Plan":
+        graph = dict(graph)
+        functions = {key: set(_functions(task)) for key, task in graph.items()}
+        for key, names in functions.items():
+            if _layer(key).startswith(("taskshuffle-", "simpleshuffle-")):
+                names.add(_TASK_SHUFFLE)
+        return cls(graph, list(flatten(keys)), functions)
+
+    @property
+    def needs_cluster(self) -> bool:
+        return any(names & _P2P for names in self.functions.values())
+
+    @property
+    def is_computed(self) -> bool:
+        return not any(self.functions.values())
+
+    @property
+    def sorts(self) -> bool:
+        return any(step in _SORTS for _, step in self._steps)
+
+    @property
+    def sorts_its_own_way(self) -> bool:
+        return any(step == _OWN_SORT for _, step in self._steps)
+
+    @property
+    def samples_sorted_rows(self) -> bool:
+        """Dask draws from each partition, and where a sort cuts them differs between copies."""
+        return self.sorts and any(step == "sample" for _, step in self._steps)
+
+    @cached_property
+    def reorderings(self) -> frozenset[tuple[str, int]]:
+        """Each step whose order of rows depends on how many tasks it has, with that number.
+
+        The shuffle that serves a sort is not one: a stable sort has only one result.
+        """
+        sorting = self._shuffles_that_sort() if self.sorts else set()
+        return frozenset(
+            (step, n_tasks)
+            for (layer, step), n_tasks in self._steps.items()
+            if step in _CUT_DEPENDENT and layer not in sorting
+        )
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether Dask, left to itself, orders the rows as `partitions` does, ties aside."""
+        return all(step != "collect" for step, _ in self.reorderings)
+
+    def partitions(self, ties: bool = True) -> list[Delayed]:
+        """With shuffles and sorts that keep rows in order. Without `ties`, a tie is an error."""
+        graph, writers = dict(self.graph), defaultdict(list)
+        for key, names in self.functions.items():
+            if names & _SORTS:
+                graph[key] = _with_stable_sorts(graph[key], ties)
+            if "maybe_buffered_partd" in names:
+                graph[key] = _unbuffered(graph[key])
+            if _DISK in names:
+                writers[key[0]].append(key)
+        for keys in map(sorted, writers.values()):
+            for before, key in pairwise(keys):
+                graph[key] = _after(before, key, graph[key])
+        layer = f"partitions-{dask.base.tokenize(self.keys)}"
+        layers = HighLevelGraph.from_collections(layer, graph, dependencies=())
+        return [Delayed(key, layers, layer=layer) for key in self.keys]
+
+    @cached_property
+    def _links(self) -> tuple[dict, dict]:
+        """Each task's inputs, and the tasks that each is an input of."""
+        return dask.core.get_deps(self.graph)
+
+    @cached_property
+    def _steps(self) -> Counter[tuple[str, str]]:
+        """How many tasks of each layer call each function, in the layers that rows pass through.
+
+        A value that joins every partition from the side, such as a table of counts, is not rows.
+        """
+        inputs = defaultdict(list)
+        for key, own in self._links[0].items():
+            inputs[_layer(key)].append(own)
+        front, layers = set(map(_layer, self.keys)), set[str]()
+        while front:
+            layers.add(layer := front.pop())
+            every = {_layer(key) for own in inputs[layer] for key in own}
+            common = set.intersection(*inputs[layer]) if inputs[layer] else set()
+            varying = {_layer(key) for own in inputs[layer] for key in own - common}
+            front |= (varying or every) - layers
+        return Counter(
+            (_layer(key), name)
+            for key, names in self.functions.items()
+            if _layer(key) in layers
+            for name in names
+        )
+
+    def _shuffles_that_sort(self) -> set[str]:
+        """The layers that end the first shuffles after a cut by value."""
+        last = {"collect", "shuffle_unpack", _TASK_SHUFFLE}
+        front = {key for key, names in self.functions.items() if _CUT_TO_SORT in names}
+        seen, found = set(front), set[str]()
+        while front:
+            ends = {key for key in front if self.functions[key] & last}
+            found |= set(map(_layer, ends))
+            front = {later for key in front - ends for later in self._links[1][key]} - seen
+            seen |= front
+        return found
+
+
+def _layer(key: Any) -> str:
+    return str(key[0] if isinstance(key, tuple) else key)
+
+
+def plan_of(collection: Any, settings: dict | None = None) -> Plan:
+    """`settings` of Dask's apply to a frame. Any other collection has its tasks already."""
+    if hasattr(collection, "expr") and hasattr(collection, "divisions"):
+        with dask.config.set(settings or {}):
+            collection = collection.optimize()
+            return Plan.of(collection.__dask_graph__(), collection.__dask_keys__())
+    return Plan.of(collection.__dask_graph__(), collection.__dask_keys__())
+
+
+# Tuning cuts a Parquet file by how many of its columns are read, which differs between columns.
+UNTUNED = {"optimization.tune.active": False}
+
+
+def settings_to_try(with_cluster: bool) -> list[dict]:
+    """The ways in which Dask may have been set up when an array was made; the current one first."""
+    methods = ("disk", "tasks", "p2p") if with_cluster else ("disk", "tasks")
+    shuffles = [{}, *({"dataframe.shuffle.method": method} for method in methods)]
+    return [shuffle | tuning for shuffle in shuffles for tuning in ({}, UNTUNED)]
+
+
+def joint_plans(frames: Sequence[Any]) -> list[Plan]:
+    """A plan for each frame. What they have in common has the same keys, and so is done once."""
+    with dask.config.set(UNTUNED):
+        together = _ExprSequence(*(frame.expr for frame in frames)).optimize(fuse=False)
+        return [Plan.of(each.__dask_graph__(), each.__dask_keys__()) for each in together.operands]
+
+
+def are_cut_alike(frames: Sequence[Any]) -> bool:
+    """Whether they come from one frame, partition by partition."""
+    from dask.dataframe.dask_expr._expr import are_co_aligned
+
+    return len({frame.npartitions for frame in frames}) == 1 and are_co_aligned(
+        *(frame.expr for frame in frames)
+    )
+
+
+def _name(function: Any) -> str:
+    """Of a function, of a callable object's class, or of the method that Dask's `M` calls."""
+    if isinstance(function, partial):
+        return _name(function.func)
+    if isinstance(function, dask.utils.methodcaller):
+        return function.method
+    if not str(getattr(function, "__module__", "")).startswith(("dask.", "distributed.")):
+        return "other"
+    return getattr(function, "__qualname__", type(function).__name__)
+
+
+def _functions(task: Any) -> Iterator[str]:
+    """The names of all that a task calls. Dask fuses several tasks into one."""
+    if isinstance(task, Task):
+        yield _name(task.func)
+        if (sort := task.kwargs.get("sort_function")) is not None:
+            yield "sort_values" if _name(sort) == "sort_values" else _OWN_SORT
+        for part in task.args[0].values() if task.func is _execute_subgraph else task.args:
+            yield from _functions(part)
+    elif dask.core.istask(task) and isinstance(task, tuple):
+        yield _name(task[1] if task[0] is dask.utils.apply else task[0])
+
+
+def _with_stable_sorts(task: Any, ties: bool) -> Any:
+    if not isinstance(task, Task) or not _SORTS.intersection(_functions(task)):
+        return task
+    function, options = task.func, dict(task.kwargs)
+    args = [_with_stable_sorts(part, ties) for part in task.args]
+    if function is _execute_subgraph:
+        args[0] = {key: _with_stable_sorts(part, ties) for key, part in args[0].items()}
+    elif "sort_function" in options:
+        options["sort_function"] = partial(_sort, options["sort_function"], ties)
+    elif _name(function) in _SORTS:
+        function = partial(_sort, function, ties)
+    return Task(task.key, function, *args, **options)
+
+
+def _sort(sort: Callable[..., Any], ties: bool, frame: Any, *args: Any, **options: Any) -> Any:
+    if not ties and _has_ties(frame, _name(sort), options.get("by")):
+        raise DCQError(
+            "cannot pair the texts with their labels or weights, as Dask sorts rows with equal "
+            f"keys into no fixed order; {ADVICE}"
+        )
+    return sort(frame, *args, **options | ({"kind": "stable"} if _name(sort) in _SORTS else {}))
+
+
+def _has_ties(frame: Any, sort: str, by: Any) -> bool:
+    if sort == "sort_index":
+        return frame.index.has_duplicates
+    if frame.ndim == 1:
+        return frame.duplicated().any()
+    by = by if isinstance(by, list) else [by]
+    return (frame if set(by) <= set(frame.columns) else frame.reset_index()).duplicated(by).any()
+
+
+def _unbuffered(task: Any) -> Any:
+    """A buffer that overflows gives its newest rows back first."""
+    make: Any = copy.copy(task.func if isinstance(task, Task) else task[0])
+    if _name(make) != "maybe_buffered_partd":
+        return task
+    make.buffer = False
+    return Task(task.key, make) if isinstance(task, Task) else (make,)
+
+
+def _after(before: Any, key: Any, task: Any) -> Any:
+    if isinstance(task, Task):
+        return Task(key, _first, task, TaskRef(before))
+    return (_first, task, before)
+
+
+def _first(result: Any, _: Any) -> Any:
+    return result

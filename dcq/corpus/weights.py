@@ -1,0 +1,113 @@
+"""How much each row counts. Weights are relative, and a row of weight 0 is never read in."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcq.compiled.ragged import Ragged
+from dcq.errors import DCQError
+from dcq.inputs import LABEL, WEIGHT, as_arrow
+from dcq.labels import Labels, spelling
+
+_UNIT = 2**32  # Weights are added as multiples of 1 / _UNIT: integers add alike in any order.
+_LEAST = 1e-30  # Of the greatest weight, so that no row that counts is 0 in single precision.
+
+
+def sample_weights(values: Any) -> np.ndarray:
+    array = as_arrow(values, "weights")
+    try:
+        weights = array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    except pa.ArrowException:
+        raise DCQError(f"sample weights must be numbers, not {array.type}") from None
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise DCQError("sample weights must be finite and not negative")
+    return weights
+
+
+def weightless_labels(class_weight: Any) -> frozenset[str]:
+    """Check `class_weight`, and give the spellings of the labels that it gives no weight."""
+    if class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced"):
+        return frozenset()
+    if not isinstance(class_weight, dict):
+        raise DCQError(f'class_weight must be None, "balanced" or a dict, not {class_weight!r}')
+    for label, weight in class_weight.items():
+        if not 0 <= weight < np.inf:
+            raise DCQError(f"class_weight must be from 0 up, not {weight} for {label!r}")
+    return frozenset(spelling(label) for label, weight in class_weight.items() if weight == 0)
+
+
+def weightless_rows(labels: pa.Array, weightless: Collection[str]) -> tuple[np.ndarray, set[str]]:
+    """Flags for the rows whose labels are all `weightless`, and which of those labels occur."""
+    nested = pa.types.is_nested(labels.type)
+    values = labels.flatten() if nested else labels
+    found = [
+        each for each in values.unique().drop_null().to_pylist() if spelling(each) in weightless
+    ]
+    if not found:
+        return np.zeros(len(labels), bool), set()
+    flags = pc.is_in(values, pa.array(found, values.type)).to_numpy(zero_copy_only=False)
+    if nested:
+        lengths = pc.list_value_length(labels).fill_null(0).to_numpy()
+        flags = (Ragged.from_lengths(flags, lengths).where(flags).lengths == lengths) & (
+            lengths > 0
+        )
+    return flags, set(map(spelling, found))
+
+
+def class_weights(class_weight: Any, labels: Labels, gone: Collection[str]) -> np.ndarray | None:
+    """A weight per class. The labels spelt as in `gone` have weight 0, and so may be no class."""
+    if class_weight is None:
+        return None
+    if class_weight == "balanced":
+        return labels.counts.mean() / np.maximum(labels.counts, 1)
+    weights, present = np.ones(len(labels.classes)), set(map(spelling, labels.classes.tolist()))
+    for label, weight in class_weight.items():
+        if spelling(label) in present or spelling(label) not in gone:
+            weights[labels.number(label)] = weight
+    return weights
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """Turns sample and class weights into a weight per row, of mean 1 over the corpus."""
+
+    labels: Labels
+    by_class: np.ndarray | None
+    greatest_sample: float
+    greatest: float = 1.0
+    mean: float = 1.0
+
+    def of(self, table: pa.Table, classes: Ragged) -> np.ndarray:
+        return (self._shares(table, classes) / self.mean).astype(np.float32)
+
+    def greatest_in(self, table: pa.Table) -> float:
+        return float(self._products(table, self._classes(table)).max(initial=0))
+
+    def total_in(self, table: pa.Table) -> int:
+        shares = self._shares(table, self._classes(table))
+        return int(np.rint(shares * _UNIT).astype(np.uint64).sum())
+
+    def with_total(self, total: int, n_rows: int) -> "Weighting":
+        return replace(self, mean=total / (n_rows * _UNIT))
+
+    def _classes(self, table: pa.Table) -> Ragged:
+        return self.labels.encode(table[LABEL].combine_chunks())[0]
+
+    def _shares(self, table: pa.Table, classes: Ragged) -> np.ndarray:
+        """Rounded to single precision, which hides the last bits that a change of scale moves."""
+        shares = np.maximum(self._products(table, classes) / self.greatest, _LEAST)
+        return shares.astype(np.float32).astype(np.float64)
+
+    def _products(self, table: pa.Table, classes: Ragged) -> np.ndarray:
+        weights = np.ones(len(table))
+        if WEIGHT in table.column_names:
+            weights = table[WEIGHT].to_numpy() / self.greatest_sample
+        if self.by_class is not None:  # A row with several labels weighs as their mean.
+            own = self.by_class[classes.values] / np.repeat(classes.lengths, classes.lengths)
+            means = np.bincount(classes.row_of_each_value(), own, len(table))
+            weights *= np.where(classes.lengths, means, 1)
+        return weights
