@@ -94,13 +94,21 @@ def test_parquet_is_cut_by_the_columns_that_are_read(tmp_path, step):
         assert_paired(*MIXES[mix](STEPS[step](dd.read_parquet(tmp_path))))
 
 
+def test_texts_and_labels_merged_from_two_files(tmp_path):
+    dd.from_pandas(ROWS[["weight", "text", "user"]], 9).to_parquet(tmp_path / "texts")
+    dd.from_pandas(ROWS[["weight", "label"]], 4).to_parquet(tmp_path / "labels")
+    texts, labels = (dd.read_parquet(tmp_path / name) for name in ("texts", "labels"))
+    merged = texts.drop(columns="user").merge(labels, on="weight")
+    assert_paired(merged.text, merged.label.values)
+
+
 def test_as_many_partitions_cut_elsewhere(frame):
     labels = dd.from_pandas(ROWS.label, 1).repartition(divisions=[0, 1, 2, 300, 301, N - 1])
     assert_paired(frame.text, labels)
     gappy = dd.concat([frame[frame.label < 0], frame, frame[frame.label < 0]])
     assert_paired(gappy.text, labels, da.arange(N, chunks=7))
     assert_paired(frame.text, gappy.label, db.from_sequence(range(N), npartitions=4).map(float))
-    assert_paired(ROWS.text, labels, list(range(N)))
+    assert_paired(ROWS.text, labels, list(range(N)), dask.delayed(NUMBERS))
 
 
 def test_an_array_that_is_put_back_in_its_frame(frame):

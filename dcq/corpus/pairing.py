@@ -1,6 +1,7 @@
 """Pairing texts with their labels and weights, chunk by chunk, wherever each of them lives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -116,20 +117,14 @@ def _plans(run: Run, collections: list[Any]) -> list[Plan]:
         if not is_dask_frame(each)
     }
     wanted = next((plan for plan in fixed.values() if not plan.is_computed), None)
-    return [fixed.get(at) or _plan_like(each, wanted) for at, each in enumerate(collections)]
-
-
-def _plan_like(frame: Any, wanted: Plan | None) -> Plan:
-    """An array's tasks were settled when it was made, perhaps with another client or none."""
-    ways = row_order.settings_to_try(with_cluster=wanted is not None and wanted.needs_cluster)
-    plans = (row_order.plan_of(frame, settings) for settings in ways)
-    usual = next(plans)
-    if wanted is None or usual.reorderings == wanted.reorderings:
-        return usual
-    return next((plan for plan in plans if plan.reorderings == wanted.reorderings), usual)
+    plan: Callable[[Any], Plan]
+    plan = row_order.plan_of if wanted is None else partial(row_order.plan_like, wanted=wanted)
+    return [fixed.get(at) or plan(each) for at, each in enumerate(collections)]
 
 
 def _in_whole_rows(collection: Any) -> Any:
+    if isinstance(collection, Delayed):
+        return collection
     blocks = getattr(collection, "numblocks", ())
     if any(n > 1 for n in blocks[1:]):
         return collection.rechunk(dict.fromkeys(range(1, len(blocks)), -1))

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import chain, pairwise, product
 from typing import Any
 
 import dask
@@ -21,6 +21,7 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from dcq.errors import DCQError
+from dcq.inputs import is_dask_frame
 
 ADVICE = (
     "persist the frame first, as in `frame = frame.persist()`, and take the texts, labels and "
@@ -155,7 +156,7 @@ def _layer(key: Any) -> str:
 
 def plan_of(collection: Any, settings: dict | None = None) -> Plan:
     """`settings` of Dask's apply to a frame. Any other collection has its tasks already."""
-    if hasattr(collection, "expr") and hasattr(collection, "divisions"):
+    if is_dask_frame(collection):
         with dask.config.set(settings or {}):
             collection = collection.optimize()
             return Plan.of(collection.__dask_graph__(), collection.__dask_keys__())
@@ -163,14 +164,36 @@ def plan_of(collection: Any, settings: dict | None = None) -> Plan:
 
 
 # Tuning cuts a Parquet file by how many of its columns are read, which differs between columns.
-UNTUNED = {"optimization.tune.active": False}
+UNTUNED: dict[str, Any] = {"optimization.tune.active": False}
+_METHOD = "dataframe.shuffle.method"
 
 
-def settings_to_try(with_cluster: bool) -> list[dict]:
-    """The ways in which Dask may have been set up when an array was made; the current one first."""
-    methods = ("disk", "tasks", "p2p") if with_cluster else ("disk", "tasks")
-    shuffles = [{}, *({"dataframe.shuffle.method": method} for method in methods)]
-    return [shuffle | tuning for shuffle in shuffles for tuning in ({}, UNTUNED)]
+def plan_like(frame: Any, wanted: Plan) -> Plan:
+    """A plan that orders the rows as an array's does, if there is one; or else the usual plan.
+
+    The array's tasks were settled when it was made: perhaps with another client or none, and with
+    a merge into as many partitions as the columns that it reads happened to give.
+    """
+    methods = [None, "disk", "tasks", *(["p2p"] if wanted.needs_cluster else [])]
+    sizes = [None, *sorted({n for step, n in wanted.reorderings if step.startswith("merge")})]
+    plans = (
+        plan_of(_merged_into(frame, size), tuning | ({_METHOD: method} if method else {}))
+        for size, method, tuning in product(sizes, methods, ({}, UNTUNED))
+    )
+    usual = next(plans)
+    return next((p for p in chain([usual], plans) if p.reorderings == wanted.reorderings), usual)
+
+
+def _merged_into(frame: Any, n_partitions: int | None) -> Any:
+    from dask.dataframe.dask_expr import new_collection
+    from dask.dataframe.dask_expr._merge import Merge
+
+    if n_partitions is None:
+        return frame
+    expr = frame.expr
+    for merge in list(expr.find_operations(Merge)):
+        expr = expr.substitute(merge, merge.substitute_parameters({"_npartitions": n_partitions}))
+    return new_collection(expr)
 
 
 def joint_plans(frames: Sequence[Any]) -> list[Plan]:
