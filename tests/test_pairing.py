@@ -1,6 +1,7 @@
 """Each row's text, label and weight hold its number, so that any slip shows."""
 
 import threading
+from contextlib import suppress
 
 import dask
 import dask.array as da
@@ -100,6 +101,17 @@ def test_texts_and_labels_merged_from_two_files(tmp_path):
     texts, labels = (dd.read_parquet(tmp_path / name) for name in ("texts", "labels"))
     merged = texts.drop(columns="user").merge(labels, on="weight")
     assert_paired(merged.text, merged.label.values)
+
+
+def test_a_merge_of_sorted_rows_is_paired_or_refused(tmp_path):
+    """Each copy of a sort picks its own values to cut at, and some merges follow the cuts."""
+    dd.from_pandas(ROWS.assign(key=NUMBERS * 7 % N, a=0, b=0), 9).to_parquet(tmp_path)
+    ordered = dd.read_parquet(tmp_path).sort_values("key")
+    assert_paired(*MIXES["recut and array"](ordered.merge(USERS, on="user")))
+    for merged in (STEPS["broadcast"](ordered), dd.from_pandas(USERS, 1).merge(ordered, on="user")):
+        assert_paired(*MIXES["recut"](merged))
+        with suppress(dcq.DCQError):
+            assert_paired(*MIXES["array"](merged))
 
 
 def test_as_many_partitions_cut_elsewhere(frame):

@@ -16,11 +16,6 @@ from dcq.errors import DCQError
 from dcq.inputs import as_arrow, is_dask, is_dask_frame
 from dcq.running.run import Run
 
-_UNLIKE = (
-    "cannot pair the texts with their labels or weights, as Dask shuffles, merges or samples them "
-    f"differently; {row_order.ADVICE}"
-)
-
 
 def paired_chunks(run: Run, texts: Any, *others: Any) -> list[Any]:
     """A lazy tuple `(texts, *others)` for each chunk of the texts. Rows pair up by position.
@@ -40,8 +35,6 @@ def paired_chunks(run: Run, texts: Any, *others: Any) -> list[Any]:
     spans = dict(zip(lazy, pairwise(_bounds([len(own) for own in in_order])), strict=True))
     parts = {at: kept[start:stop] for at, (start, stop) in spans.items()}
     bounds = {at: _bounds(sizes[start:stop]) for at, (start, stop) in spans.items()}
-    if any(plan.samples_sorted_rows for plan in plans) and len({*map(tuple, bounds.values())}) > 1:
-        raise DCQError(_UNLIKE)
     if not is_dask(texts):
         parts[0], bounds[0] = [run.share(part) for part in texts], _bounds(list(map(len, texts)))
 
@@ -98,7 +91,10 @@ def _partitions(plans: list[Plan], any_in_memory: bool) -> list[list[Delayed]]:
     # Rows that were computed earlier are in whatever order Dask gave them then.
     any_computed = any_in_memory or len(pending) < len(plans)
     if len({plan.reorderings for plan in pending}) > 1:
-        raise DCQError(_UNLIKE)
+        raise DCQError(
+            "cannot pair the texts with their labels or weights, as Dask shuffles, merges or "
+            f"samples them differently; {row_order.ADVICE}"
+        )
     if any_computed and not all(plan.is_repeatable for plan in pending):
         raise DCQError(
             "cannot pair rows that are already computed with rows that Dask has yet to shuffle, "

@@ -33,7 +33,8 @@ _OWN_SORT = "a sort_function of the user's"
 _SORTS = {"sort_index", "sort_values", _OWN_SORT}
 _P2P = {"shuffle_unpack", "merge_unpack"}
 _TASK_SHUFFLE = "shuffle by tasks"
-_CUT_DEPENDENT = {"collect", _TASK_SHUFFLE, "merge_chunk", "_merge_chunk_wrapper", "sample", *_P2P}
+_SHUFFLED = {"collect", _TASK_SHUFFLE, *_P2P}
+_CUT_DEPENDENT = {"merge_chunk", "_merge_chunk_wrapper", "sample", *_SHUFFLED}
 
 
 @dataclass(frozen=True)
@@ -69,23 +70,28 @@ class Plan:
     def sorts_its_own_way(self) -> bool:
         return any(step == _OWN_SORT for _, step in self._steps)
 
-    @property
-    def samples_sorted_rows(self) -> bool:
-        """Dask draws from each partition, and where a sort cuts them differs between copies."""
-        return self.sorts and any(step == "sample" for _, step in self._steps)
-
     @cached_property
-    def reorderings(self) -> frozenset[tuple[str, int]]:
+    def reorderings(self) -> frozenset[tuple[str, Any]]:
         """Each step whose order of rows depends on how many tasks it has, with that number.
 
-        The shuffle that serves a sort is not one: a stable sort has only one result.
+        The shuffle that serves a sort is not one: a stable sort has only one result. But the
+        values that a sort cuts at are listed, if such a step works on its partitions.
         """
-        sorting = self._shuffles_that_sort() if self.sorts else set()
-        return frozenset(
-            (step, n_tasks)
+        cuts = {key for key, names in self.functions.items() if _CUT_TO_SORT in names}
+        sorting = {key for key in self._until_shuffled(cuts) if self.functions[key] & _SHUFFLED}
+        harmless = set(map(_layer, sorting)) | self._lookups()
+        steps = {
+            (layer, step): n_tasks
             for (layer, step), n_tasks in self._steps.items()
-            if step in _CUT_DEPENDENT and layer not in sorting
-        )
+            if step in _CUT_DEPENDENT and (layer not in harmless or step == "sample")
+        }
+        found: set[tuple[str, Any]] = {(step, n_tasks) for (_, step), n_tasks in steps.items()}
+        later = self._until_shuffled({key for end in sorting for key in self._links[1][end]})
+        after_sort = set(map(_layer, later))
+        if any(layer in after_sort and step not in _SHUFFLED for layer, step in steps):
+            calls = (call for key in cuts for call in _calls(self.graph[key], _CUT_TO_SORT))
+            found |= {(_CUT_TO_SORT, dask.base.tokenize(call.args[1:])) for call in calls}
+        return frozenset(found)
 
     @property
     def is_repeatable(self) -> bool:
@@ -137,17 +143,27 @@ class Plan:
             for name in names
         )
 
-    def _shuffles_that_sort(self) -> set[str]:
-        """The layers that end the first shuffles after a cut by value."""
-        last = {"collect", "shuffle_unpack", _TASK_SHUFFLE}
-        front = {key for key, names in self.functions.items() if _CUT_TO_SORT in names}
-        seen, found = set(front), set[str]()
+    def _until_shuffled(self, front: set) -> set:
+        """These tasks and those that follow them, up to the end of the next shuffle."""
+        seen = set(front)
         while front:
-            ends = {key for key in front if self.functions[key] & last}
-            found |= set(map(_layer, ends))
-            front = {later for key in front - ends for later in self._links[1][key]} - seen
+            going_on = (key for key in front if not self.functions[key] & _SHUFFLED)
+            front = {later for key in going_on for later in self._links[1][key]} - seen
             seen |= front
-        return found
+        return seen
+
+    def _lookups(self) -> set[str]:
+        """The layers that merge each partition with one whole table, which keeps their order."""
+        merges: dict[str, list[Task]] = defaultdict(list)
+        for key, names in self.functions.items():
+            if "merge_chunk" in names:
+                merges[_layer(key)] += _calls(self.graph[key], "merge_chunk")
+        return {
+            layer
+            for layer, calls in merges.items()
+            if len({getattr(call.args[1], "key", None) for call in calls}) == 1
+            and all(call.kwargs.get("how") in ("left", "inner") for call in calls)
+        }
 
 
 def _layer(key: Any) -> str:
@@ -233,6 +249,14 @@ def _functions(task: Any) -> Iterator[str]:
             yield from _functions(part)
     elif dask.core.istask(task) and isinstance(task, tuple):
         yield _name(task[1] if task[0] is dask.utils.apply else task[0])
+
+
+def _calls(task: Any, name: str) -> Iterator[Task]:
+    if isinstance(task, Task):
+        if _name(task.func) == name:
+            yield task
+        for part in task.args[0].values() if task.func is _execute_subgraph else task.args:
+            yield from _calls(part, name)
 
 
 def _with_stable_sorts(task: Any, ties: bool) -> Any:
