@@ -13,7 +13,7 @@ from dcq.corpus.chunks import chunked, paired_chunks
 from dcq.corpus.shards import Corpus
 from dcq.divide.clara import route_shard
 from dcq.errors import DCQError
-from dcq.inputs import LABEL, TEXT, in_chunks, text_table
+from dcq.inputs import LABEL, TEXT, text_table
 from dcq.labels import Labels
 from dcq.model import Model, assemble
 from dcq.running.run import Run
@@ -63,7 +63,7 @@ def confident_rows(run: Run, model: Model, texts: Any, least: float, most_rows: 
 
 def _confident(model: Model, pair: Any, least: float, size: int) -> pa.Table:
     (texts,), parts = pair, []
-    for table in in_chunks(text_table(texts, model.columns), least=1):
+    for table in model.batches(text_table(texts, model.columns)):
         _, verdict = model.judge(table)
         table = table.append_column(LABEL, _as_arrow(model.labels, verdict.chosen))
         table = table.append_column(

@@ -111,16 +111,29 @@ def test_a_tree_that_points_outside_itself_is_refused(indices, train, tmp_path):
         dcq.load(tmp_path / "tree.dcq")
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("saved", sorted(RELEASED.glob("*.dcq")), ids=lambda path: path.stem)
-def test_models_of_released_formats_still_say_the_same(saved):
-    expected, model = json.loads(saved.with_suffix(".json").read_text("utf-8")), dcq.load(saved)
-    assert model.predict_cluster(expected["texts"]).tolist() == expected["clusters"]
-    assert model.predict(expected["texts"]).tolist() == expected["labels"]
-    assert model.predict_proba(expected["texts"]) == pytest.approx(
-        np.array(expected["probabilities"]), abs=1e-4
-    )
-    assert model.top_terms(2)["term"].tolist() == expected["terms"]
-    assert model.partial_fit(expected["texts"], expected["labels"]).cluster_sizes_.sum() > 300
+def test_models_of_released_formats_still_say_the_same(saved, tmp_path):
+    """Each was saved, with its answers, by the release whose format it is named for."""
+    expected = json.loads(saved.with_suffix(".json").read_text("utf-8"))
+    texts = pd.DataFrame({"text": expected["texts"], "pos": expected.get("pos", "")})
+    dcq.load(saved).save(tmp_path / "again.dcq")
+    for model in (dcq.load(saved), dcq.load(tmp_path / "again.dcq")):
+        predicted = model.predict(texts)
+        assert model.predict_cluster(texts).tolist() == expected["clusters"]
+        assert getattr(predicted, "toarray", predicted.copy)().tolist() == expected["labels"]
+        assert model.predict_proba(texts) == pytest.approx(
+            np.array(expected["probabilities"]), abs=1e-4
+        )
+        assert set(model.get_params()) >= set(expected.get("parameters", ()))
+        if model.estimator is not None:
+            assert len(model.terms_) == expected["n_terms"]
+            continue
+        assert model.top_terms(2)["term"].tolist() == expected["terms"]
+        labels = predicted
+        if saved.stem == "format-1-indicator":
+            labels = pd.DataFrame(predicted, columns=model.classes_)
+        assert model.partial_fit(texts, labels).cluster_sizes_.sum() > 300
 
 
 def test_any_changed_array_is_refused(path):

@@ -121,7 +121,7 @@ def test_routing_equals_the_full_matrix(routing, rows, unseen):
 
 
 def test_pam_on_too_many_rows_is_refused_with_the_memory_it_needs():
-    with pytest.raises(dcq.DCQError, match=r"2,000,000 rows needs 4,000\.0 GB"):
+    with pytest.raises(dcq.DCQError, match=r"2,000,000 distances needs 4,000\.0 GB"):
         dcq.DCQClassifier(partitioner=dcq.Pam()).fit(["a", "b"] * 1_000_000, [0, 1] * 1_000_000)
 
 

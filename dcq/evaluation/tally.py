@@ -9,7 +9,7 @@ import pandas as pd
 from dcq.conquer.stacked import Verdict
 from dcq.corpus.chunks import chunked, labelled_chunk, paired_chunks
 from dcq.errors import DCQError
-from dcq.inputs import LABEL, WEIGHT, in_chunks
+from dcq.inputs import LABEL, WEIGHT
 from dcq.labels import Targets
 from dcq.model import Model
 from dcq.running.events import mention
@@ -54,7 +54,7 @@ def tally_all(run: Run, model: Model, texts: Any, labels: Any, weights: Any = No
 
 def _tally_chunk(model: Model, pair: Any) -> Tally:
     chunk, parts = labelled_chunk(pair, model.columns, model.labels.separator), []
-    for table in in_chunks(chunk.table, least=1):
+    for table in model.batches(chunk.table):
         classes, unknown = model.labels.encode(table[LABEL].combine_chunks())
         weighted = WEIGHT in table.column_names
         targets = Targets(classes, table[WEIGHT].to_numpy() if weighted else np.ones(len(table)))
