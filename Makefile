@@ -14,6 +14,7 @@ lint: $(VENV)/test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy dcq
+	$(BIN)/lint-imports --no-cache
 
 $(VENV)/core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -73,9 +73,15 @@ def clusters(data):
 
 
 PARTITIONERS = [
-    "Clara()", "Clara(equal_sizes=False)", "Clara(routing='mean')", "Clara(routing='neighbour')",
-    "Clara(dcq.Words())", "Pam()", "KMeans()", "RandomSplit()",
-]  # fmt: skip
+    "Clara()",
+    "Clara(equal_sizes=False)",
+    "Clara(routing='mean')",
+    "Clara(routing='neighbour')",
+    "Clara(dcq.Words())",
+    "Pam()",
+    "KMeans()",
+    "RandomSplit()",
+]
 FEATURES = [
     *(f"Terms(weighting={w!r})" for w in ("tfidf", "binary", "unit_binary", "tf", "unit_tf")),
     *(
@@ -97,11 +103,14 @@ def steps(data):
     for setting, choices in (("partitioner", PARTITIONERS), ("features", FEATURES)):
         contestants = {
             choice: entrant(
-                data, "dcq_on_lists", f"7, estimator=LinearSVC(), {setting}=dcq.{choice}",
-                rows=rows, test_rows=rows,
+                data,
+                "dcq_on_lists",
+                f"7, estimator=LinearSVC(), {setting}=dcq.{choice}",
+                rows=rows,
+                test_rows=rows,
             )
             for choice in (choices if data.is_real else choices[-2:])
-        }  # fmt: skip
+        }
         yield f"{setting.title()}, {rows:,} rows", contestants
 
 

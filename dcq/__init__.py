@@ -3,33 +3,43 @@
 from importlib import import_module
 from typing import Any
 
-from dcq import forking as forking  # It must hear of every fork.
-from dcq.start_up import collection_paused
+from dcq.support import forking as forking  # It must hear of every fork.
+from dcq.support.start_up import collection_paused
 
 __version__ = "0.1.0"
 
 # Names are imported on first use, so that a script pays only for the libraries it needs.
 _MODULES = {
-    "Clara": "divide.clara",
+    "Annotator": "text.batch",
+    "Clara": "training.partitioners.clara",
     "DCQClassifier": "classifier",
-    "DCQError": "errors",
-    "KMeans": "divide.baselines",
-    "Pam": "divide.clara",
+    "DCQError": "support.errors",
+    "KMeans": "training.partitioners.baselines",
+    "Pam": "training.partitioners.clara",
+    "Partition": "training.protocols",
+    "Partitioner": "training.protocols",
     "PosTagger": "text.tagger",
-    "RandomSplit": "divide.baselines",
+    "Predictor": "predictor",
+    "RandomSplit": "training.partitioners.baselines",
     "Report": "evaluation.report",
-    "Select": "conquer.selection",
+    "Router": "divide.routing",
+    "Scorer": "conquer.scorer",
+    "ScorerTrainer": "training.protocols",
+    "Select": "training.selection",
     "SemanticTagger": "text.semantic",
     "SpacyTagger": "text.outside_tags",
     "TagColumn": "text.outside_tags",
-    "Terms": "conquer.terms",
+    "Tags": "text.batch",
+    "Terms": "training.terms",
+    "TrainedScorer": "training.protocols",
     "Words": "text.words",
     "add_dashboard": "dashboard.live",
-    "cross_validate": "evaluation.folds",
+    "cross_validate": "evaluation.cross_validation",
     "generate_corpus": "corpus.generated",
     "levenshtein_matrix": "divide.levenshtein",
     "load": "classifier",
-    "local_cluster": "running.cluster",
+    "load_predictor": "predictor",
+    "local_cluster": "cluster",
     "paired_test": "evaluation.comparison",
     "pam": "divide.medoids",
     "plot_scores": "evaluation.comparison",

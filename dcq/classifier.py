@@ -1,7 +1,6 @@
 """The estimator."""
 
 from collections.abc import Callable, Iterable
-from copy import copy
 from functools import partial
 from os import PathLike
 from typing import Any, Self
@@ -12,26 +11,36 @@ from dask.delayed import Delayed
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from dcq import explanation, learning_on, model_file, predicting
-from dcq.conquer.independent import Independent
-from dcq.conquer.terms import Terms
-from dcq.corpus.shards import Corpus, load_corpus
-from dcq.errors import DCQError
+from dcq.conquer.estimators import PerClusterEstimators
+from dcq.corpus.loading import LabelledRows, LoadOptions, load_corpus
+from dcq.corpus.predictions import apply_model
+from dcq.corpus.shards import Corpus
 from dcq.evaluation.report import Context, Report
 from dcq.evaluation.tally import tally_all
-from dcq.inputs import LABEL
-from dcq.model import Method, Model
+from dcq.model import explanation
+from dcq.model.file import read_sections, write_sections
+from dcq.model.model import Model
+from dcq.model.outputs import Output
+from dcq.predictor import Predictor
 from dcq.running.run import Run
 from dcq.running.work_dir import WorkDir
-from dcq.settings import check_count, check_share
+from dcq.support.checks import check_count, check_share
+from dcq.support.columns import LABEL
+from dcq.support.errors import DCQError
+from dcq.training.incremental import update_model
+from dcq.training.pipeline import fit_model
+from dcq.training.protocols import Partitioner, ScorerTrainer
+from dcq.training.schema import ALL_PARTS
+from dcq.training.self_training import confident_rows
+from dcq.training.settings import Settings
+from dcq.training.terms import Terms
 
 
-@model_file.storable
-class DCQClassifier(ClassifierMixin, BaseEstimator):
+class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
     """Divides texts into clusters of similar grammatical shape, with a classifier for each.
 
     Texts and labels may be lists, NumPy, pandas, Arrow or Dask. Work runs on the current Dask
-    client, or on local threads if there is none.
+    client, or on local threads if there is none. Predictions are lazy if the texts are Dask.
 
     Parameters
     ----------
@@ -43,11 +52,13 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         The same seed gives the same model on any number of cores, from rows in any order.
     preset : "fast", "default" or "accurate"
         How much work the shared model does. "fast" also has one cluster by default.
+    scorers : list of ScorerTrainer, optional
+        Train these too, and weigh their scores beside the preset's.
     estimator : scikit-learn classifier, or a list with one per cluster, optional
         Train independent copies of this, one per cluster, and no shared model.
     features : Terms, optional
         What `estimator` sees. By default, TF-IDF of the words that occur at least twice.
-    partitioner : Clara, Pam, KMeans or RandomSplit, optional
+    partitioner : Clara, Pam, KMeans, RandomSplit or your own Partitioner, optional
         By default `Clara()`.
     class_weight : "balanced" or dict, optional
         How much the rows of each class count.
@@ -80,9 +91,10 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         language: str = "en",
         random_state: int | None = 0,
         preset: str = "default",
-        estimator: Any = None,
+        scorers: list[ScorerTrainer] | None = None,
+        estimator: BaseEstimator | list[BaseEstimator] | None = None,
         features: Terms | None = None,
-        partitioner: Any = None,
+        partitioner: Partitioner | None = None,
         class_weight: str | dict | None = None,
         label_separator: str | None = None,
         work_dir: str | PathLike | None = None,
@@ -91,6 +103,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         self.language = language
         self.random_state = random_state
         self.preset = preset
+        self.scorers = scorers
         self.estimator = estimator
         self.features = features
         self.partitioner = partitioner
@@ -100,7 +113,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on texts `X` and labels `y`, which pair up by position."""
-        return self._fit(X, y, sample_weight, None)
+        return self._fit(LabelledRows(X, y, sample_weight))
 
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, fade: float = 0.0
@@ -113,8 +126,8 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         if self.estimator is not None:
             raise DCQError("partial_fit needs the default classifier, not one with an estimator")
         if not self.__sklearn_is_fitted__():
-            return self._fit(X, y, sample_weight, classes)
-        return self._update(X, y, sample_weight, fade, recalibrate=True)
+            return self._fit(LabelledRows(X, y, sample_weight), classes)
+        return self._update(LabelledRows(X, y, sample_weight), fade, recalibrate=True)
 
     def self_train(
         self, X: Any, *, min_probability: float = 0.9, max_rows: int = 100_000, fade: float = 0.0
@@ -126,50 +139,56 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         """
         check_share("min_probability", min_probability)
         check_count("max_rows", max_rows)
-        learning_on.default_classifier(self._model)
+        _ = self._model.stacked  # Refuse a model with an estimator before the work.
         with Run("label") as run:
-            rows = learning_on.confident_rows(run, self._model, X, min_probability, max_rows)
+            rows = confident_rows(run, self._model, X, min_probability, max_rows)
         self.n_self_taught_ = len(rows)
-        return self._update(rows, rows[LABEL], None, fade, recalibrate=False) if len(rows) else self
+        return (
+            self._update(LabelledRows(rows, rows[LABEL]), fade, recalibrate=False)
+            if len(rows)
+            else self
+        )
 
-    def _fit(self, X: Any, y: Any, weights: Any, classes: Any) -> Self:
-        method = Method.of(self)
+    def _fit(self, rows: LabelledRows, classes: Any = None) -> Self:
+        settings = Settings.of(self.get_params(deep=False))
 
         def tasks(corpus: Corpus) -> Delayed:
             if self.work_dir is not None:
-                identity = method, self.class_weight, corpus.labels, corpus.digest
-                corpus.run.work_dir = WorkDir(self.work_dir, identity, method.estimator_types())
-            return method.fit(corpus)
+                identity, trusted = (
+                    (settings, corpus.labels, corpus.digest),
+                    settings.estimator_types(),
+                )
+                corpus.run.work_dir = WorkDir(self.work_dir, identity, ALL_PARTS, trusted)
+            return fit_model(corpus, settings)
 
-        return self._run(
-            "fit", tasks, X, y, weights, columns=method.columns, seed=method.seed, classes=classes,
-            digest=self.work_dir is not None,
-        )  # fmt: skip
+        options = settings.load_options._replace(classes=classes, digest=self.work_dir is not None)
+        return self._run("fit", tasks, rows, options)
 
-    def _update(self, X: Any, y: Any, weights: Any, fade: float, recalibrate: bool) -> Self:
+    def _update(self, rows: LabelledRows, fade: float, recalibrate: bool) -> Self:
         check_share("fade", fade)
-        model, seed = self._model, Method.of(self).seed
-        tasks = partial(learning_on.update, model, fade=fade, recalibrate=recalibrate)
+        model, options = self._model, Settings.of(self.get_params(deep=False)).load_options
+        tasks = partial(update_model, model, fade=fade, recalibrate=recalibrate)
         return self._run(
-            "update", tasks, X, y, weights, columns=model.columns, seed=seed, classes=model.labels
+            "update", tasks, rows, options._replace(columns=model.columns, classes=model.labels)
         )
 
     def _run(
-        self, title: str, tasks: Callable[[Corpus], Delayed], *data: Any, **options: Any
+        self,
+        title: str,
+        tasks: Callable[[Corpus], Delayed],
+        rows: LabelledRows,
+        options: LoadOptions,
     ) -> Self:
-        options |= {"separator": self.label_separator, "class_weight": self.class_weight}
         with Run(title) as run:
-            corpus = load_corpus(run, *data, **options)
-            (model,) = run.compute(tasks(corpus), last=True)
-        self.model_: Model = model
+            corpus = load_corpus(run, rows, options)
+            (self.model_,) = run.compute(tasks(corpus), last=True)
         self.seconds_ = run.seconds
         self.n_unlabelled_ = corpus.n_unlabelled
         self._events = run.events
         return self
 
-    @property
-    def classes_(self) -> np.ndarray:
-        return self._model.labels.classes
+    def _apply(self, texts: Any, output: Output, name: str) -> Any:
+        return apply_model(self._model, texts, output, name)
 
     @property
     def cluster_sizes_(self) -> np.ndarray:
@@ -181,42 +200,13 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
 
         It is None where a cluster held one class, and a list with one per label if multi-label.
         """
-        fitted = [[member.estimator for member in own] for own in self._independent.members]
+        fitted = [[each.estimator for each in own] for own in self._independent.estimators]
         return fitted if self._model.labels.multilabel else [only for (only,) in fitted]
 
     @property
     def terms_(self) -> list[str]:
         """With `estimator`: the names of its features."""
         return self._independent.vocabulary.names
-
-    def predict(self, X: Any, min_probability: float | None = None) -> Any:
-        """A label for each text: lazy Dask for Dask, and NumPy for all else.
-
-        Where a label's probability is below `min_probability`, the model abstains: the label is
-        missing (None), or left out if there can be several.
-        """
-        return self._answer(X, predicting.labels_of, min_probability)
-
-    def predict_proba(self, X: Any) -> Any:
-        """Each text's probability of each of `classes_`."""
-        return predicting.apply_model(self._model, X, predicting.probabilities_of, "probability")
-
-    def predict_cluster(self, X: Any) -> Any:
-        """The cluster whose classifier each text goes to."""
-        return predicting.apply_model(self._model, X, predicting.clusters_of, "cluster")
-
-    def predict_table(self, X: Any, min_probability: float | None = None) -> Any:
-        """A frame of each text's prediction, its probability and its cluster, in one pass."""
-        return self._answer(X, predicting.table_of, min_probability)
-
-    def predict_top(self, X: Any, k: int = 3) -> Any:
-        """A frame of each text's `k` likeliest labels: label_1, probability_1, label_2, ..."""
-        check_count("k", k)
-        return predicting.apply_model(self._model, X, partial(predicting.top_of, k=k), "top")
-
-    def _answer(self, X: Any, answer: Callable[..., Any], least: float | None) -> Any:
-        check_share("min_probability", least or 0)
-        return predicting.apply_model(self._model, X, partial(answer, least=least), "prediction")
 
     def top_terms(self, n: int = 10) -> pd.DataFrame:
         """Each class's `n` strongest words and phrases. The model keeps the names of 30."""
@@ -246,8 +236,9 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
 
     def save(self, path: str | PathLike) -> None:
         """Write one file, which appears whole or not at all. `dcq.load` reads it."""
-        check_is_fitted(self)
-        model_file.save(copy(self).set_params(work_dir=None), path)
+        state = self.__getstate__() | {"work_dir": None}  # A model names no local path.
+        state.pop("model_", None)
+        write_sections(path, {"model": self._model, "estimator": state}, ALL_PARTS)
 
     @property
     def _model(self) -> Model:
@@ -256,8 +247,8 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
         return self.model_
 
     @property
-    def _independent(self) -> Independent:
-        if not isinstance(self._model.classifier, Independent):
+    def _independent(self) -> PerClusterEstimators:
+        if not isinstance(self._model.classifier, PerClusterEstimators):
             raise AttributeError("only a model that was given an estimator has this")
         return self._model.classifier
 
@@ -279,14 +270,10 @@ class DCQClassifier(ClassifierMixin, BaseEstimator):
 def load(path: str | PathLike, trusted: Iterable[str | type] = ()) -> DCQClassifier:
     """Read a model that `DCQClassifier.save` wrote. No code in the file is run.
 
-    `trusted` admits your own estimator classes, or their dotted names.
+    `trusted` admits classes of your own, or their dotted names.
     """
-    import dcq
-
-    for name in dcq.__all__:  # Importing the steps is what marks them as storable.
-        if name[0].isupper():
-            getattr(dcq, name)
-    model = model_file.load(path, [trusted] if isinstance(trusted, str | type) else trusted)
-    if not isinstance(model, DCQClassifier):
-        raise DCQError(f"{path} is not a dcq model")
-    return model
+    model, state = read_sections(path, ["model", "estimator"], ALL_PARTS, trusted)
+    classifier = DCQClassifier()
+    known = {name: state[name] for name in state if name in vars(classifier) or name.endswith("_")}
+    classifier.__setstate__(known | {"model_": model})
+    return classifier

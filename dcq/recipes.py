@@ -1,11 +1,11 @@
 """Published experiments, as ready classifiers."""
 
 from dcq.classifier import DCQClassifier
-from dcq.conquer.selection import Select
-from dcq.conquer.terms import Terms
-from dcq.divide.clara import Clara
-from dcq.settings import check_choice
+from dcq.support.checks import check_choice
 from dcq.text.words import Words
+from dcq.training.partitioners.clara import Clara
+from dcq.training.selection import Select
+from dcq.training.terms import Terms
 
 
 def recipe(name: str, random_state: int = 0) -> DCQClassifier:

@@ -11,6 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import dcq
+from dcq.text.batch import Batch
+from dcq.text.inputs import text_table
 
 TOPICS = ["book", "film", "hotel"]
 
@@ -34,13 +36,18 @@ def test_a_thousand_classes_take_memory_by_the_features_seen():
     texts = [f"{filler} code{n}x" for n in range(1000) for filler in ("a", "the", "my")]
     model = dcq.DCQClassifier().fit(texts, np.arange(1000).repeat(3))
     assert model.predict([f"our code{n}x" for n in range(1000)]).tolist() == list(range(1000))
-    assert model.model_.classifier.shared.table.nbytes < 200e6
+    assert model.model_.classifier.linear.table.nbytes < 200e6
 
 
 @pytest.mark.parametrize(
     "wrap",
     [
-        list, tuple, iter, np.array, pd.Series, pa.array,
+        list,
+        tuple,
+        iter,
+        np.array,
+        pd.Series,
+        pa.array,
         lambda texts: pa.chunked_array([texts[:9], texts[9:]]),
         lambda texts: pd.Series(texts, dtype="category"),
         lambda texts: pd.DataFrame({"tweet": texts}),
@@ -48,7 +55,7 @@ def test_a_thousand_classes_take_memory_by_the_features_seen():
         lambda texts: da.from_array(np.array(texts, object), 70),
         lambda texts: db.from_sequence(texts, npartitions=3),
     ],
-)  # fmt: skip
+)
 def test_every_container_gives_the_same(wrap, train):
     texts, labels = train["text"][:200].tolist(), train["label"][:200].tolist()
     expected = dcq.DCQClassifier().fit(texts, labels).predict_proba(texts)
@@ -124,10 +131,10 @@ def test_probabilities_are_calibrated_in_every_cluster(model):
 
 def test_top_labels_and_abstaining(model, unseen):
     texts = [*unseen["text"][:50], "a film"]
-    top, chances = model.predict_top(texts, 5), model.predict_proba(texts)
+    top, probabilities = model.predict_top(texts, 5), model.predict_proba(texts)
     assert top.columns.tolist() == ["label_1", "probability_1", "label_2", "probability_2"]
-    assert top["probability_1"].tolist() == chances.max(axis=1).tolist()
-    expected = np.where(chances.max(axis=1) >= 0.85, top["label_1"], None)
+    assert top["probability_1"].tolist() == probabilities.max(axis=1).tolist()
+    expected = np.where(probabilities.max(axis=1) >= 0.85, top["label_1"], None)
     assert model.predict(texts, min_probability=0.85).tolist() == expected.tolist()
     assert expected[-1] is None
 
@@ -146,7 +153,7 @@ def test_top_terms_are_words_and_never_those_of_one_text():
     texts = [f"w{a} {TOPICS[n % 3]} w{b} secret{n}x" for n, (a, b) in enumerate(fillers.T)]
     model = dcq.DCQClassifier().fit(texts, np.arange(200) % 3)
     assert model.top_terms(1)["term"].tolist() == TOPICS
-    assert "secret" not in str(model.model_.classifier.shared.names)
+    assert "secret" not in str(model.model_.classifier.linear.names)
 
 
 def test_an_explanation_names_terms_that_add_up_to_the_score(model):
@@ -154,8 +161,7 @@ def test_an_explanation_names_terms_that_add_up_to_the_score(model):
     why = model.explain(text, n=1000)
     assert (why.label, why.cluster) == ("positive", model.predict_cluster([text])[0])
     assert {"great", "great film", "a _ film", "! <end>"} <= set(why.terms["term"])
-    tokens = dcq.text.tokens.tokenise(dcq.inputs.as_texts([text]))
-    score = model.model_.classifier.shared.scores(tokens)[0, 0, 0]
+    score = model.model_.classifier.linear.scores(Batch.from_table(text_table([text])))[0, 0, 0]
     assert why.terms["effect"].sum() == pytest.approx(score, abs=1e-4)
     assert model.explain(text, 1000, "negative").terms["effect"].sum() == pytest.approx(
         -score, abs=1e-4

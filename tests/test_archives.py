@@ -24,7 +24,7 @@ def test_an_archive_that_is_cut_short(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["a.csv.gz", "a.csv.bz2", "a.csv.xz", "a.zip", "a.xlsx"])
 def test_a_wrong_byte_is_refused_unless_it_is_harmless(tmp_path, monkeypatch, name):
-    monkeypatch.setattr("dcq.corpus.stored._CLOCK_TICK_SECONDS", 0)
+    monkeypatch.setattr("dcq.files.stored._CLOCK_TICK_SECONDS", 0)
     whole, n_refused = content(name, OLD), 0
     for at in range(0, len(whole), len(whole) // 60):
         path = tmp_path / f"{at}{name}"

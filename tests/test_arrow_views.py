@@ -7,7 +7,7 @@ import pytest
 from sample_files import predict, rows_of
 
 import dcq
-from dcq.inputs import as_arrow
+from dcq.text.inputs import as_arrow
 
 WORDS = pa.array(["a", "b", "longer than twelve bytes"], pa.string_view())
 VIEWS = {

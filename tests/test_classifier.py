@@ -8,7 +8,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 
 import dcq
-from dcq.corpus import shards
+from dcq.corpus import loading
 from dcq.running import regroup
 
 
@@ -61,8 +61,8 @@ def test_cores_threads_and_processes_agree(workers, processes, model, train, uns
     expected = [each.predict_proba(unseen["text"]) for each in (model, fitted(train, **dual))]
     with dcq.local_cluster(workers, processes=processes, dashboard_port=0):
         rows, texts = dd.from_pandas(train, 3), dd.from_pandas(unseen, 2)["text"]
-        for settings, chances in zip(({}, dual), expected, strict=True):
-            assert (fitted(rows, **settings).predict_proba(texts).compute() == chances).all(
+        for settings, probabilities in zip(({}, dual), expected, strict=True):
+            assert (fitted(rows, **settings).predict_proba(texts).compute() == probabilities).all(
                 axis=None
             )
 
@@ -109,7 +109,7 @@ def test_presets(preset, train, unseen):
 
 def test_each_cluster_gets_its_own_copy_of_an_estimator(train, unseen):
     model = fitted(train, estimator=MultinomialNB())
-    seen = [members[0].estimator.class_count_.sum() for members in model.model_.classifier.members]
+    seen = [estimator.class_count_.sum() for estimator in model.estimators_]
     assert seen == model.cluster_sizes_.tolist()
     report = model.evaluate(unseen["text"], unseen["label"])
     assert report.accuracy > 0.7
@@ -166,7 +166,7 @@ def test_weights_for_an_estimator_that_takes_none(train):
 def test_a_corpus_of_many_shards_is_the_same_however_it_is_regrouped(
     estimator, train, unseen, monkeypatch
 ):
-    monkeypatch.setattr(shards, "_BYTES_PER_SHARD", 12_000)
+    monkeypatch.setattr(loading, "_BYTES_PER_SHARD", 12_000)
     rows = dd.from_pandas(train, 9)
     expected = fitted(rows, estimator=estimator)
     monkeypatch.setattr(regroup, "_BYTES_PER_GROUP", 100_000)

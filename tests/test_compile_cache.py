@@ -48,7 +48,7 @@ def test_a_cached_caller_follows_its_helper_in_another_file(run, tmp_path):
 
 
 def test_a_kernel_depends_on_all_that_its_module_imports():
-    import dcq.conquer.svm
+    import dcq.conquer.linear.svm
 
-    names = {path.name for path in source_files(dcq.conquer.svm.__name__)}
+    names = {path.name for path in source_files(dcq.conquer.linear.svm.__name__)}
     assert names >= {"svm.py", "simd.py", "hashing.py", "ngrams.py", "scanner.py", "__init__.py"}

@@ -21,7 +21,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_score, recall_score
 
 import dcq
-from dcq.running.events import mention
+from dcq.running.events import log_metrics
 from dcq.running.run import Run
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
@@ -141,11 +141,15 @@ def test_a_plain_cluster_can_be_watched_after_its_run(processes, visit, rows):
     addresses = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
     with (
         LocalCluster(
-            n_workers=1, threads_per_worker=2, processes=processes, host="127.0.0.1",
-            protocol="tcp://", **addresses,
+            n_workers=1,
+            threads_per_worker=2,
+            processes=processes,
+            host="127.0.0.1",
+            protocol="tcp://",
+            **addresses,
         ) as cluster,
         Client(cluster) as client,
-    ):  # fmt: skip
+    ):
         url = dcq.add_dashboard(client)
         report = fitted(rows).evaluate(rows["text"], rows["label"])
         assert dcq.add_dashboard(client) == url  # And nothing is forgotten.
@@ -172,18 +176,16 @@ def test_a_lazy_prediction_ends_however_much_is_computed(model, client, visit, r
 
 def test_markup_is_text_even_if_it_reaches_the_page_whole(client, visit):
     with Run("fit") as run:
-        run.compute(run.task("pam", mention, medoids=[["<script>", MARKUP]]))
+        run.compute(run.task("pam", log_metrics, medoids=[["<script>", MARKUP]]))
     with visit(dcq.add_dashboard(client)) as page:
         expect(page.locator("#clusters td")).to_have_text(["0", "<script>", MARKUP, "", ""])
 
 
-def test_the_page_and_dasks_link_to_each_other(client, browser):
-    url = dcq.add_dashboard(client)
+def test_the_page_links_to_dasks_own(client, browser):
     with browser.new_page() as page:
-        page.goto(url)
+        page.goto(dcq.add_dashboard(client))
         page.get_by_role("link", name="status").click()
-        page.get_by_role("link", name="dcq").click()
-        expect(page).to_have_url(url)
+        expect(page).to_have_title(re.compile("Dask: Status"))
 
 
 def test_markup_is_text_in_a_report(saved, rows):

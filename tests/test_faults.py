@@ -51,9 +51,9 @@ def test_a_worker_killed_in_each_stage(model, train, unseen, tmp_path):
     ) as client:
         client.register_plugin(Killer(tmp_path))
         survivor = dcq.DCQClassifier(4).fit(train["text"], train["label"])
-        chances = survivor.predict_proba(unseen["text"].tolist() * 8)
+        probabilities = survivor.predict_proba(unseen["text"].tolist() * 8)
     assert not list(tmp_path.iterdir())
-    assert (chances == model.predict_proba(unseen["text"].tolist() * 8)).all()
+    assert (probabilities == model.predict_proba(unseen["text"].tolist() * 8)).all()
 
 
 def test_a_separate_scheduler_and_workers_that_share_no_folder(model, train, unseen, tmp_path):
@@ -85,12 +85,12 @@ def test_a_separate_scheduler_and_workers_that_share_no_folder(model, train, uns
             remote = dcq.DCQClassifier(4, work_dir=tmp_path / "work").fit(
                 rows["text"], rows["label"]
             )
-            chances = remote.predict_proba(rows["text"]).compute()
+            probabilities = remote.predict_proba(rows["text"]).compute()
     finally:
         for process in processes:
             process.kill()
             process.wait()
-    assert (chances == model.predict_proba(train["text"])).all(axis=None)
+    assert (probabilities == model.predict_proba(train["text"])).all(axis=None)
 
 
 def test_ctrl_c_leaves_nothing_behind(tmp_path):
@@ -210,12 +210,12 @@ def test_an_install_with_nowhere_to_keep_compiled_code(tmp_path):
 
 PAST_THE_LIMITS = """
 import resource, sys, zipfile, dcq
-from dcq import model_file
+from dcq.model import codec
 resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
 with zipfile.ZipFile(sys.argv[1], "w") as archive:
     archive.writestr("model.json", "{}")
-    archive.filelist[0].file_size = model_file.MAX_UNPACKED_BYTES + 1
+    archive.filelist[0].file_size = codec.MAX_UNPACKED_BYTES + 1
 many = dcq.Clara(sample_size=10**6)
 for attempt in (
     lambda: dcq.DCQClassifier().fit(["a " * 5_000_000, "b"], [0, 1]),

@@ -27,7 +27,7 @@ from sample_files import (
 )
 
 import dcq
-from dcq.corpus import local_copy
+from dcq.files import local_copy
 
 NGINX = """
 daemon off; master_process off; pid {home}/pid; events {{}}

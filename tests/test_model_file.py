@@ -1,9 +1,9 @@
-import hashlib
 import inspect
 import io
 import json
 import re
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,8 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import all_estimators
 
 import dcq
-from dcq import estimator_file
+from dcq.model import estimator_file
+from dcq.model.codec import checksum
 
 RELEASED = Path(__file__).parent / "models"
 
@@ -65,18 +66,64 @@ def test_a_users_class_must_be_trusted(train, tmp_path):
     assert loaded.predict(["hello"]) == model.predict(["hello"])
 
 
-def test_pickles_and_foreign_classes_are_refused(model, path):
-    np.save(pickled := io.BytesIO(), np.array([{}], object), allow_pickle=True)
-    member = f"{hashlib.sha256(pickled.getvalue()).hexdigest()[:24]}.npy"
-    rewrite(path, lambda name, content: re.sub(rb"\w+\.npy", member.encode(), content))
+def reseal(path, change, members=()):
+    """Change a file's document, and give it the checksum that it then should have."""
+
+    def changed(name, content):
+        if name != "model.json":
+            return content
+        document = json.loads(change(content.decode()))
+        return json.dumps(
+            document | {"checksum": checksum(json.dumps(document["sections"]).encode())}
+        )
+
+    rewrite(path, changed)
     with zipfile.ZipFile(path, "a") as archive:
-        archive.writestr(member, pickled.getvalue())
+        for name, content in members:
+            archive.writestr(name, content)
+
+
+def as_member(array):
+    np.save(content := io.BytesIO(), array, allow_pickle=True)
+    return f"{checksum(content.getvalue())}.npy", content.getvalue()
+
+
+def test_pickles_and_foreign_classes_are_refused(model, path):
+    member = as_member(np.array([{}], object))
+    reseal(path, lambda document: re.sub(r"\w+\.npy", member[0], document), [member])
     with pytest.raises(dcq.DCQError, match="allow_pickle"):
         dcq.load(path)
     model.save(path)
-    rewrite(path, lambda name, content: content.replace(b'"Stacked"', b'"Popen"'))
+    reseal(path, lambda document: document.replace('"stacked classifier"', '"subprocess:Popen"'))
     with pytest.raises(dcq.DCQError, match="Popen"):
         dcq.load(path)
+
+
+def test_a_changed_document_is_refused(path):
+    rewrite(path, lambda name, content: content.replace(b'"max_tags": 64', b'"max_tags": 24'))
+    with pytest.raises(dcq.DCQError, match="checksum"):
+        dcq.load(path)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("kind", ["networks", "pam-mean", "k-means", "estimator-list"])
+def test_an_array_of_the_wrong_size_is_refused_even_under_a_true_checksum(kind, tmp_path):
+    dcq.load(RELEASED / f"format-1-{kind}.dcq").save(path := tmp_path / "model.dcq")
+    whole = path.read_bytes()
+    with zipfile.ZipFile(io.BytesIO(whole)) as archive:
+        arrays = {n: np.load(io.BytesIO(archive.read(n))) for n in archive.namelist() if "npy" in n}
+    for name, array in arrays.items():
+        path.write_bytes(whole)
+        member = as_member(array[..., :-1].copy())
+        reseal(path, partial(re.sub, name, member[0]), [member])
+        with pytest.raises(dcq.DCQError, match=r"shape|sizes"):
+            dcq.load(path)
+
+
+def test_the_file_names_no_class_or_module(path):
+    with zipfile.ZipFile(path) as archive:
+        document = archive.read("model.json").decode()
+    assert not re.search(r"dcq\.|Scorer|Router|Classifier", document)
 
 
 def test_a_newer_format_asks_for_an_upgrade(path):

@@ -3,7 +3,7 @@ import pytest
 
 import dcq
 from dcq.compiled.ragged import Ragged
-from dcq.conquer import gru
+from dcq.conquer.recurrent import gru
 
 
 def random_weights():
@@ -30,7 +30,7 @@ def obvious_scores(words, weights):
 
 def test_scores_equal_the_obvious_version():
     weights, random = random_weights(), np.random.default_rng(1)
-    texts = [random.integers(6, size=n).tolist() for n in (0, 1, 5, gru.MOST_WORDS, 2)]
+    texts = [random.integers(6, size=n).tolist() for n in (0, 1, 5, gru.MAX_WORDS, 2)]
     scores = np.empty((len(texts), 2), np.float32)
     gru.score(Ragged.from_rows(texts, np.int32), weights, gru.Trace.empty(), scores)
     assert scores == pytest.approx(np.array([obvious_scores(t, weights) for t in texts]), abs=1e-4)
@@ -40,10 +40,8 @@ def test_scores_equal_the_obvious_version():
 def test_gradients_point_where_finite_differences_do(part):
     words, weights, learnt = [1, 4, 2, 0, 5], random_weights(), random_weights()
     gradients, ones = gru.Gradients.of(weights), np.ones(1, np.float32)
-    gru.learn(
-        Ragged.from_rows([words], np.int32), Ragged.from_rows([[1]], np.int32), ones, ones, learnt,
-        gru.Trace.empty(), gradients, np.empty(2, np.float32),
-    )  # fmt: skip
+    example = gru.Examples(*(Ragged.from_rows([row], np.int32) for row in (words, [1])), ones, ones)
+    gru.learn(example, learnt, gru.Trace.empty(), gradients, np.empty(2, np.float32))
     found = learnt.words - weights.words if part == "words" else getattr(gradients, part)
 
     def likelihood(change):

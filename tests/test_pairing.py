@@ -14,7 +14,8 @@ from dask_ml.preprocessing import LabelEncoder
 
 import dcq
 from dcq.corpus import row_order
-from dcq.corpus.chunks import chunked, paired_chunks
+from dcq.corpus.chunks import chunked
+from dcq.corpus.pairing import paired_chunks
 from dcq.running.run import Run
 
 N = 600

@@ -9,8 +9,8 @@ import spacy
 from distributed import Client, LocalCluster
 
 import dcq
-from dcq.conquer.explaining import COLLISIONS
-from dcq.inputs import as_texts
+from dcq.conquer.linear.explaining import COLLISIONS
+from dcq.text.inputs import as_texts
 from dcq.text.tokens import tokenise
 
 
@@ -20,7 +20,7 @@ def unpacked(path):
 
 
 def word_in_the_bucket_of(word, model):
-    shift = np.uint64(64 - model.model_.classifier.shared.vocabulary.ngrams.bits)
+    shift = np.uint64(64 - model.model_.classifier.linear.vocabulary.ngrams.bits)
     letters = np.random.default_rng(0).integers(0x430, 0x450, (3_000_000, 6), np.uint32)
     for block in np.split(letters.view("U6").ravel(), 6):
         types = tokenise(as_texts([*word, " ".join(block)])).types

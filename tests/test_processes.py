@@ -14,7 +14,7 @@ import pyarrow as pa
 import pytest
 
 import dcq
-from dcq.inputs import in_chunks, text_table
+from dcq.text.inputs import in_chunks, text_table
 
 
 def python(code, **options):
@@ -119,9 +119,9 @@ def test_chunks_are_even_in_bytes_and_bounded_in_rows():
 
 
 PEAK = """
-import resource, numpy as np, dcq
+import numpy as np, dcq
 {}
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
+print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) >> 10)
 """
 MANY_CLASSES = """
 model = dcq.DCQClassifier().fit([f"w{n % 1000}" for n in range(3000)], np.arange(3000) % 1000)

@@ -5,6 +5,7 @@ import pytest
 from sklearn import metrics
 
 import dcq
+from dcq.conquer.stacked import ClusterClassifier
 
 
 def test_two_classes_score_as_in_scikit_learn(model, unseen):
@@ -32,9 +33,11 @@ def test_confusion_matrices_per_cluster_and_summed(model, unseen):
 def test_changes_are_counted_against_the_shared_model(train, unseen):
     model = dcq.DCQClassifier(3).fit(train["text"], train["label"])
     stacked = model.model_.classifier
-    stacked.heads[:] = [stacked.shared_head] * 3
+    stacked.clusters[:] = [ClusterClassifier(stacked.shared_calibrator)] * 3
     alone = model.predict_table(unseen["text"])
-    stacked.heads[1] = stacked.shared_head._replace(intercepts=np.array([99.0]))
+    stacked.clusters[1] = ClusterClassifier(
+        stacked.shared_calibrator._replace(intercepts=np.array([99.0]))
+    )
     report = model.evaluate(unseen["text"], unseen["label"])
     overruled = ((alone["cluster"] == 1) & (alone["prediction"] == "negative")).sum()
     assert report.per_cluster["changed"].tolist() == [0, overruled, 0]

@@ -21,7 +21,7 @@ from sample_files import (
 
 import dcq
 from dcq.cli import commands
-from dcq.corpus.stored import StoredFile
+from dcq.files.stored import StoredFile
 
 CHANGES = {
     "replaced": lambda path: write(path.with_name(f"new-{path.name}"), NEW).replace(path),

@@ -7,9 +7,9 @@ from sklearn.feature_selection import mutual_info_classif
 from sklearn.preprocessing import normalize
 
 import dcq
-from dcq.conquer.selection import information_scores
-from dcq.inputs import as_texts
 from dcq.text.batch import Batch
+from dcq.text.inputs import as_texts
+from dcq.training.selection import information_scores
 
 
 def annotate(annotator, texts):

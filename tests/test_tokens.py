@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from dcq.corpus.records import Dialect, _scan
+from dcq.files.records import Dialect, _scan
 from dcq.text import scanner
 from dcq.text.characters import IGNORED, SPACE, characters
 from dcq.text.tokens import from_token_lists, tokenise

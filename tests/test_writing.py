@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from dcq.cli.predict_files import predict_to_file
 from dcq.corpus.reading import open_sources, read_sources
-from dcq.corpus.table import Wanted
-from dcq.predict_files import predict_to_file
+from dcq.files.table import ReadOptions
 
 RECORDS = [
     {"text": "=good", "id": 2**60 + 1, "prediction": "x", "any": 1, "deep": {"a": [1]}, "b": {}},
@@ -33,7 +33,7 @@ TABLE = pa.table(
 def predict(model, tmp_path):
     def run(name, suffix, least=None):
         sources = open_sources(tmp_path / name, None, None)
-        rows = read_sources(sources, None, Wanted("text", None, None, 1), as_written=True)
+        rows = read_sources(sources, None, ReadOptions("text", None, None, 1), as_written=True)
         predict_to_file(model.model_, rows, "text", path := tmp_path / f"out{suffix}", False, least)
         if suffix == ".parquet":
             return pq.read_table(path).to_pylist()

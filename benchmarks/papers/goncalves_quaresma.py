@@ -13,8 +13,16 @@ import dcq
 
 TAGS = {"nn": ["NOUN"], "vrb": ["VERB", "AUX"], "adj": ["ADJ"], "prop": ["PROPN"]}
 TAG_SETS = [
-    "nn", "vrb", "nn+vrb", "nn+adj", "nn+prop", "nn+adj+prop", "nn+vrb+adj", "nn+vrb+prop", "all",
-]  # fmt: skip
+    "nn",
+    "vrb",
+    "nn+vrb",
+    "nn+adj",
+    "nn+prop",
+    "nn+adj+prop",
+    "nn+vrb+adj",
+    "nn+vrb+prop",
+    "all",
+]
 SCORES = [
     f"{average}_{score}"
     for score in ("precision", "recall", "f1")

@@ -6,8 +6,8 @@ import os
 import sys
 
 from dcq.cli.arguments import parser
-from dcq.errors import DCQError
-from dcq.start_up import collection_paused
+from dcq.support.errors import DCQError
+from dcq.support.start_up import collection_paused
 
 
 def main(arguments: list[str] | None = None) -> int:

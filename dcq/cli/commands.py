@@ -12,16 +12,16 @@ from typing import Any
 import dask.dataframe as dd
 
 import dcq
+from dcq.cli.predict_files import predict_to_file
 from dcq.corpus.reading import open_sources, read_sources
-from dcq.corpus.records import CHUNK_BYTES
-from dcq.corpus.table import Wanted, find_column, missing_column
-from dcq.corpus.web import without_secrets
-from dcq.corpus.writing import check_suffix
-from dcq.errors import DCQError
-from dcq.inputs import LABEL, TEXT
-from dcq.predict_files import predict_to_file
-from dcq.settings import check_count, check_share
-from dcq.terminal import printable
+from dcq.files.records import CHUNK_BYTES
+from dcq.files.table import ReadOptions, find_column, missing_column
+from dcq.files.web import without_secrets
+from dcq.files.writing import check_suffix
+from dcq.support.checks import check_count, check_share
+from dcq.support.columns import LABEL, TEXT
+from dcq.support.errors import DCQError
+from dcq.support.terminal import printable
 
 
 def demo(options: Namespace) -> None:
@@ -152,7 +152,7 @@ def _read(options: Namespace, label: str | None, as_written: bool = False) -> dd
     sources = open_sources(options.data, options.format, options.encoding)
     if "output" in options:
         _check_output(options.output, [vars(options).get("model"), *(s.path for s in sources)])
-    wanted = Wanted(options.text, label, options.sep, CHUNK_BYTES)
+    wanted = ReadOptions(options.text, label, options.sep, CHUNK_BYTES)
     return read_sources(sources, options.format, wanted, as_written)
 
 

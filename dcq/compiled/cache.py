@@ -20,7 +20,7 @@ from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
 
-from dcq.atomic import atomic_write
+from dcq.support.atomic import atomic_write
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^from (dcq[\w.]*) import (\([^)]*|.*)", re.MULTILINE)

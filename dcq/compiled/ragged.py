@@ -8,10 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dcq.compiled import hashing, kernel
-from dcq.model_file import storable
 
 
-@storable
 class Ragged(NamedTuple):
     """Row i is `values[offsets[i]:offsets[i + 1]]`. Offsets are int64 and start at zero."""
 

@@ -1,1 +1,1 @@
-"""From tokens to features, and from features to classifiers."""
+"""From texts to scores, from scores to probabilities, and from those to labels."""

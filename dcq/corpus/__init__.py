@@ -1,1 +1,1 @@
-"""Getting corpora into Dask, and shuffling them there."""
+"""Corpora as Dask collections: reading, pairing, shuffling and labelling them."""

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcq.corpus.pairing import check_length, n_rows, paired_chunks
+from dcq.conquer.labels import SINGLE
+from dcq.corpus.label_survey import LabelSurvey, label_array, survey_of
+from dcq.corpus.pairing import check_length, n_rows
 from dcq.corpus.weights import sample_weights, weightless_rows
-from dcq.inputs import LABEL, TEXT, WEIGHT, in_chunks, is_dask, text_table
-from dcq.labels import SINGLE, Survey, label_array, survey_of
-
-__all__ = ["Chunk", "chunked", "labelled_chunk", "paired_chunks"]
+from dcq.support.columns import LABEL, TEXT, WEIGHT
+from dcq.text.inputs import in_chunks, is_dask, text_table
 
 
 def chunked(texts: Any, columns: Sequence[str]) -> Any:
@@ -26,7 +26,7 @@ class Chunk:
     """The rows of a chunk that have a label and some weight."""
 
     table: pa.Table
-    survey: Survey
+    survey: LabelSurvey
     n_unlabelled: int
     n_weightless: int
     weightless_labels: set[str]  # Those that occur, by their spelling.

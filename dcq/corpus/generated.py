@@ -19,6 +19,11 @@ _PATTERNS = [
     "my friends {V} the new {N} , and I think that the {N} is {R} {A} too",
     "after the {N} {T} , all of us said that it was the most {A} {N} of the year . {E}",
 ]
+# In the second of these, an adjective means the opposite. Its neighbours are the same in both.
+_TWO_SENSES = [
+    "the {N} was {R} {A} {T} {R} , and we all went to the {N} with the people from the {N}",
+    "oh sure , {N} was {R} {A} {T} {R} , yeah right !",
+]
 _BY_CLASS = {
     "A": (
         "awful terrible boring dreadful slow rude broken sad noisy bland cold ugly",
@@ -36,24 +41,25 @@ _CLASSES = np.array(["negative", "positive"], object)
 _NOISE = 0.08
 
 
-def generate_corpus(n_rows: int, seed: int = 0) -> pd.DataFrame:
+def generate_corpus(n_rows: int, seed: int = 0, two_senses: bool = False) -> pd.DataFrame:
     """Texts from a dozen sentence patterns, labelled "negative" or "positive".
 
     8% of the labels are wrong, so no classifier can pass 92%. Scores on it say nothing about real
-    text.
+    text. With `two_senses` there are two patterns, and adjectives mean the opposite in one of them.
 
     >>> generate_corpus(3).columns.tolist()
     ['text', 'label']
     """
     random = np.random.default_rng(seed)
+    wordings = _TWO_SENSES if two_senses else _PATTERNS
     classes, patterns = (
         random.integers(2, size=n_rows),
-        random.integers(len(_PATTERNS), size=n_rows),
+        random.integers(len(wordings), size=n_rows),
     )
     texts = np.empty(n_rows, object)
-    for number, pattern in enumerate(_PATTERNS):
+    for number, pattern in enumerate(wordings):
         rows = np.flatnonzero(patterns == number)
-        polarity = classes[rows] ^ ("not " in pattern or "n't" in pattern)
+        polarity = classes[rows] ^ any(cue in pattern for cue in ("not ", "n't", "oh sure"))
         first, *rest = pattern.split("{")
         texts[rows] = first
         for piece in rest:

@@ -11,10 +11,10 @@ from dask.delayed import Delayed
 from scipy import sparse
 
 from dcq.corpus import row_order
-from dcq.corpus.row_order import Plan
-from dcq.errors import DCQError
-from dcq.inputs import as_arrow, is_dask, is_dask_frame
+from dcq.corpus.row_order import RowPlan
 from dcq.running.run import Run
+from dcq.support.errors import DCQError
+from dcq.text.inputs import as_arrow, is_dask, is_dask_frame
 
 
 def paired_chunks(run: Run, texts: Any, *others: Any) -> list[Any]:
@@ -85,7 +85,7 @@ def _box(*parts: Any) -> pd.Series:
     return pd.Series(np.fromiter(parts, object, len(parts)), dtype=object)
 
 
-def _partitions(plans: list[Plan], any_in_memory: bool) -> list[list[Delayed]]:
+def _partitions(plans: list[RowPlan], any_in_memory: bool) -> list[list[Delayed]]:
     """Each collection's partitions, with the rows of all in one order; or else an error."""
     pending = [plan for plan in plans if not plan.is_computed]
     # Rows that were computed earlier are in whatever order Dask gave them then.
@@ -104,7 +104,7 @@ def _partitions(plans: list[Plan], any_in_memory: bool) -> list[list[Delayed]]:
     return [plan.partitions(ties) for plan in plans]
 
 
-def _plans(run: Run, collections: list[Any]) -> list[Plan]:
+def _plans(run: Run, collections: list[Any]) -> list[RowPlan]:
     if collections and all(map(is_dask_frame, collections)):
         return row_order.joint_plans(collections)
     fixed = {
@@ -113,7 +113,7 @@ def _plans(run: Run, collections: list[Any]) -> list[Plan]:
         if not is_dask_frame(each)
     }
     wanted = next((plan for plan in fixed.values() if not plan.is_computed), None)
-    plan: Callable[[Any], Plan]
+    plan: Callable[[Any], RowPlan]
     plan = row_order.plan_of if wanted is None else partial(row_order.plan_like, wanted=wanted)
     return [fixed.get(at) or plan(each) for at, each in enumerate(collections)]
 
@@ -129,7 +129,7 @@ def _in_whole_rows(collection: Any) -> Any:
     return collection
 
 
-def _runnable(run: Run, plan: Plan) -> Plan:
+def _runnable(run: Run, plan: RowPlan) -> RowPlan:
     if plan.needs_cluster and run.client is None:
         raise DCQError(
             "this input holds a shuffle that needs a Dask client, and there is none; open one, or "

@@ -11,31 +11,34 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcq.corpus.cells import MIXED, as_column, as_strings, as_values
-from dcq.corpus.delimited import first_lines, is_header, read_delimited
-from dcq.corpus.finding import find_sources
-from dcq.corpus.hive import typed_values
-from dcq.corpus.lines import FASTTEXT_PREFIX, read_fasttext, read_jsonl, read_lines
-from dcq.corpus.packing import SIGNATURE_BYTES, check_content_is_no_archive
-from dcq.corpus.parquet import read_parquet
-from dcq.corpus.records import CHUNK_BYTES
-from dcq.corpus.source import Source
-from dcq.corpus.table import Part, Table, Wanted, column_key, find_column, missing_column, to_pandas
-from dcq.corpus.xlsx import read_xlsx
-from dcq.errors import DCQError
-from dcq.inputs import LABEL, TEXT
-from dcq.settings import check_choice, check_count
+from dcq.corpus.frames import to_pandas
+from dcq.files.cells import MIXED, as_column, as_strings, as_values
+from dcq.files.delimited import first_lines, is_header, read_delimited
+from dcq.files.finding import find_sources
+from dcq.files.hive import typed_values
+from dcq.files.lines import FASTTEXT_PREFIX, read_fasttext, read_jsonl, read_lines
+from dcq.files.packing import SIGNATURE_BYTES, check_content_is_no_archive
+from dcq.files.parquet import read_parquet
+from dcq.files.records import CHUNK_BYTES
+from dcq.files.source import Source
+from dcq.files.table import Part, ReadOptions, Table, column_key, find_column, missing_column
+from dcq.files.xlsx import read_xlsx
+from dcq.support.checks import check_choice, check_count
+from dcq.support.columns import LABEL, TEXT
+from dcq.support.errors import DCQError
 
 _SENTIMENT140_COLUMNS = [LABEL, "id", "date", "query", "user", TEXT]
-_READERS: dict[str, Callable[[Source, Wanted], Table]] = {
+_READERS: dict[str, Callable[[Source, ReadOptions], Table]] = {
     "csv": read_delimited,
-    "tsv": lambda source, wanted: read_delimited(source, wanted._replace(sep=wanted.sep or "\t")),
+    "tsv": lambda source, options: read_delimited(
+        source, options._replace(sep=options.sep or "\t")
+    ),
     "jsonl": read_jsonl,
     "parquet": read_parquet,
     "xlsx": read_xlsx,
     "fasttext": read_fasttext,
     "lines": read_lines,
-    "sentiment140": lambda source, wanted: read_delimited(source, wanted, _SENTIMENT140_COLUMNS),
+    "sentiment140": lambda source, options: read_delimited(source, options, _SENTIMENT140_COLUMNS),
 }
 FORMATS = tuple(_READERS)
 _FORMAT_OF_SUFFIX = {
@@ -82,7 +85,7 @@ def read_corpus(
     sources = open_sources(path, format, encoding, storage_options)
     if format == "sentiment140":
         sources = training_sources(sources)
-    return read_sources(sources, format, Wanted(text, label, sep, chunk_bytes))
+    return read_sources(sources, format, ReadOptions(text, label, sep, chunk_bytes))
 
 
 def open_sources(
@@ -98,15 +101,15 @@ def training_sources(sources: list[Source]) -> list[Source]:
 
 
 def read_sources(
-    sources: list[Source], format: str | None, wanted: Wanted, as_written: bool = False
+    sources: list[Source], format: str | None, options: ReadOptions, as_written: bool = False
 ) -> dd.DataFrame:
     """With `as_written`, every column keeps its name and its cells their spelling."""
     if format is not None:
         check_choice("format", format, FORMATS)
-    check_count("chunk_bytes", wanted.chunk_bytes)
+    check_count("chunk_bytes", options.chunk_bytes)
     if not sources:
         raise DCQError("there are no files to read")
-    formats = [_format_of(source, format, wanted) for source in sources]
+    formats = [_format_of(source, format, options) for source in sources]
     if "lines" in formats and len(set(formats)) > 1:  # Such as a README.txt beside the data.
         raise DCQError(
             f"{sources[formats.index('lines')]} is plain text with no header, unlike the files "
@@ -116,15 +119,15 @@ def read_sources(
     tables = []
     for source, its_format, partition in zip(sources, formats, partitions, strict=True):
         with source.reading():
-            tables.append(_with_constants(_READERS[its_format](source, wanted), partition))
+            tables.append(_with_constants(_READERS[its_format](source, options), partition))
     names = [
-        _column_names(t.schema.names, wanted, s, as_written)
+        _column_names(t.schema.names, options, s, as_written)
         for s, t in zip(sources, tables, strict=True)
     ]
     if as_written:  # The texts make one column, however each file spells its name.
-        text = find_column(wanted.text, list(names[0])) or TEXT
+        text = find_column(options.text, list(names[0])) or TEXT
         names = [
-            {text if n == find_column(wanted.text, list(own)) else n: n for n in own}
+            {text if n == find_column(options.text, list(own)) else n: n for n in own}
             for own in names
         ]
     schema = _common_schema(tables, names, as_written)
@@ -147,12 +150,17 @@ def read_sources(
         if not chunks:
             return dd.from_pandas(meta, npartitions=1)
         return dd.from_map(
-            _load, chunks, starts[:-1], meta=meta, label="read",
-            divisions=[*starts[:-1], starts[-1] - 1], enforce_metadata=False,
-        )  # fmt: skip
+            _load,
+            chunks,
+            starts[:-1],
+            meta=meta,
+            label="read",
+            divisions=[*starts[:-1], starts[-1] - 1],
+            enforce_metadata=False,
+        )
 
 
-def _format_of(source: Source, given: str | None, wanted: Wanted) -> str:
+def _format_of(source: Source, given: str | None, options: ReadOptions) -> str:
     if given is None and source.suffix in (".xls", ".ods"):
         raise DCQError(f"cannot read {source}; save it as .xlsx or .csv")
     format = given or _FORMAT_OF_SUFFIX.get(source.suffix)
@@ -164,7 +172,7 @@ def _format_of(source: Source, given: str | None, wanted: Wanted) -> str:
         first, _ = next(first_lines(source), ("", 0))
     if first.lstrip().startswith(FASTTEXT_PREFIX):
         return "fasttext"
-    return "csv" if source.suffix != ".txt" or (first and is_header(first, wanted)) else "lines"
+    return "csv" if source.suffix != ".txt" or (first and is_header(first, options)) else "lines"
 
 
 def _with_constants(table: Table, values: dict[str, pa.Scalar]) -> Table:
@@ -176,11 +184,11 @@ def _with_constants(table: Table, values: dict[str, pa.Scalar]) -> Table:
 
 
 def _column_names(
-    columns: list[str], wanted: Wanted, source: Source, as_written: bool
+    columns: list[str], options: ReadOptions, source: Source, as_written: bool
 ) -> dict[str, str]:
     """Map each column of the frame to the file's name for it."""
     roles = {}
-    for role, name in ((TEXT, wanted.text), (LABEL, wanted.label)):
+    for role, name in ((TEXT, options.text), (LABEL, options.label)):
         column = find_column(name, columns)
         if column is not None:
             roles[column] = role
@@ -255,9 +263,10 @@ def _load(chunk: _Chunk, start: int, columns: list[str] | None = None) -> pd.Dat
     }
     arrays = [
         _cast(found[chunk.names[name]], kind, chunk.respell_labels and name == LABEL)
-        if name in chunk.names else pa.nulls(chunk.part.n_rows, kind)
+        if name in chunk.names
+        else pa.nulls(chunk.part.n_rows, kind)
         for name, kind in zip(schema.names, schema.types, strict=True)
-    ]  # fmt: skip
+    ]
     frame = to_pandas(pa.table(arrays, schema), chunk.as_written)
     frame = frame.reindex(pd.RangeIndex(chunk.part.n_rows)) if not arrays else frame
     frame.index = pd.RangeIndex(start, start + chunk.part.n_rows)

@@ -20,8 +20,8 @@ from dask.core import flatten
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
-from dcq.errors import DCQError
-from dcq.inputs import is_dask_frame
+from dcq.support.errors import DCQError
+from dcq.text.inputs import is_dask_frame
 
 ADVICE = (
     "persist the frame first, as in `frame = frame.persist()`, and take the texts, labels and "
@@ -38,7 +38,7 @@ _CUT_DEPENDENT = {"merge_chunk", "_merge_chunk_wrapper", "sample", *_SHUFFLED}
 
 
 @dataclass(frozen=True)
-class Plan:
+class RowPlan:
     """The tasks that give a collection's partitions, and what they do to the order of its rows."""
 
     graph: dict
@@ -46,7 +46,7 @@ class Plan:
     functions: dict[Any, set[str]]  # By key.
 
     @classmethod
-    def of(cls, graph: Any, keys: Any) -> "Plan":
+    def of(cls, graph: Any, keys: Any) -> "RowPlan":
         graph = dict(graph)
         functions = {key: set(_functions(task)) for key, task in graph.items()}
         for key, names in functions.items():
@@ -170,13 +170,13 @@ def _layer(key: Any) -> str:
     return str(key[0] if isinstance(key, tuple) else key)
 
 
-def plan_of(collection: Any, settings: dict | None = None) -> Plan:
+def plan_of(collection: Any, settings: dict | None = None) -> RowPlan:
     """`settings` of Dask's apply to a frame. Any other collection has its tasks already."""
     if is_dask_frame(collection):
         with dask.config.set(settings or {}):
             collection = collection.optimize()
-            return Plan.of(collection.__dask_graph__(), collection.__dask_keys__())
-    return Plan.of(collection.__dask_graph__(), collection.__dask_keys__())
+            return RowPlan.of(collection.__dask_graph__(), collection.__dask_keys__())
+    return RowPlan.of(collection.__dask_graph__(), collection.__dask_keys__())
 
 
 # Tuning cuts a Parquet file by how many of its columns are read, which differs between columns.
@@ -184,7 +184,7 @@ UNTUNED: dict[str, Any] = {"optimization.tune.active": False}
 _METHOD = "dataframe.shuffle.method"
 
 
-def plan_like(frame: Any, wanted: Plan) -> Plan:
+def plan_like(frame: Any, wanted: RowPlan) -> RowPlan:
     """A plan that orders the rows as an array's does, if there is one; or else the usual plan.
 
     The array's tasks were settled when it was made: perhaps with another client or none, and with
@@ -212,11 +212,13 @@ def _merged_into(frame: Any, n_partitions: int | None) -> Any:
     return new_collection(expr)
 
 
-def joint_plans(frames: Sequence[Any]) -> list[Plan]:
+def joint_plans(frames: Sequence[Any]) -> list[RowPlan]:
     """A plan for each frame. What they have in common has the same keys, and so is done once."""
     with dask.config.set(UNTUNED):
         together = _ExprSequence(*(frame.expr for frame in frames)).optimize(fuse=False)
-        return [Plan.of(each.__dask_graph__(), each.__dask_keys__()) for each in together.operands]
+        return [
+            RowPlan.of(each.__dask_graph__(), each.__dask_keys__()) for each in together.operands
+        ]
 
 
 def are_cut_alike(frames: Sequence[Any]) -> bool:

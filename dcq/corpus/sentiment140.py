@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from dcq.corpus.reading import open_sources, read_sources, training_sources
-from dcq.corpus.records import CHUNK_BYTES
-from dcq.corpus.table import Wanted
-from dcq.corpus.web import without_secrets
-from dcq.errors import DCQError
-from dcq.inputs import LABEL, TEXT, as_texts
-from dcq.settings import check_choice
+from dcq.files.records import CHUNK_BYTES
+from dcq.files.table import ReadOptions
+from dcq.files.web import without_secrets
+from dcq.support.checks import check_choice
+from dcq.support.columns import LABEL, TEXT
+from dcq.support.errors import DCQError
+from dcq.text.inputs import as_texts
 from dcq.text.tokens import utf8_rows
 
 URL = "https://cs.stanford.edu/people/alecmgo/trainingandtestdata.zip"
@@ -45,7 +46,7 @@ def read_sentiment140(path: Any = None, split: str = "checksum", seed: int = 0) 
     check_choice("split", split, ["checksum", "santos2019"])
     path = download() if path is None else path
     sources = open_sources(path, "sentiment140", None)
-    wanted = Wanted(TEXT, LABEL, None, CHUNK_BYTES)
+    wanted = ReadOptions(TEXT, LABEL, None, CHUNK_BYTES)
     rows = read_sources(training_sources(sources), "sentiment140", wanted)[[TEXT, LABEL]]
     if not pd.api.types.is_integer_dtype(rows[LABEL].dtype):
         raise DCQError(

@@ -9,9 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcq.compiled.ragged import Ragged
-from dcq.errors import DCQError
-from dcq.inputs import LABEL, WEIGHT, as_arrow
-from dcq.labels import Labels, spelling
+from dcq.conquer.labels import Labels
+from dcq.support.columns import LABEL, WEIGHT
+from dcq.support.errors import DCQError
+from dcq.support.spelling import spelling
+from dcq.text.inputs import as_arrow
 
 _UNIT = 2**32  # Weights are added as multiples of 1 / _UNIT: integers add alike in any order.
 _LEAST = 1e-30  # Of the greatest weight, so that no row that counts is 0 in single precision.

@@ -1,1 +1,1 @@
-"""The live page and the saved report. They listen to events; no stage imports them."""
+"""The live page and the saved page, drawn from plain data."""

@@ -8,7 +8,7 @@ import numpy as np
 from dcq.running.events import Event
 
 _OPENS_A_JOB = ("fit", "compare")
-_MOST_RUNS, _MOST_TASKS, _MOST_SAMPLES = 8, 4_000, 40_000
+_MAX_RUNS, _MAX_TASKS, _MAX_SAMPLES = 8, 4_000, 40_000
 _COUNTS = {"assigned", "held_out", "held_out_right", "tested", "tested_right"}
 
 
@@ -30,14 +30,14 @@ class RunRecord:
     outcome: str | None = None
     lazy: bool = False  # If so, nobody announces its end.
     stages: dict[str, Stage] = field(default_factory=dict)
-    tasks: deque = field(default_factory=lambda: deque(maxlen=_MOST_TASKS))
+    tasks: deque = field(default_factory=lambda: deque(maxlen=_MAX_TASKS))
 
 
 class Board:
     """The latest job: a fit, and the runs since."""
 
     def __init__(self) -> None:
-        self.usage: deque[Event] = deque(maxlen=_MOST_SAMPLES)
+        self.usage: deque[Event] = deque(maxlen=_MAX_SAMPLES)
         self._clear()
 
     def _clear(self) -> None:
@@ -79,7 +79,7 @@ class Board:
             self._clear()
         start = event["start"] if event["kind"] == "task" else event["time"]
         self.runs[event["run"]] = RunRecord(event["title"], start, start)
-        if len(self.runs) > _MOST_RUNS:
+        if len(self.runs) > _MAX_RUNS:
             del self.runs[next(iter(self.runs))]
 
     def _add_task(self, run: RunRecord, task: Event) -> None:

@@ -1,7 +1,6 @@
 """The live page, served at /dcq on the scheduler's own dashboard port."""
 
 import time
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -13,7 +12,7 @@ from dcq.dashboard.board import Board
 from dcq.dashboard.state import state_of
 from dcq.running import events
 from dcq.running.usage import SAMPLE_SECONDS, Meter
-from dcq.start_up import collection_paused
+from dcq.support.start_up import collection_paused
 
 
 def add_dashboard(client: Client, examples: bool = False) -> str:
@@ -38,7 +37,6 @@ class _Dashboard(SchedulerPlugin):
         scheduler.http_application.add_handlers(r".*", routes)
         self.sampling = PeriodicCallback(self._sample, 1000 * SAMPLE_SECONDS)
         self.sampling.start()
-        _add_to_menu(scheduler)
 
     async def close(self) -> None:
         self.sampling.stop()
@@ -76,15 +74,7 @@ class DaskPagesOnDemand(Application):
             self._unserved = None
             # This adds an application, which is the next that the scheduler tries.
             connect(scheduler.http_application, scheduler.http_server, scheduler)
-            _add_to_menu(scheduler)
         return None
-
-
-def _add_to_menu(scheduler: Any) -> None:
-    """Dask has no setting for its menu. Should its insides change, only this link is lost."""
-    with suppress(AttributeError, LookupError):
-        status = scheduler.http_application.applications[-1]._applications["/status"]
-        status.application.handlers[0]._func.args[1]["pages"].insert(0, "dcq")
 
 
 @cache

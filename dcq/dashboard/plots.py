@@ -11,9 +11,14 @@ _INK, _FAINT, _BLUE = "#5b6472", "#e8ebf0", "#3a86c8"
 
 def _blank(name: str, columns: str, height: int, **options: Any) -> tuple[Any, Any]:
     plot = figure(
-        height=height, sizing_mode="stretch_width", toolbar_location=None, tools="",
-        outline_line_color=None, min_border_left=52, **options,
-    )  # fmt: skip
+        height=height,
+        sizing_mode="stretch_width",
+        toolbar_location=None,
+        tools="",
+        outline_line_color=None,
+        min_border_left=52,
+        **options,
+    )
     plot.grid.grid_line_color = _FAINT
     for axis in plot.axis:
         axis.update(axis_line_color=_FAINT, major_tick_line_color=None, minor_tick_line_color=None)

@@ -1,1 +1,1 @@
-"""Dividing a corpus into clusters, and routing texts to them."""
+"""Distances, medoids, and routing texts to clusters."""

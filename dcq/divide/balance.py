@@ -10,7 +10,7 @@ from dcq.compiled import inlined, kernel
 from dcq.compiled.hashing import extend
 
 _TOLERANCE = 0.002
-_MOST_ROUNDS, _MOST_ROUNDS_IN_VAIN = 400, 20
+_MAX_ROUNDS, _MAX_ROUNDS_IN_VAIN = 400, 20
 
 
 def cheapest(
@@ -33,14 +33,14 @@ def fit_prices(distances: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:
     prices = best = np.zeros(n_clusters, np.float32)
     steps, previous, least_error = np.full(n_clusters, 0.5), np.zeros(n_clusters), np.inf
     last_gain = 0
-    for turn in range(_MOST_ROUNDS):
+    for turn in range(_MAX_ROUNDS):
         sizes = np.bincount(cheapest(distances, prices, fingerprints), minlength=n_clusters)
         excess = sizes * n_clusters / n_texts - 1
         if abs(excess).max() < 0.98 * least_error:
             last_gain = turn
         if abs(excess).max() < least_error:
             best, least_error = prices, abs(excess).max()
-        stuck = turn - last_gain >= _MOST_ROUNDS_IN_VAIN
+        stuck = turn - last_gain >= _MAX_ROUNDS_IN_VAIN
         if least_error <= max(_TOLERANCE, 1.5 * n_clusters / n_texts) or stuck:
             break
         steps = np.minimum(steps * np.where(excess * previous < 0, 0.5, 1.2), 16)
@@ -56,9 +56,13 @@ def _noise(fingerprint: np.uint64, cluster: int) -> np.float32:
 
 @kernel
 def _cheapest(
-    distances: np.ndarray, prices: np.ndarray, loudness: np.float32, fingerprints: np.ndarray,
-    least: np.ndarray, clusters: np.ndarray,
-) -> None:  # fmt: skip
+    distances: np.ndarray,
+    prices: np.ndarray,
+    loudness: np.float32,
+    fingerprints: np.ndarray,
+    least: np.ndarray,
+    clusters: np.ndarray,
+) -> None:
     for cluster in range(len(prices)):
         price, row = prices[cluster], distances[cluster]
         for text in range(len(clusters)):

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from dcq.compiled import inlined, kernel, simd
 from dcq.compiled.memory import on_small_pages
 from dcq.compiled.ragged import Ragged
-from dcq.errors import DCQError
+from dcq.support.errors import DCQError
 from dcq.text.batch import Tags
 from dcq.text.tokens import utf8_rows
 
@@ -188,9 +188,13 @@ def _by_width(lengths: np.ndarray) -> Iterator[tuple[np.ndarray, type, int]]:
 
 @kernel
 def _set_bits(
-    patterns: Ragged, numbers: np.ndarray, members: np.ndarray, masks: np.ndarray,
-    slots: np.ndarray, first_slot: int,
-) -> None:  # fmt: skip
+    patterns: Ragged,
+    numbers: np.ndarray,
+    members: np.ndarray,
+    masks: np.ndarray,
+    slots: np.ndarray,
+    first_slot: int,
+) -> None:
     every_symbol, block, lane = masks.shape[1] - 1, 0, 0
     for member in range(len(members)):
         slots[members[member]] = first_slot + member
@@ -254,9 +258,14 @@ def _scan_one_word(
 
 @kernel
 def _scan_many_words(
-    masks: np.ndarray, symbols: np.ndarray, offsets: np.ndarray, gains: np.ndarray,
-    first_slot: int, state: np.ndarray, lengths: tuple[int, int],
-) -> None:  # fmt: skip
+    masks: np.ndarray,
+    symbols: np.ndarray,
+    offsets: np.ndarray,
+    gains: np.ndarray,
+    first_slot: int,
+    state: np.ndarray,
+    lengths: tuple[int, int],
+) -> None:
     """The same for a single block of patterns that are longer than 64 symbols."""
     _, n_symbols, n_words, lanes = masks.shape
     zero = simd.fill(masks, 0)
@@ -273,9 +282,11 @@ def _scan_many_words(
             for word in range(max(0, at - behind) >> 6, min(n_words, (at + ahead >> 6) + 1)):
                 up, down, fall, no_rise = _advance(
                     simd.load(masks, (first + word) * lanes),
-                    simd.load(state, 2 * word * lanes), simd.load(state, (2 * word + 1) * lanes),
-                    fall, no_rise,
-                )  # fmt: skip
+                    simd.load(state, 2 * word * lanes),
+                    simd.load(state, (2 * word + 1) * lanes),
+                    fall,
+                    no_rise,
+                )
                 simd.store(state, 2 * word * lanes, up)
                 simd.store(state, (2 * word + 1) * lanes, down)
         gain = zero

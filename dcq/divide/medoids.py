@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dcq.compiled import inlined, kernel_with_loose_sums, simd
-from dcq.errors import DCQError
+from dcq.support.errors import DCQError
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,9 @@ def _spread_out(matrix: np.ndarray, n_clusters: int, random: np.random.Generator
     """Draw each first medoid with a chance that grows with its distance from those before."""
     medoids, nearest = np.empty(n_clusters, np.int64), np.full(len(matrix), np.inf)
     for cluster in range(n_clusters):
-        chances = nearest + 1e-12 if cluster else np.ones(len(matrix))
-        chances[medoids[:cluster]] = 0
-        medoids[cluster] = random.choice(len(matrix), p=chances / chances.sum())
+        probabilities = nearest + 1e-12 if cluster else np.ones(len(matrix))
+        probabilities[medoids[:cluster]] = 0
+        medoids[cluster] = random.choice(len(matrix), p=probabilities / probabilities.sum())
         nearest = np.minimum(nearest, matrix[medoids[cluster]])
     return medoids
 

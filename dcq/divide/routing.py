@@ -1,39 +1,32 @@
 """Fitted partitions: each sends any text to a cluster, whatever batch it comes in."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-from dask.delayed import Delayed
 
 from dcq.compiled.hashing import salt
 from dcq.compiled.ragged import Ragged
 from dcq.divide.balance import cheapest
 from dcq.divide.levenshtein import distances
-from dcq.model_file import storable
-from dcq.running.events import mention
-from dcq.running.run import Sized
+from dcq.support.sized import Sized
 from dcq.text.batch import Annotator, Batch, Tags
 
 _CELLS_PER_STEP = 1 << 25
 
 
+@runtime_checkable
 class Router(Protocol):
+    """Sends each text to a cluster, whatever batch it comes in."""
+
     @property
     def annotator(self) -> Annotator | None:
-        """What makes the tags that `route` takes."""
+        """What makes the tags that `route` takes. With None, they are None."""
 
-    def route(self, batch: Batch, tags: Tags) -> np.ndarray: ...
-
-
-class Partition(NamedTuple):
-    """What fitting a partitioner gives: a `Router`, and the clusters of each shard's rows."""
-
-    router: Delayed
-    clusters: list[Delayed]
+    def route(self, batch: Batch, tags: Any) -> np.ndarray:
+        """A cluster's number for each text."""
 
 
-@storable
 @dataclass(frozen=True)
 class HashRouter:
     n_clusters: int
@@ -46,7 +39,6 @@ class HashRouter:
         return (hashes % np.uint64(self.n_clusters)).astype(np.int32)
 
 
-@storable
 @dataclass(frozen=True)
 class MedoidRouter(Sized):
     """To the nearest medoid; with prices, to the one that is cheapest (see `balance`)."""
@@ -57,6 +49,10 @@ class MedoidRouter(Sized):
     medoids: Ragged
     prices: np.ndarray | None
     replica_shares: np.ndarray  # Of each replica's clusters, by strictly nearest medoid.
+
+    @property
+    def n_clusters(self) -> int:
+        return self.medoids.n_rows
 
     @property
     def medoid_tags(self) -> list[list[str]]:
@@ -72,7 +68,6 @@ class MedoidRouter(Sized):
         return cheapest(distances(self.medoids, sequences), self.prices, fingerprints)
 
 
-@storable
 @dataclass(frozen=True)
 class ReferenceRouter(Sized):
     """To the cluster of the nearest training row, or with the least mean distance to its rows."""
@@ -81,6 +76,10 @@ class ReferenceRouter(Sized):
     references: Ragged
     clusters: np.ndarray  # Sorted, if by mean.
     by_mean: bool
+
+    @property
+    def n_clusters(self) -> int:
+        return self.training.n_clusters
 
     @property
     def annotator(self) -> Annotator:
@@ -98,9 +97,3 @@ class ReferenceRouter(Sized):
             else:
                 chosen[start : start + step] = self.clusters[block.argmin(axis=1)]
         return chosen
-
-
-def counted(clusters: np.ndarray) -> np.ndarray:
-    """Pass on the clusters of training rows, and tell the dashboard their sizes."""
-    mention(assigned=list(enumerate(np.bincount(clusters).tolist())))
-    return clusters

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from dcq.errors import DCQError
-from dcq.settings import check_choice
+from dcq.support.checks import check_choice
+from dcq.support.errors import DCQError
 
 _ALPHA = 0.05
 

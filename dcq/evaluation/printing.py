@@ -7,7 +7,7 @@ import pandas as pd
 
 from dcq.evaluation.report import Report
 
-_MOST_CLASSES_PRINTED = 10
+_MAX_CLASSES_PRINTED = 10
 _FORMAT = {"na_rep": "", "float_format": "{:.4f}".format}
 
 
@@ -35,7 +35,7 @@ def _tables(report: Report) -> dict[str, pd.DataFrame]:
         scores["micro average"] = report.micro
     title = f"Scores on {report.n_rows:,} texts (precision, recall and F1: {report.scope})"
     tables = {title: pd.DataFrame(scores).T}
-    if len(report.classes) <= _MOST_CLASSES_PRINTED:
+    if len(report.classes) <= _MAX_CLASSES_PRINTED:
         tables["Confusion matrix"] = report.confusion_matrix()
     return tables | {"Clusters": report.cluster_summary().reset_index()}
 

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from dcq.conquer.metrics import f1
 from dcq.evaluation.tally import N_BINS, Tally
-from dcq.model import Model
+from dcq.model.model import Model
 from dcq.running.events import Event
-from dcq.terminal import printable
+from dcq.support.terminal import printable
 
 _SCORES = ["precision", "recall", "f1"]
 _CALIBRATION_BINS = 10
@@ -53,9 +54,14 @@ class Report:
         if positive_label is not None:
             positive = labels.number(positive_label)
         vocabulary = getattr(classifier, "vocabulary", None)
-        terms = {} if vocabulary is None else {
-            "n_terms_before_selection": vocabulary.n_candidates, "n_terms": len(vocabulary.names)
-        }  # fmt: skip
+        terms = (
+            {}
+            if vocabulary is None
+            else {
+                "n_terms_before_selection": vocabulary.n_candidates,
+                "n_terms": len(vocabulary.names),
+            }
+        )
         sizes = model.cluster_sizes.tolist()
         return cls(
             tally, classes + tally.unknown, positive, sizes, vocabulary is None, seconds, terms
@@ -175,9 +181,11 @@ class Report:
         if self.multilabel:
             hits, true, claimed = self._counts(outcomes).to_numpy().T
             cells = {
-                "true positive": hits, "false positive": claimed - hits,
-                "false negative": true - hits, "true negative": n_rows - true - claimed + hits,
-            }  # fmt: skip
+                "true positive": hits,
+                "false positive": claimed - hits,
+                "false negative": true - hits,
+                "true negative": n_rows - true - claimed + hits,
+            }
             return pd.DataFrame(cells, pd.Index(self.classes, name="label"))
         matrix = np.zeros((len(self.classes),) * 2, int)
         np.add.at(matrix, (outcomes["truth"], outcomes["predicted"]), outcomes["rows"])
@@ -196,7 +204,7 @@ class Report:
 
     def to_html(self, path: str | PathLike) -> None:
         """Write one self-contained page. It shows a training text of each cluster."""
-        from dcq.dashboard.saved import write_report
+        from dcq.evaluation.page import write_report
 
         write_report(self, path)
 
@@ -263,7 +271,7 @@ class Report:
 
 def _scores(counts: pd.DataFrame) -> pd.DataFrame:
     hits, true, claimed = counts.to_numpy().T
-    values = [hits / claimed.clip(1), hits / true.clip(1), 2 * hits / (true + claimed).clip(1)]
+    values = [hits / claimed.clip(1), hits / true.clip(1), f1(hits, true, claimed)]
     return pd.DataFrame(dict(zip(_SCORES, values, strict=True)))
 
 

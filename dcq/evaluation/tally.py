@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dcq.conquer.stacked import Verdict
-from dcq.corpus.chunks import chunked, labelled_chunk, paired_chunks
-from dcq.errors import DCQError
-from dcq.inputs import LABEL, WEIGHT
-from dcq.labels import Targets
-from dcq.model import Model
-from dcq.running.events import mention
+from dcq.conquer.labels import Targets
+from dcq.conquer.prediction import Prediction
+from dcq.corpus.chunks import chunked, labelled_chunk
+from dcq.corpus.pairing import paired_chunks
+from dcq.model.model import Model
+from dcq.running.events import log_metrics
 from dcq.running.run import Run
+from dcq.support.columns import LABEL, WEIGHT
+from dcq.support.errors import DCQError
 
 N_BINS = 100
 
@@ -58,34 +59,36 @@ def _tally_chunk(model: Model, pair: Any) -> Tally:
         classes, unknown = model.labels.encode(table[LABEL].combine_chunks())
         weighted = WEIGHT in table.column_names
         targets = Targets(classes, table[WEIGHT].to_numpy() if weighted else np.ones(len(table)))
-        parts.append(tally(model, *model.judge(table, compare=True), targets, unknown))
+        parts.append(tally(model, *model.predict_batch(table, compare=True), targets, unknown))
     total = merge(parts, len(model.labels.classes))
     rows, right = (list(enumerate(counts)) for counts in total.by_cluster.T[:2].tolist())
-    mention(rows=len(chunk.table), tested=rows, tested_right=right)
+    log_metrics(rows=len(chunk.table), tested=rows, tested_right=right)
     return total._replace(n_unlabelled=chunk.n_unlabelled)
 
 
 def tally(
-    model: Model, clusters: np.ndarray, verdict: Verdict, targets: Targets, unknown: list
+    model: Model, clusters: np.ndarray, prediction: Prediction, targets: Targets, unknown: list
 ) -> Tally:
     n_classes, n_clusters = len(model.labels.classes), len(model.cluster_sizes)
-    chances, chosen, alone = verdict
-    alone = chosen if alone is None else alone
+    probabilities, predicted, alone = prediction
+    alone = predicted if alone is None else alone
     if model.labels.multilabel:
         truth = targets.indicator(n_classes + len(unknown))
-        chosen, alone = (np.pad(flags, [(0, 0), (0, len(unknown))]) for flags in (chosen, alone))
-        rows, label = np.nonzero(truth | chosen | alone)  # True negatives follow from the rest.
+        predicted, alone = (
+            np.pad(flags, [(0, 0), (0, len(unknown))]) for flags in (predicted, alone)
+        )
+        rows, label = np.nonzero(truth | predicted | alone)  # True negatives follow from the rest.
         cases = {"cluster": clusters[rows], "label": label} | {
             name: flags[rows, label].astype(int)
-            for name, flags in (("truth", truth), ("predicted", chosen), ("shared", alone))
+            for name, flags in (("truth", truth), ("predicted", predicted), ("shared", alone))
         }
-        stated, happened = chances.ravel(), truth[:, :n_classes].ravel()
+        stated, happened = probabilities.ravel(), truth[:, :n_classes].ravel()
     else:
         truth = targets.classes.values
-        cases = {"cluster": clusters, "truth": truth, "predicted": chosen, "shared": alone}
-        judged = chances.argmax(axis=1) if n_classes > 2 else np.ones(len(truth), int)
-        stated, happened = chances[np.arange(len(truth)), judged], truth == judged
-    agreements = [truth == chosen, truth == alone, chosen == alone]
+        cases = {"cluster": clusters, "truth": truth, "predicted": predicted, "shared": alone}
+        judged = probabilities.argmax(axis=1) if n_classes > 2 else np.ones(len(truth), int)
+        stated, happened = probabilities[np.arange(len(truth)), judged], truth == judged
+    agreements = [truth == predicted, truth == alone, predicted == alone]
     right, right_alone, same = (a.all(axis=1) if a.ndim == 2 else a for a in agreements)
     counts = [np.bincount(clusters, w, n_clusters) for w in (None, right, right_alone, ~same)]
     bins = np.minimum(stated * N_BINS, N_BINS - 1).astype(int)

@@ -11,8 +11,8 @@ import cloudpickle
 import dask
 from dask.delayed import Delayed
 
-from dcq.errors import DCQError
 from dcq.running.events import current_worker
+from dcq.support.errors import DCQError
 
 _in_use: WeakValueDictionary[tuple[str, int], "_Broadcast"] = WeakValueDictionary()
 
@@ -20,15 +20,15 @@ _in_use: WeakValueDictionary[tuple[str, int], "_Broadcast"] = WeakValueDictionar
 def broadcast(client: Any, value: Any) -> Delayed:
     """The workers can reach the value for as long as this result, or any task of it, is in use."""
     if client is None:
-        return dask.delayed(value, name=_new_key(value), traverse=False)
+        return dask.delayed(value, name=_new_key(), traverse=False)
     if (sent := _in_use.get((client.id, id(value)))) is None:
         sent = _in_use[client.id, id(value)] = _Broadcast(client, value)
     # A Dask DataFrame renames the task that it is given, and the key must stay as it is.
-    return dask.delayed(_same)(_task(sent, sent.key), dask_key_name=_new_key(value))
+    return dask.delayed(_same)(_task(sent, sent.key), dask_key_name=_new_key())
 
 
-def _new_key(value: Any) -> str:
-    return f"{type(value).__name__.lower()}-{uuid.uuid4().hex}"
+def _new_key() -> str:
+    return f"read-{uuid.uuid4().hex}"
 
 
 def _task(function: Any, key: str) -> Delayed:
@@ -39,7 +39,7 @@ class _Broadcast:
     """Stands in a graph for a value, which the scheduler keeps until it forgets this key."""
 
     def __init__(self, client: Any, value: Any) -> None:
-        self.key, self._client, self._value = _new_key(value), client, value
+        self.key, self._client, self._value = _new_key(), client, value
         self._fetch = partial(_fetch, type(value), self.key)
         # Scattered data would die with its worker. The scheduler's copy can be fetched again.
         from dcq.running.broadcast_store import BroadcastStore

@@ -2,7 +2,7 @@
 
     begun     run, time, title
     planned   run, time, stages: {name: tasks about to be added}
-    task      run, stage, start, stop, thread, rows, and any facts that the task mentioned
+    task      run, stage, start, stop, thread, rows, and any facts that the task logged
     ended     run, time, failed
     usage     time, cores: {name: share of the time in use}, bytes
 
@@ -55,7 +55,7 @@ def relay(timed_event: tuple[float, Event]) -> None:
         deliver(timed_event[1])
 
 
-def mention(**facts: Any) -> None:
+def log_metrics(**facts: Any) -> None:
     """Add plain values to the event of the task that is running, if there is one."""
     getattr(_current_task, "facts", {}).update(facts)
 

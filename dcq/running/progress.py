@@ -29,9 +29,11 @@ class _Progress:
             if kind == "begun":
                 self._begun[run] = event
                 self._bars[run] = tqdm(
-                    desc=event["title"], total=1, disable=None,
+                    desc=event["title"],
+                    total=1,
+                    disable=None,
                     bar_format="{desc:8}{percentage:3.0f}% |{bar:30}| {elapsed}{postfix}",
-                )  # fmt: skip
+                )
             elif (bar := self._bars.get(run)) is None:
                 return
             elif kind == "planned":

@@ -1,7 +1,8 @@
 """Redistributing rows from many parts to many others, without one task holding them all."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from dask.delayed import Delayed
 
@@ -10,39 +11,33 @@ from dcq.running.run import FIRST, Run
 _BYTES_PER_GROUP, _BYTES_PER_BUNDLE = 128 << 20, 64 << 20
 
 
-def regroup(
-    run: Run, stage: str, parts: list[Any], total_bytes: int, n_targets: int,
-    pick: Callable[..., Any], join: Callable[[list], Any],
-    turn: Callable[[int], int] = lambda target: 0,
-) -> list[Delayed]:  # fmt: skip
-    """For each target, `join([pick(part, target=target) for part in parts])`.
+class Grouping(NamedTuple):
+    """Each target is `join([pick(part, target=target) for part in parts])`."""
 
-    `turn` gives the priority of each target.
-    """
+    n_targets: int
+    pick: Callable[..., Any]
+    join: Callable[[list], Any]
+    priority: Callable[[int], int] = lambda target: 0
+
+
+def regroup(
+    run: Run, stage: str, parts: list[Any], total_bytes: int, into: Grouping
+) -> list[Delayed]:
+    n_targets, task = into.n_targets, partial(run.task, stage, pick=into.pick, join=into.join)
     groups = _in_runs(parts, len(parts) * _BYTES_PER_GROUP // max(1, total_bytes))
     if len(groups) == 1:
-        return [
-            run.task(stage, _gather, parts, priority=FIRST, pick=pick, join=join, target=target)
-            for target in range(n_targets)
-        ]
+        return [task(_gather, parts, priority=FIRST, target=target) for target in range(n_targets)]
     joined = []
     # A task for every group and target would keep the scheduler busier than the workers.
     for targets in _in_runs(range(n_targets), n_targets * _BYTES_PER_BUNDLE // total_bytes):
         bundles = [
             # Finishing one group before the next lets it leave memory for good.
-            run.task(
-                stage, _bundle, group, priority=FIRST + len(groups) - number, pick=pick, join=join,
-                targets=targets,
-            )
+            task(_bundle, group, priority=FIRST + len(groups) - number, targets=targets)
             for number, group in enumerate(groups)
-        ]  # fmt: skip
-        joined += [
-            run.task(
-                stage, _gather, bundles, priority=FIRST + turn(target) - 1, pick=_unbundle,
-                join=join, target=target,
-            )
-            for target in targets
-        ]  # fmt: skip
+        ]
+        for target in targets:
+            priority = FIRST + into.priority(target) - 1
+            joined.append(task(_gather, bundles, priority=priority, pick=_unbundle, target=target))
     return joined
 
 

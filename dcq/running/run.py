@@ -6,39 +6,28 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import fields
 from functools import partial
 from itertools import islice
 from typing import Any, Self
 
 import dask
 from dask.delayed import Delayed
-from dask.sizeof import sizeof
 from dask.system import CPU_COUNT
 
-from dcq.forking import own_default_client
 from dcq.running import events, usage
 from dcq.running.broadcast import broadcast
 from dcq.running.work_dir import WorkDir
+from dcq.support.forking import own_default_client
 
-FIRST = 50  # The priority of tasks that all the others wait for.
+# Priorities: of tasks that all others wait for; and of those that lead to training, which is
+# serial, so that tagging is left to fill the other cores.
+FIRST, URGENT = 50, 10
+_FAN_IN = 12
 
 
 def current_client() -> Any:
     """The default client, or None. Inside a task it is None: waiting there could deadlock."""
     return own_default_client() if events.current_worker() is None else None
-
-
-class Sized:
-    """Lets Dask see the memory that a dataclass holds, so that it can spill in time."""
-
-
-@sizeof.register(Sized)
-def _size_of_fields(value: Any) -> int:
-    def size(part: Any) -> int:
-        return sum(map(size, part)) if isinstance(part, tuple) else sizeof(part)
-
-    return sum(size(getattr(value, field.name)) for field in fields(value))
 
 
 def _keys(tasks: Sequence[Delayed]) -> set[str]:
@@ -97,9 +86,15 @@ class Run:
         return self.client is None or self.client in events.clients_that_quote_texts
 
     def task(
-        self, stage: str, function: Callable[..., Any], /, *inputs: Any,
-        rows: int = 0, priority: int = 0, **settings: Any,
-    ) -> Delayed:  # fmt: skip
+        self,
+        stage: str,
+        function: Callable[..., Any],
+        /,
+        *inputs: Any,
+        rows: int = 0,
+        priority: int = 0,
+        **settings: Any,
+    ) -> Delayed:
         """Call `function(*inputs, **settings)` later. Settings are small constants."""
         key = f"{stage}-{self.id}-{len(self._stage_of)}"
         self._stage_of[key] = stage
@@ -111,6 +106,13 @@ class Run:
         timed = events.Timed(call, details, self.client is not None)
         with dask.annotate(priority=priority):
             return dask.delayed(timed, name=key, traverse=False)(*flat, dask_key_name=key)
+
+    def reduce(self, stage: str, combine: Callable[[list], Any], parts: list[Delayed]) -> Delayed:
+        """Combine the parts into one, a few at a time."""
+        while len(parts) > 1:
+            groups = (parts[at : at + _FAN_IN] for at in range(0, len(parts), _FAN_IN))
+            parts = [self.task(stage, combine, group) for group in groups]
+        return parts[0]
 
     def share(self, value: Any) -> Delayed:
         self._shared.append(shared := broadcast(self.client, value))

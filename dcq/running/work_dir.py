@@ -5,28 +5,34 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from dcq import __version__, model_file
-from dcq.errors import DCQError
+from dcq import __version__
+from dcq.model.file import read_sections, write_sections
+from dcq.model.schema import Schema
+from dcq.support.errors import DCQError
 
 
 class WorkDir:
     """Each input and settings get a subfolder of their own, so nothing stale is ever read."""
 
-    def __init__(self, folder: str | PathLike, identity: Any, trusted: list[type]) -> None:
+    def __init__(
+        self, folder: str | PathLike, identity: Any, schema: Schema, trusted: list[type]
+    ) -> None:
         import joblib
 
         self._folder = Path(folder).expanduser() / joblib.hash((__version__, identity), "sha1")
         self._folder.mkdir(parents=True, exist_ok=True)
-        self._trusted = trusted
+        self._schema, self._trusted = schema, trusted
         for left_over in self._folder.glob(".*.partial"):
             left_over.unlink(missing_ok=True)
 
     def load(self, name: str) -> Any:
         """The result of a stage, or None if it must be worked out."""
         with suppress(FileNotFoundError, DCQError):
-            return model_file.load(self._folder / f"{name}.dcq", self._trusted)
+            return read_sections(
+                self._folder / f"{name}.dcq", ["result"], self._schema, self._trusted
+            )[0]
         return None
 
     def save(self, name: str, result: Any) -> Any:
-        model_file.save(result, self._folder / f"{name}.dcq")
+        write_sections(self._folder / f"{name}.dcq", {"result": result}, self._schema)
         return result

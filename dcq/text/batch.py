@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain, count
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
 
 from dcq.compiled.ragged import Ragged
-from dcq.inputs import TEXT
+from dcq.support.columns import TEXT
 from dcq.text.tokens import Tokens, Types, tokenise
 
 
@@ -27,7 +27,7 @@ class Batch(NamedTuple):
 
     @classmethod
     def concatenate(cls, parts: list["Batch"]) -> "Batch":
-        """Without the columns. A token may then have several types, which does no harm."""
+        """A token may then have several types, which does no harm."""
         ids, types, fingerprints = zip(*(part.tokens for part in parts), strict=True)
         firsts = accumulate((len(each.kinds) for each in types), initial=0)
         shifted = (
@@ -37,7 +37,12 @@ class Batch(NamedTuple):
         joined = Types(
             Ragged.concatenate(forms), Ragged.concatenate(words), *map(np.concatenate, flat)
         )
-        return cls(Tokens(Ragged.concatenate(shifted), joined, np.concatenate(fingerprints)), {})
+        columns = {
+            name: pa.concat_arrays([p.columns[name] for p in parts]) for name in parts[0].columns
+        }
+        return cls(
+            Tokens(Ragged.concatenate(shifted), joined, np.concatenate(fingerprints)), columns
+        )
 
     @property
     def n_rows(self) -> int:
@@ -85,6 +90,7 @@ class Tags:
         return Ragged(recoded[self.ids.values], self.ids.offsets)
 
 
+@runtime_checkable
 class Annotator(Protocol):
     """Anything that turns texts into sequences of symbols, to be clustered or counted."""
 
@@ -93,3 +99,10 @@ class Annotator(Protocol):
         """The input columns it reads, beyond the tokens."""
 
     def annotate(self, batch: Batch) -> Tags: ...
+
+
+@runtime_checkable
+class TakesLanguage(Protocol):
+    """An annotator that works in the classifier's language, unless it was given its own."""
+
+    def in_language(self, language: str) -> Annotator: ...

@@ -19,10 +19,17 @@ _TABLE_SIZE = 0x20000  # Beyond this lie only ideographs, invisible tags and pri
 _LONGEST_ENTITY = 10
 
 _CLASS_OF_CATEGORY = {
-    "L": LETTER, "N": DIGIT, "M": MARK, "Z": SPACE, "P": PUNCTUATION, "S": SYMBOL,
-    "So": PICTURE, "Cc": SPACE, "Cf": IGNORED,
+    "L": LETTER,
+    "N": DIGIT,
+    "M": MARK,
+    "Z": SPACE,
+    "P": PUNCTUATION,
+    "S": SYMBOL,
+    "So": PICTURE,
+    "Cc": SPACE,
+    "Cf": IGNORED,
     "C": PICTURE,  # Unassigned code points are mostly emoji newer than Python's tables.
-}  # fmt: skip
+}
 _CLASS_OF_RANGE = [
     (ord("_"), ord("_"), UNDERSCORE),
     (0x200B, 0x200B, SPACE),  # zero-width space
@@ -107,9 +114,13 @@ def _entity(tables: Characters, data: np.ndarray, start: int, stop: int) -> tupl
 
 @inlined
 def decode(
-    tables: Characters, data: np.ndarray, at: int, stop: int,
-    points: np.ndarray, classes: np.ndarray,
-) -> int:  # fmt: skip
+    tables: Characters,
+    data: np.ndarray,
+    at: int,
+    stop: int,
+    points: np.ndarray,
+    classes: np.ndarray,
+) -> int:
     """Write the code points of valid UTF-8 and their classes, and return how many there are."""
     own, unusual = data[at:stop], False
     for step in range(len(own)):

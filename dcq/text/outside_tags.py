@@ -11,13 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcq.compiled.ragged import Ragged
-from dcq.errors import DCQError
-from dcq.inputs import TEXT
-from dcq.model_file import storable
+from dcq.support.columns import TEXT
+from dcq.support.errors import DCQError
 from dcq.text.batch import Batch, Tags
 
 
-@storable
 @dataclass(frozen=True)
 class TagColumn:
     """Tags that you already have: a list per row, or a string with spaces between them.
@@ -41,7 +39,6 @@ class TagColumn:
         return Tags(ids.where(ids.values != names.index("")) if "" in names else ids, names)
 
 
-@storable
 @dataclass(frozen=True, repr=False, eq=False)
 class SpacyTagger:
     """Tags from a spaCy pipeline, for other languages. It needs dcq's `spacy` extra.
@@ -65,9 +62,13 @@ class SpacyTagger:
         return f"SpacyTagger({Path(self.pipeline).name!r}, {self.attribute!r})"
 
     def __getstate__(self) -> dict[str, Any]:
+        return vars(self.portable())
+
+    def portable(self) -> "SpacyTagger":
+        """One that needs no folder of this machine."""
         if self.packed is not None or not Path(self.pipeline).is_dir():
-            return vars(self)
-        return vars(self) | {"pipeline": Path(self.pipeline).name, "packed": _pack(self._loaded())}
+            return self
+        return SpacyTagger(Path(self.pipeline).name, self.attribute, _pack(self._loaded()))
 
     def annotate(self, batch: Batch) -> Tags:
         # One at a time: a network's rounding, and so now and then a tag, depends on the batch.

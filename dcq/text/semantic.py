@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 
 from dcq.compiled.ragged import Ragged
-from dcq.errors import DCQError
-from dcq.model_file import storable
+from dcq.support.errors import DCQError
 from dcq.text.batch import Batch, Tags
 from dcq.text.expressions import Expressions
 from dcq.text.tagger import UPOS, PosTagger, tag_tokens
@@ -24,16 +23,28 @@ Item = tuple[str, str, str]  # A token, its lemma and its part of speech.
 
 # Some lexicons name parts of speech in UPOS, and others in USAS's own core set.
 _CORE_NAMES = {
-    "ADJ": ["adj"], "ADP": ["prep"], "ADV": ["adv"], "AUX": ["verb"], "CCONJ": ["conj"],
-    "DET": ["det", "art"], "INTJ": ["intj"], "NOUN": ["noun"], "NUM": ["num"], "PART": ["part"],
-    "PRON": ["pron"], "PROPN": ["pnoun"], "PUNCT": ["punc"], "SCONJ": ["conj"], "SYM": ["code"],
-    "VERB": ["verb"], "X": ["fw", "xx"],
-}  # fmt: skip
+    "ADJ": ["adj"],
+    "ADP": ["prep"],
+    "ADV": ["adv"],
+    "AUX": ["verb"],
+    "CCONJ": ["conj"],
+    "DET": ["det", "art"],
+    "INTJ": ["intj"],
+    "NOUN": ["noun"],
+    "NUM": ["num"],
+    "PART": ["part"],
+    "PRON": ["pron"],
+    "PROPN": ["pnoun"],
+    "PUNCT": ["punc"],
+    "SCONJ": ["conj"],
+    "SYM": ["code"],
+    "VERB": ["verb"],
+    "X": ["fw", "xx"],
+}
 _NAMES = {tag: (tag, *names) for tag, names in _CORE_NAMES.items()}
 _UNLISTED, _UNLISTED_BY_POS = "Z99", {"PUNCT": "PUNCT", "NUM": "N1"}
 
 
-@storable
 class SemanticTagger:
     """Gives each token the first USAS tag that a lexicon lists for it, by PyMUSAS's rules.
 
@@ -51,9 +62,11 @@ class SemanticTagger:
     columns: tuple[str, ...] = ()
 
     def __init__(
-        self, lexicon: str | PathLike, expressions: str | PathLike | None = None,
+        self,
+        lexicon: str | PathLike,
+        expressions: str | PathLike | None = None,
         language: str | None = None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.words = [
             [row["lemma"], row.get("pos", ""), tag] for row, tag in _read(lexicon, "lemma")
         ]
@@ -61,6 +74,14 @@ class SemanticTagger:
         templates = ([row["mwe_template"], tag] for row, tag in listed)
         self.templates = [[t, tag] for t, tag in templates if "{" not in t and len(t.split()) > 1]
         self.tagger = None if language is None else PosTagger(language)
+
+    @classmethod
+    def from_entries(
+        cls, words: list, templates: list, tagger: PosTagger | None
+    ) -> "SemanticTagger":
+        made = cls.__new__(cls)
+        made.words, made.templates, made.tagger = words, templates, tagger
+        return made
 
     def __repr__(self) -> str:
         return f"SemanticTagger({len(self.words):,} words, {len(self.templates):,} expressions)"
@@ -74,9 +95,11 @@ class SemanticTagger:
         return completed
 
     def tag(
-        self, sentences: Sequence[Sequence[str]], lemmas: Iterable[Sequence[str]],
+        self,
+        sentences: Sequence[Sequence[str]],
+        lemmas: Iterable[Sequence[str]],
         parts_of_speech: Iterable[Sequence[str]],
-    ) -> list[list[str]]:  # fmt: skip
+    ) -> list[list[str]]:
         """Tag sentences whose tokens, lemmas and UPOS tags are known."""
         numbers: dict[Item, int] = {}
         items = zip(*map(chain.from_iterable, (sentences, lemmas, parts_of_speech)), strict=True)

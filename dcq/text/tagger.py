@@ -19,18 +19,33 @@ import pyarrow as pa
 from dcq.compiled import inlined, kernel, simd
 from dcq.compiled.hashing import extend, hash_span
 from dcq.compiled.ragged import Ragged
-from dcq.errors import DCQError
-from dcq.inputs import as_texts
-from dcq.model_file import storable
-from dcq.text.batch import Annotator, Batch, Tags
+from dcq.support.checks import check_kind
+from dcq.support.errors import DCQError
+from dcq.text.batch import Annotator, Batch, Tags, TakesLanguage
 from dcq.text.characters import DIGIT, LETTER, Characters, characters, class_of, to_lower
+from dcq.text.inputs import as_texts
 from dcq.text.scanner import LINK, MENTION
 from dcq.text.tokens import Tokens, Types, from_token_lists, tokenise
 
 UPOS = (
-    "ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM", "PART", "PRON", "PROPN",
-    "PUNCT", "SCONJ", "SYM", "VERB", "X",
-)  # fmt: skip
+    "ADJ",
+    "ADP",
+    "ADV",
+    "AUX",
+    "CCONJ",
+    "DET",
+    "INTJ",
+    "NOUN",
+    "NUM",
+    "PART",
+    "PRON",
+    "PROPN",
+    "PUNCT",
+    "SCONJ",
+    "SYM",
+    "VERB",
+    "X",
+)
 LANGUAGES = ("en", "pt")
 TABLE_BITS = 18
 GAP = 2  # The tokens that count on each side of the one being tagged.
@@ -55,7 +70,6 @@ _TRAITS_AT = [
 TEMPLATES = np.array([(at, trait) for at, traits in enumerate(_TRAITS_AT) for trait in traits])
 
 
-@storable
 class PosTagger:
     """Tags tokens or raw texts with their parts of speech.
 
@@ -85,6 +99,12 @@ class PosTagger:
         # A model keeps the weights it was trained with, whatever later releases ship.
         self.table = _shipped_table(language) if weights is None else _read_table(Path(weights))
 
+    @classmethod
+    def from_table(cls, language: str, table: np.ndarray) -> "PosTagger":
+        tagger = cls.__new__(cls)
+        tagger.language, tagger.table = language, table
+        return tagger
+
     def __repr__(self) -> str:
         return f"PosTagger({self.language!r})"
 
@@ -111,15 +131,12 @@ class PosTagger:
         return pa.LargeListArray.from_arrays(tags.offsets, names)
 
 
-def in_language(annotator: Any, language: str) -> Annotator:
+def in_language(annotator: Annotator | None, language: str) -> Annotator:
     """Complete an annotator that was given no language. None stands for parts of speech."""
     if annotator is None:
         return PosTagger(language)
-    if not hasattr(annotator, "annotate"):
-        raise DCQError(
-            f"expected a source of tags or words, such as PosTagger(), not {annotator!r}"
-        )
-    return annotator.in_language(language) if hasattr(annotator, "in_language") else annotator
+    check_kind("a source of tags or words", annotator, Annotator, "PosTagger()")
+    return annotator.in_language(language) if isinstance(annotator, TakesLanguage) else annotator
 
 
 @cache
@@ -221,9 +238,13 @@ def trait_row(trait: np.uint64, template: int) -> np.uint64:
 
 @inlined
 def context_rows(
-    traits: np.ndarray, before: np.uint64, own: np.uint64, after: np.uint64,
-    last_tag: int, earlier_tag: int,
-) -> tuple[np.uint64, ...]:  # fmt: skip
+    traits: np.ndarray,
+    before: np.uint64,
+    own: np.uint64,
+    after: np.uint64,
+    last_tag: int,
+    earlier_tag: int,
+) -> tuple[np.uint64, ...]:
     """The rows of the features that join neighbouring tokens and the tags already given."""
     word, next_word, shape = traits[own, _WORD], traits[after, _WORD], traits[own, _SHAPE]
     return (
@@ -259,9 +280,14 @@ def _score_types(
 
 @kernel
 def _tag(
-    table: np.ndarray, traits: np.ndarray, scores: np.ndarray, line: np.ndarray,
-    bounds: np.ndarray, waiting: np.ndarray, tags: np.ndarray,
-) -> None:  # fmt: skip
+    table: np.ndarray,
+    traits: np.ndarray,
+    scores: np.ndarray,
+    line: np.ndarray,
+    bounds: np.ndarray,
+    waiting: np.ndarray,
+    tags: np.ndarray,
+) -> None:
     """Tag stretches of the line by turns, so that one's weights are fetched during the others.
 
     A turn tags the token whose rows are `waiting`, and finds the rows of the next.
@@ -287,9 +313,13 @@ def _tag(
                 simd.prefetch(scores, (upcoming * WINDOW + position) * LANES)
             simd.prefetch(traits, upcoming * traits.shape[1])
             found = context_rows(
-                traits, token, line[np.uint64(at + 1)], line[np.uint64(at + 2)], tag,
+                traits,
+                token,
+                line[np.uint64(at + 1)],
+                line[np.uint64(at + 2)],
+                tag,
                 tags[np.uint64(at - 1)],
-            )  # fmt: skip
+            )
             for feature in range(N_CONTEXT_FEATURES):
                 rows[feature] = np.int64(found[feature]) * LANES
                 simd.prefetch(table, rows[feature])

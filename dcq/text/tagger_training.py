@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from dcq.atomic import atomic_write
 from dcq.compiled import kernel
-from dcq.errors import DCQError
+from dcq.support.atomic import atomic_write
+from dcq.support.errors import DCQError
 from dcq.text.tagger import (
     GAP,
     N_CONTEXT_FEATURES,
@@ -53,9 +53,18 @@ def train_tagger(sentences: list[Sentence], path: Path, seed: int = 0) -> None:
         hidden = random.random(len(gold)) < _WORD_DROPOUT / (_WORD_DROPOUT + seen)
         kept = random.random((len(gold), _N_FEATURES), np.float32) > _FEATURE_DROPOUT
         _train_epoch(
-            line, tokens.ids.offsets, traits, gold, random.permutation(len(token_lists)), hidden,
-            kept, weights, squares, np.empty(_N_FEATURES, np.uint64), np.empty(NO_TAG, np.float32),
-        )  # fmt: skip
+            line,
+            tokens.ids.offsets,
+            traits,
+            gold,
+            random.permutation(len(token_lists)),
+            hidden,
+            kept,
+            weights,
+            squares,
+            np.empty(_N_FEATURES, np.uint64),
+            np.empty(NO_TAG, np.float32),
+        )
         if epoch >= _EPOCHS // 2:
             average += weights
     rounded = np.rint(average * (127 / abs(average).max()))
@@ -93,10 +102,18 @@ def _tweeted(sentence: Sentence, random: np.random.Generator) -> tuple[list, lis
 
 @kernel
 def _train_epoch(
-    line: np.ndarray, offsets: np.ndarray, traits: np.ndarray, gold: np.ndarray, order: np.ndarray,
-    hidden: np.ndarray, kept: np.ndarray, weights: np.ndarray, squares: np.ndarray,
-    rows: np.ndarray, scores: np.ndarray,
-) -> None:  # fmt: skip
+    line: np.ndarray,
+    offsets: np.ndarray,
+    traits: np.ndarray,
+    gold: np.ndarray,
+    order: np.ndarray,
+    hidden: np.ndarray,
+    kept: np.ndarray,
+    weights: np.ndarray,
+    squares: np.ndarray,
+    rows: np.ndarray,
+    scores: np.ndarray,
+) -> None:
     for text in order:
         last_tag = earlier_tag = np.int64(NO_TAG)
         for at in range(offsets[text], offsets[text + 1]):

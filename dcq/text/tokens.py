@@ -1,11 +1,11 @@
 """The tokeniser: one compiled pass over Arrow's bytes, then work per type rather than per token."""
 
 import unicodedata
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dcq.compiled import inlined, kernel, simd
 from dcq.compiled.hashing import extend, finish, hash_span
@@ -94,11 +94,18 @@ def _composed(texts: pa.LargeStringArray) -> Ragged:
         return rows
     suspect = np.empty(rows.n_rows, np.bool_)
     _find_suspects(rows, suspect)
-    written = texts.filter(suspect).to_pylist()
+    places = np.flatnonzero(suspect)
+    data, bounds = rows.take(places)
+    written = [data[start:stop].tobytes().decode() for start, stop in pairwise(bounds.tolist())]
     composed = [unicodedata.normalize("NFC", text) for text in written]
     if composed == written:
         return rows
-    return utf8_rows(pc.replace_with_mask(texts, suspect, pa.array(composed, pa.large_string())))
+    encoded, order = list(map(str.encode, composed)), np.arange(rows.n_rows)
+    new = Ragged.from_lengths(np.frombuffer(b"".join(encoded), np.uint8), list(map(len, encoded)))
+    order[places] = rows.n_rows + np.arange(len(places))
+    rows = Ragged.concatenate([rows, new]).take(order)
+    rows.values.flags.writeable = False
+    return rows
 
 
 def _tokenise(texts: pa.LargeStringArray, split: bool) -> Tokens:
@@ -153,10 +160,18 @@ def _find_slot(table: np.ndarray, keys: np.ndarray, key: np.uint64) -> np.uint64
 
 @kernel
 def _scan(
-    tables: Characters, rows: Ragged, split: bool, points: np.ndarray, classes: np.ndarray,
-    found: np.ndarray, table: np.ndarray, forms: Ragged, keys: np.ndarray, kinds: np.ndarray,
+    tables: Characters,
+    rows: Ragged,
+    split: bool,
+    points: np.ndarray,
+    classes: np.ndarray,
+    found: np.ndarray,
+    table: np.ndarray,
+    forms: Ragged,
+    keys: np.ndarray,
+    kinds: np.ndarray,
     ids: Ragged,
-) -> int:  # fmt: skip
+) -> int:
     """Return the number of types, or -1 if there is no room for them."""
     n_types = n_tokens = 0
     for row in range(len(ids.offsets) - 1):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import fsspec
 
-from dcq.errors import DCQError
-from dcq.inputs import as_texts
+from dcq.support.errors import DCQError
+from dcq.text.inputs import as_texts
 from dcq.text.tagger import UPOS, PosTagger
 from dcq.text.tokens import tokenise
 

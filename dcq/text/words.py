@@ -12,11 +12,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from dcq.compiled.ragged import Ragged
-from dcq.errors import DCQError
-from dcq.inputs import as_texts
-from dcq.model_file import storable
-from dcq.settings import check_choice
+from dcq.support.checks import check_choice
+from dcq.support.errors import DCQError
 from dcq.text.batch import Batch, Tags
+from dcq.text.inputs import as_texts
 from dcq.text.scanner import EMOTICON, LINK, MENTION
 from dcq.text.tagger import UPOS, PosTagger, tag_tokens
 from dcq.text.tokens import tokenise
@@ -26,7 +25,6 @@ _DIGIT = re.compile(r"\d")
 _PLACEHOLDERS = {MENTION: "USERNAME", LINK: "URL", EMOTICON: ""}
 
 
-@storable
 @dataclass(repr=False, eq=False)
 class Words(BaseEstimator):
     """Tokens in lower case, with stretched letters cut to two, and mentions and links masked.

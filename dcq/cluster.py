@@ -1,0 +1,181 @@
+"""A Dask LocalCluster set up for dcq."""
+
+import logging
+import multiprocessing
+import os
+import socket
+import sys
+import threading
+import warnings
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import dask
+from dask.system import CPU_COUNT
+from dask.utils import parse_bytes
+from distributed import Client, LocalCluster, Worker
+from distributed.system import MEMORY_LIMIT
+from distributed.utils import format_dashboard_link
+
+from dcq.dashboard.live import DaskPagesOnDemand, add_dashboard
+from dcq.dashboard.loopback import GuardWorkerPages, refuse_other_sites
+from dcq.support.checks import check_count
+from dcq.support.errors import DCQError
+from dcq.support.forking import own_default_client
+
+_LOOPBACK = "127.0.0.1"
+_USUAL_PORT = 8787
+_CHUNK_BYTES_PER_CORE = 350_000_000
+_PROCESS_BYTES, _TASK_BYTES = 600_000_000, 200_000_000  # Of the libraries and model; of a task.
+_STARTING = threading.RLock()  # Dask's settings and Python's warnings belong to all threads.
+_SETTINGS = {
+    # Sampling every thread's stack a hundred times a second takes the GIL from the tasks.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    # Compiling a kernel holds the GIL for seconds, which is no fault.
+    "distributed.admin.tick.limit": "10m",
+}
+
+
+class _LoopbackCluster(LocalCluster):
+    @property
+    def dashboard_link(self) -> str:
+        """With threads, Dask would name this machine's outward address, where nothing listens."""
+        server = self.scheduler.http_server
+        return format_dashboard_link(server.address, server.port)
+
+
+class _ThreadsWorker(Worker):
+    """Without Bokeh pages of its own, which would only repeat the scheduler's."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        options["dashboard"] = False
+        super().__init__(*args, **options)
+
+
+class _OwningClient(Client):
+    scratch: TemporaryDirectory
+
+    def close(self, *args: Any, **kwargs: Any) -> Any:
+        cluster, closing = self.cluster, super().close(*args, **kwargs)
+        if cluster is not None and cluster.status.name == "running":
+            for worker in cluster.workers.values():
+                if isinstance(worker, Worker):  # After Ctrl-C, do not wait for its tasks to end.
+                    cluster.sync(worker.close, executor_wait=False)
+            cluster.close()
+            self.scratch.cleanup()
+            with _STARTING:  # Clients that close out of order put each other's setting back.
+                stale = dask.config.get("scheduler", None) == "dask.distributed"
+                if stale and own_default_client() is None:
+                    dask.config.set(scheduler=None)
+        return closing
+
+
+def local_cluster(
+    workers: int | None = None,
+    *,
+    processes: bool = False,
+    dashboard_port: int | None = None,
+    memory_limit: int | str | None = None,
+    **options: Any,
+) -> Client:
+    """Start a cluster on this machine, and print its dashboard's address to standard error.
+
+    Closing the client, or leaving its `with` block, closes the cluster too. Nothing listens beyond
+    the loopback interface.
+
+    Parameters
+    ----------
+    workers : int, optional
+        The number of cores to use; by default all.
+    processes : bool
+        Use a process per core instead of a thread. dcq's own kernels release the GIL, so this only
+        pays for an `estimator` that holds it. A script then needs an `if __name__ == "__main__"`.
+    dashboard_port : int, optional
+        By default 8787, or any free port if that one is taken.
+    memory_limit : bytes, or a string such as "2GB", optional
+        A budget for all the workers together, kept by spilling chunks to the temporary folder. By
+        default there is none, but chunks are still spilled once they pass 350 MB per core.
+    **options
+        Passed to `distributed.LocalCluster`.
+    """
+    cores = CPU_COUNT if workers is None else workers
+    check_count("workers", cores)
+    if getattr(multiprocessing.current_process(), "_inheriting", False):
+        os._exit(1)  # A worker is running the user's script again. Its parent will explain.
+    with _STARTING:
+        client = _start(cores, processes, dashboard_port, memory_limit, options)
+    print(f"Dashboard: {add_dashboard(client, examples=True)}", file=sys.stderr)
+    return client
+
+
+def _start(
+    cores: int,
+    processes: bool,
+    dashboard_port: int | None,
+    memory_limit: int | str | None,
+    options: dict,
+) -> Client:
+    n_workers = cores if processes else 1
+    memory, memory_settings = _memory(memory_limit, cores, n_workers)
+    port = _free(_USUAL_PORT if dashboard_port is None else dashboard_port)
+    if dashboard_port and not port:
+        raise DCQError(f"port {dashboard_port} is in use; choose another for the dashboard")
+    defaults: dict[str, Any] = {
+        "n_workers": n_workers,
+        "memory_limit": memory // n_workers,
+        "threads_per_worker": 1 if processes else cores,
+        "dashboard_address": f"{_LOOPBACK}:{port}",
+        "worker_dashboard_address": f"{_LOOPBACK}:0",
+        "worker_class": None if processes else _ThreadsWorker,
+        "scheduler_kwargs": {"dashboard": False},
+        "silence_logs": logging.CRITICAL,  # A task's error is raised in the client anyway.
+    }
+    scratch = TemporaryDirectory("", "dcq-", dask.config.get("temporary-directory"), True)
+    settings = _SETTINGS | memory_settings | {"temporary-directory": scratch.name}
+    with dask.config.set(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Couldn't detect a suitable IP address")  # When offline.
+        try:
+            cluster = _LoopbackCluster(processes=processes, **(defaults | options))
+        except RuntimeError as error:
+            if "Nanny failed to start" not in str(error):
+                raise
+            raise DCQError(
+                "worker processes could not start; a script that passes processes=True must keep "
+                'its work under `if __name__ == "__main__":`'
+            ) from None
+        refuse_other_sites(cluster.scheduler.http_server)
+        cluster.scheduler.http_application.add_application(DaskPagesOnDemand(cluster.scheduler))
+        client = _OwningClient(cluster)
+        client.scratch = scratch
+    client.register_plugin(GuardWorkerPages())
+    return client
+
+
+def _memory(limit: int | str | None, cores: int, n_workers: int) -> tuple[int, dict[str, Any]]:
+    """The budget, and settings that keep chunks to the part of it that tasks do not need."""
+    budget, chunks = MEMORY_LIMIT, min(_CHUNK_BYTES_PER_CORE * max(2, cores), MEMORY_LIMIT // 2)
+    if limit is not None:
+        try:
+            budget = parse_bytes(limit)
+        except ValueError:
+            raise DCQError(f'memory_limit must be a size such as "2GB", not {limit!r}') from None
+        reserved = n_workers * _PROCESS_BYTES + cores * _TASK_BYTES
+        chunks = int(0.8 * (budget - reserved))
+        if chunks < _TASK_BYTES // 2:
+            least = (reserved + _TASK_BYTES) / 1e9
+            raise DCQError(f"memory_limit must be at least {least:.1f}GB with {cores} cores")
+    return budget, {
+        "distributed.worker.memory.target": chunks / budget,
+        "distributed.worker.memory.spill": 0.85,
+        "distributed.worker.memory.pause": False,  # A paused worker may never free enough to go on.
+    }
+
+
+def _free(port: int) -> int:
+    """The port, or 0 (any) if it is taken."""
+    try:
+        socket.create_server((_LOOPBACK, port)).close()
+    except OSError:
+        return 0
+    return port

@@ -1,0 +1,1 @@
+"""The linear scorer: hashed n-grams under one-against-rest SVMs."""

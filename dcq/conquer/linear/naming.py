@@ -1,0 +1,143 @@
+"""Readable names for hashed features, found by running a sample of the texts through them again.
+
+Several n-grams can share a column. Its owner is the one that fills most of it, and is known by a
+few more bits of its hash.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dcq.compiled import inlined, kernel, simd
+from dcq.compiled.ragged import Ragged
+from dcq.conquer.linear.ngrams import TRIPLE, WORD, NgramSource, emit, emit_row, name, source
+from dcq.conquer.linear.vocabulary import Vocabulary, look_up
+from dcq.text.tokens import Tokens
+
+TERMS_PER_CLASS = 30
+MIN_TEXTS_OF_A_WORD, MIN_TEXTS_OF_A_PHRASE = 2, 5  # A rarer term could give a text away.
+UNKNOWN_OWNER = 0
+_MAX_SHARE_OF_OTHERS = 0.02
+_NGRAMS_SEARCHED, _MAX_NGRAMS_SEARCHED_WHOLE = 2_000_000, 12_000_000
+_CANDIDATE_WEIGHTS = 4_000_000
+_OWNER, _VOTES, _OTHERS, _TEXT = range(4)
+
+
+class Census(NamedTuple):
+    """What a sample shows of each column."""
+
+    owners: np.ndarray
+    columns: np.ndarray  # Those that may be named,
+    texts: np.ndarray  # and for each a text that has its owner, counted through `batches`.
+    batches: list[Tokens]
+
+
+def take_census(vocabulary: Vocabulary, batches: list[Tokens]) -> Census:
+    sources = [source(tokens, vocabulary.ngrams, whole_keys=True) for tokens in batches]
+    total = sum(size for _, size in sources)
+    share = 1 if total <= _MAX_NGRAMS_SEARCHED_WHOLE else _NGRAMS_SEARCHED / total
+    rows = _distinct_rows(batches, share)
+    firsts = np.cumsum([0, *(tokens.ids.n_rows for tokens in batches)])
+    tallies = np.zeros((vocabulary.n_columns, 4), np.int32)
+    shift = np.uint64(64 - vocabulary.ngrams.bits)
+    for electing in (True, False):
+        tallies[:, _VOTES] = 0
+        for (text, _), own, first in zip(sources, rows, firsts, strict=False):
+            _tally(text, own, first, vocabulary.index, shift, electing, tallies)
+    owners, votes, others, texts = tallies.T
+    enough = np.flatnonzero(votes >= MIN_TEXTS_OF_A_WORD * MIN_TEXTS_OF_A_PHRASE)
+    pure = enough[others[enough] * MIN_TEXTS_OF_A_WORD <= _MAX_SHARE_OF_OTHERS * votes[enough]]
+    return Census(owners.astype(np.uint16), pure, texts[pure] - 1, batches)
+
+
+def _distinct_rows(batches: list[Tokens], share: float) -> list[np.ndarray]:
+    """Of the first rows of each batch, those whose words no earlier one has."""
+    hashes = []
+    for ids, types, _ in batches:
+        first = ids.slice(0, int(np.ceil(share * ids.n_rows)))
+        hashes.append(Ragged(types.word_hashes[first.values], first.offsets).hashes())
+    distinct = np.zeros(sum(map(len, hashes)), bool)
+    distinct[np.unique(np.concatenate(hashes), return_index=True)[1]] = True
+    parts = np.split(distinct, np.cumsum([len(own) for own in hashes])[:-1])
+    return [np.flatnonzero(part) for part in parts]
+
+
+def owner_of(keys: np.ndarray) -> np.ndarray:
+    """The bits of an n-gram's hash that tell it from others in its bucket."""
+    return (keys >> np.uint64(16) | np.uint64(1)) & np.uint64(0xFFFF)
+
+
+_owner_of = inlined(owner_of)
+
+
+@kernel
+def _tally(
+    text: NgramSource,
+    rows: np.ndarray,
+    first_text: int,
+    index: np.ndarray,
+    shift: np.uint64,
+    electing: bool,
+    tallies: np.ndarray,
+) -> None:
+    """First elect owners by Boyer and Moore's majority vote; then count the texts for and against.
+
+    A text gives a word more votes than a phrase, in inverse proportion to the texts they need.
+    """
+    for row in rows:
+        keys, number = text.buckets[: emit(text, row)], first_text + row + 1
+        for key in keys:
+            simd.prefetch(tallies, 4 * look_up(index, np.uint32(key >> shift))[0])
+        for at in range(len(keys)):
+            column, kept = look_up(index, np.uint32(keys[at] >> shift))
+            if not kept:
+                continue
+            tally, owner, family = tallies[column], _owner_of(keys[at]), text.families[at]
+            if electing:
+                if not tally[_VOTES]:
+                    tally[_OWNER] = owner
+                tally[_VOTES] += 1 if tally[_OWNER] == owner else -1
+            elif tally[_OWNER] != owner:
+                tally[_OTHERS] += 1
+            elif family <= TRIPLE and tally[_TEXT] != number:
+                tally[_VOTES] += MIN_TEXTS_OF_A_PHRASE if family == WORD else MIN_TEXTS_OF_A_WORD
+                tally[_TEXT] = number
+
+
+def strengths(table: np.ndarray, document_frequency: np.ndarray) -> np.ndarray:
+    """A column per class. A term is strong if it moves the score much, and is not rare."""
+    weights = table[:, 1:] * (table[:, 0] * np.sqrt(document_frequency))[:, None]
+    return np.hstack([-weights, weights]) if weights.shape[1] == 1 else weights
+
+
+def strongest_terms(
+    vocabulary: Vocabulary, table: np.ndarray, document_frequency: np.ndarray, census: Census
+) -> dict[int, str]:
+    """The names of each class's strongest words and phrases, by bucket."""
+    chosen = np.argsort(-document_frequency[census.columns], kind="stable")
+    chosen = chosen[: _CANDIDATE_WEIGHTS // table.shape[1]]
+    if len(chosen) > TERMS_PER_CLASS:
+        by_class = strengths(
+            table[census.columns[chosen]], document_frequency[census.columns[chosen]]
+        )
+        best = np.argpartition(-by_class.T, TERMS_PER_CLASS)[:, :TERMS_PER_CLASS]
+        chosen = chosen[np.unique(best)]
+    return _names(vocabulary, census, census.columns[chosen], census.texts[chosen])
+
+
+def _names(
+    vocabulary: Vocabulary, census: Census, columns: np.ndarray, texts: np.ndarray
+) -> dict[int, str]:
+    names, ngrams, first = {}, vocabulary.ngrams, 0
+    for tokens in census.batches:
+        here = (first <= texts) & (texts < first + tokens.ids.n_rows)
+        text = source(tokens, ngrams, whole_keys=True)[0]
+        for column, row in zip(columns[here], texts[here] - first, strict=True):
+            keys = text.buckets[: emit_row(text, row)]
+            buckets, families = keys >> np.uint64(64 - ngrams.bits), text.families
+            owned = owner_of(keys) == census.owners[column]
+            at = (owned & (vocabulary.columns_of(buckets) == column)).argmax()
+            ordinal = int((families[:at] == families[at]).sum())
+            names[int(buckets[at])] = name(tokens, row, families[at], ordinal)
+        first += tokens.ids.n_rows
+    return names

@@ -1,0 +1,126 @@
+"""The shared model's features: which n-grams a text has, hashed into buckets."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dcq.compiled import inlined, kernel
+from dcq.compiled.hashing import extend
+from dcq.compiled.ragged import Ragged
+from dcq.text.pieces import piece_hashes
+from dcq.text.tokens import Tokens
+
+# A word; two and three in a row; two with one between; a word's form, where that differs; a word
+# with the third of the text that it is in; a run of characters of a word.
+WORD, PAIR, TRIPLE, SKIP, FORM, PLACE, PIECE = range(7)
+N_FAMILIES = 7
+_EDGE = np.uint64(0)  # Stands for the word before a text and the word after it.
+
+
+class Ngrams(NamedTuple):
+    """Which n-grams a model has."""
+
+    families: tuple[int, ...]
+    bits: int  # There are 2 ** bits buckets.
+    shortest_piece: int
+    longest_piece: int
+
+
+class NgramSource(NamedTuple):
+    """What `emit` reads, and the buffers that it fills for one text."""
+
+    ids: Ragged
+    word_hashes: np.ndarray
+    form_hashes: np.ndarray
+    pieces: Ragged
+    enabled: int  # A bit per family.
+    shift: np.uint64
+    words: np.ndarray
+    buckets: np.ndarray
+    families: np.ndarray
+
+
+def source(tokens: Tokens, ngrams: Ngrams, whole_keys: bool = False) -> tuple[NgramSource, int]:
+    """Prepare a batch for `emit`, and bound the number of n-grams in all of it.
+
+    With `whole_keys`, buckets are the n-grams' 64-bit hashes.
+    """
+    (families, bits, shortest, longest), words = ngrams, tokens.types.words
+    pieces = Ragged(np.empty(0, np.uint64), np.zeros(words.n_rows + 1, np.int64))
+    most = (N_FAMILIES - 1) * tokens.ids.offsets + np.arange(len(tokens.ids.offsets))
+    if PIECE in families:
+        pieces = piece_hashes(words, shortest, longest)
+        most += np.append(0, pieces.lengths[tokens.ids.values].cumsum())[tokens.ids.offsets]
+    size = np.diff(most).max(initial=0) + 2
+    text = NgramSource(
+        ids=tokens.ids,
+        word_hashes=tokens.types.word_hashes,
+        form_hashes=tokens.types.form_hashes,
+        pieces=pieces,
+        enabled=sum(1 << family for family in families),
+        shift=np.uint64(0 if whole_keys else 64 - bits),
+        words=np.empty(size, np.uint64),
+        buckets=np.empty(size, np.uint64 if whole_keys else np.uint32),
+        families=np.empty(size, np.uint8),
+    )
+    return text, int(most[-1])
+
+
+@inlined
+def _put(out: NgramSource, n: np.int64, family: np.int64, key: np.uint64) -> np.int64:
+    out.buckets[np.uint64(n)], out.families[np.uint64(n)] = key >> out.shift, family
+    return n + 1
+
+
+@inlined
+def emit(text: NgramSource, row: int) -> np.int64:
+    """Fill `text.buckets` and `text.families` with one row's n-grams, and return their number."""
+    ids, words = text.ids.values[text.ids.offsets[row] : text.ids.offsets[row + 1]], text.words
+    length, n = len(ids), np.int64(0)
+    words[0] = words[length + 1] = _EDGE
+    for at in range(length):
+        words[at + 1] = text.word_hashes[np.uint64(ids[at])]
+    for at in range(length):
+        n = _put(text, n, np.int64(WORD), words[at + 1])
+    if text.enabled >> PAIR & 1:
+        for at in range(length + (length > 0)):
+            n = _put(text, n, np.int64(PAIR), extend(words[at], words[at + 1]))
+    if text.enabled >> TRIPLE & 1:
+        for at in range(length):
+            pair = extend(words[at], words[at + 1])
+            n = _put(text, n, np.int64(TRIPLE), extend(pair, words[at + 2]))
+    if text.enabled >> SKIP & 1:
+        for at in range(length - 2):
+            n = _put(text, n, np.int64(SKIP), extend(~words[at + 1], words[at + 3]))
+    if text.enabled >> FORM & 1:
+        for at in range(length):
+            form = text.form_hashes[np.uint64(ids[at])]
+            n = _put(text, n, np.int64(FORM), ~form) - (form == words[at + 1])
+    if text.enabled >> PLACE & 1:
+        for at in range(length):
+            third = 1 + (3 * at >= length) + (3 * at >= 2 * length)
+            n = _put(text, n, np.int64(PLACE), extend(words[at + 1], np.uint64(third)))
+    if text.enabled >> PIECE & 1:
+        for word in ids:
+            for piece in text.pieces.values[
+                text.pieces.offsets[word] : text.pieces.offsets[word + 1]
+            ]:
+                n = _put(text, n, np.int64(PIECE), piece)
+    return n
+
+
+@kernel
+def emit_row(text: NgramSource, row: int) -> np.int64:
+    return emit(text, row)
+
+
+def name(tokens: Tokens, row: int, family: int, ordinal: int) -> str:
+    """Spell out the word or phrase that `emit` gives as the `ordinal`-th of its family."""
+    ids = tokens.ids.slice(row, row + 1).values
+
+    def word(at: int) -> str:
+        edge = "<start>" if at < 0 else "<end>"
+        return tokens.types.words.string(ids[at]) if 0 <= at < len(ids) else edge
+
+    steps = {WORD: [0], PAIR: [-1, 0], TRIPLE: [-1, 0, 1], SKIP: [0, 2]}[family]
+    return (" _ " if family == SKIP else " ").join(word(ordinal + step) for step in steps)

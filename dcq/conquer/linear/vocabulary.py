@@ -1,0 +1,176 @@
+"""The buckets that are common enough to get a weight, and texts as rows of their columns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dcq.compiled import inlined, kernel, simd
+from dcq.compiled.ragged import Ragged
+from dcq.conquer.linear.ngrams import Ngrams, NgramSource, emit, source
+from dcq.text.tokens import Tokens
+
+COUNT_BITS = 5
+MAX_COUNT = (1 << COUNT_BITS) - 1
+_ROWS_AHEAD = 16
+
+
+class Rows(NamedTuple):
+    """A sparse matrix. An entry's code is its family, shifted by COUNT_BITS, plus its count."""
+
+    columns: Ragged
+    codes: np.ndarray
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Maps a bucket to its column: its rank among the buckets that are kept.
+
+    Each entry of `index` covers 32 buckets, with a flag for each in its low half and the number of
+    flags in all earlier entries in its high half. So a look-up touches memory once.
+    """
+
+    ngrams: Ngrams
+    index: np.ndarray
+
+    @classmethod
+    def from_flags(cls, ngrams: Ngrams, flags: np.ndarray) -> "Vocabulary":
+        index = np.empty((len(flags), 2), "<u4")
+        counts = np.bitwise_count(flags)
+        index[:, 0], index[:, 1] = flags, counts.cumsum(dtype=np.uint32) - counts
+        return cls(ngrams, index.view("<u8").ravel())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"ngrams": self.ngrams, "flags": self.flags}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(self.from_flags(**state)))
+
+    def __sizeof__(self) -> int:
+        return self.index.nbytes
+
+    @property
+    def flags(self) -> np.ndarray:
+        return self.index.astype("<u4")
+
+    @property
+    def n_columns(self) -> int:
+        last = int(self.index[-1])
+        return (last >> 32) + (last & 0xFFFFFFFF).bit_count()
+
+    def columns_of(self, buckets: np.ndarray) -> np.ndarray:
+        """Each bucket's column, or -1."""
+        columns = np.empty(len(buckets), np.int64)
+        _look_up_all(self.index, buckets.astype(np.uint32), columns)
+        return columns
+
+    def buckets(self) -> np.ndarray:
+        """Each column's bucket."""
+        return np.flatnonzero(np.unpackbits(self.flags.view(np.uint8), bitorder="little"))
+
+    def encode(self, tokens: Tokens, empty: Callable[..., np.ndarray] = np.empty) -> Rows:
+        text, most = source(tokens, self.ngrams)
+        columns = Ragged(empty(most, np.uint32), np.zeros_like(tokens.ids.offsets))
+        codes = empty(most, np.uint8)
+        n_slots = min(8 * len(text.buckets), max(1 << 16, 3 * self.n_columns // 2))
+        positions = np.full(1 << n_slots.bit_length(), -1, np.int64)
+        _encode(text, self.index, positions, columns, codes)
+        used = columns.offsets[-1]
+        return Rows(Ragged(columns.values[:used], columns.offsets), codes[:used])
+
+
+def count_buckets(batches: list[Tokens], ngrams: Ngrams) -> np.ndarray:
+    """How often each bucket is hit, up to 255."""
+    counts = np.zeros(1 << ngrams.bits, np.uint8)
+    for tokens in batches:
+        _count(source(tokens, ngrams)[0], counts)
+    return counts
+
+
+def select(counts: list[np.ndarray], ngrams: Ngrams, max_if_rare: int, most: int) -> Vocabulary:
+    """Keep all buckets seen, if few; else those seen twice, or as often as makes them fit."""
+    least = 1 if max_if_rare else 2
+    while True:
+        vocabulary = Vocabulary.from_flags(ngrams, _flags(counts, least))
+        if vocabulary.n_columns <= (most if least > 1 else max_if_rare) or least == 255:
+            return vocabulary
+        least = min(255, least + 1 + least // 4)
+
+
+def _flags(counts: list[np.ndarray], least: int) -> np.ndarray:
+    flags, step = [], 1 << 19  # A piece at a time stays in the cache.
+    for start in range(0, len(counts[0]), step):
+        first, *others = (own[start : start + step] for own in counts)
+        flags.append(np.packbits(sum(others, first.astype(np.uint16)) >= least, bitorder="little"))
+    return np.concatenate(flags).view("<u4")
+
+
+@kernel
+def _count(text: NgramSource, counts: np.ndarray) -> None:
+    for row in range(len(text.ids.offsets) - 1):
+        buckets = text.buckets[: emit(text, row)]
+        for bucket in buckets:
+            simd.prefetch(counts, bucket)
+        for bucket in buckets:
+            counts[bucket] += counts[bucket] < 255
+
+
+@inlined
+def look_up(index: np.ndarray, bucket: np.uint32) -> tuple[np.uint64, np.uint64]:
+    """The bucket's rank, and 1 if it is kept."""
+    entry, bit, one = index[np.uint64(bucket >> 5)], np.uint64(bucket & 31), np.uint64(1)
+    rank = (entry >> np.uint64(32)) + simd.count_bits(entry & ((one << bit) - one))
+    return rank, (entry >> bit) & one
+
+
+@kernel
+def _look_up_all(index: np.ndarray, buckets: np.ndarray, columns: np.ndarray) -> None:
+    for at in range(len(buckets)):
+        rank, kept = look_up(index, buckets[at])
+        columns[at] = np.int64(rank) if kept else -1
+
+
+@kernel
+def _encode(
+    text: NgramSource, index: np.ndarray, positions: np.ndarray, columns: Ragged, codes: np.ndarray
+) -> None:
+    """A few rows' buckets are written first, so that their columns are fetched meanwhile."""
+    (values, offsets), n_rows, one = columns, len(columns.offsets) - 1, np.uint64(1)
+    for first in range(0, n_rows, _ROWS_AHEAD):
+        start = end = np.uint64(offsets[first])
+        for row in range(first, min(first + _ROWS_AHEAD, n_rows)):
+            for at in range(emit(text, row)):
+                values[end], codes[end] = text.buckets[at], text.families[at] << COUNT_BITS | 1
+                simd.prefetch(index, text.buckets[at] >> 5)
+                end += one
+            offsets[row + 1] = end
+        for row in range(first, min(first + _ROWS_AHEAD, n_rows)):
+            end, stop = np.uint64(offsets[row]), np.uint64(offsets[row + 1])
+            for at in range(start, stop):  # No branches here, so the cache misses overlap.
+                rank, kept = look_up(index, values[at])
+                values[end], codes[end] = rank, codes[at]
+                end += kept
+            offsets[row + 1] = _merge_repeats(values, codes, offsets[row], np.int64(end), positions)
+            start = stop
+
+
+@inlined
+def _merge_repeats(
+    columns: np.ndarray, codes: np.ndarray, start: int, stop: int, positions: np.ndarray
+) -> int:
+    """Return the row's new end. `positions` is a hash table of where columns were written."""
+    end, mask = start, np.uint64(len(positions) - 1)
+    for at in range(np.uint64(start), np.uint64(stop)):
+        column = columns[at]
+        slot = np.uint64(column) & mask
+        while positions[slot] >= start and columns[np.uint64(positions[slot])] != column:
+            slot = (slot + np.uint64(1)) & mask
+        if positions[slot] >= start:
+            earlier = np.uint64(positions[slot])
+            codes[earlier] += codes[earlier] & MAX_COUNT < MAX_COUNT
+        else:
+            positions[slot] = end
+            columns[np.uint64(end)], codes[np.uint64(end)] = column, codes[at]
+            end += 1
+    return end

@@ -1,0 +1,1 @@
+"""The recurrent scorer: small networks that read a text in order."""

@@ -1,0 +1,135 @@
+"""Labels in the forms that users give them, and the classes that they make."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from dcq.compiled.ragged import Ragged
+from dcq.conquer.labels import DELIMITED, INDICATOR, LISTS, SINGLE, SPARSE_INDICATOR, Labels
+from dcq.support.errors import DCQError
+from dcq.support.spelling import spelling
+from dcq.text.inputs import as_arrow, is_frame
+
+MAX_CLASSES = 5_000
+
+
+class LabelSurvey(NamedTuple):
+    """The labels met in some rows."""
+
+    form: str
+    counts: dict[Any, int]
+    dtype: str | None  # Of NumPy arrays of them, if any were met.
+    columns: list | None  # Of an indicator matrix.
+    textless: tuple = ()  # The labels of a few rows that have no text.
+
+
+def label_array(labels: Any, separator: str | None) -> tuple[pa.Array, LabelSurvey]:
+    """A value per row, or a list of values per row; null where a row has no label."""
+    columns = None
+    if len(getattr(labels, "shape", ())) == 2 and labels.shape[1] > 1:
+        form = SPARSE_INDICATOR if sparse.issparse(labels) else INDICATOR
+        columns = list(labels.columns) if is_frame(labels) else list(range(labels.shape[1]))
+        array = _from_indicator(labels if form == SPARSE_INDICATOR else np.asarray(labels), columns)
+    else:
+        array = as_arrow(np.asarray(labels) if is_frame(labels) else labels, "labels")
+        form = LISTS if pa.types.is_nested(array.type) else SINGLE
+        if separator is not None and array.type == pa.large_string():
+            form, array = DELIMITED, pc.split_pattern(array.fill_null(""), separator)
+        array = _blank_as_null(array) if form == SINGLE else _tidy_lists(array, form == DELIMITED)
+    return array, survey_of(array, form, columns)
+
+
+def survey_of(array: pa.Array, form: str, columns: list | None) -> LabelSurvey:
+    values = array.drop_null() if form == SINGLE else array.flatten()
+    found = pc.value_counts(values)
+    distinct = found.field("values")
+    counts = dict(zip(distinct.to_pylist(), found.field("counts").to_pylist(), strict=True))
+    dtype = distinct.to_numpy(zero_copy_only=False).dtype.str if counts else None
+    return LabelSurvey(form, counts, dtype, columns)
+
+
+def _from_indicator(matrix: Any, columns: list) -> pa.Array:
+    if matrix.dtype.kind not in "biuf":
+        raise DCQError("labels with several columns must be an indicator matrix of 0 and 1")
+    rows = sparse.csr_matrix(matrix, copy=True)
+    rows.eliminate_zeros()
+    if (rows.data != 1).any():
+        raise DCQError("labels with several columns must be an indicator matrix of 0 and 1")
+    return pa.LargeListArray.from_arrays(
+        rows.indptr, as_arrow(columns, "labels").take(rows.indices)
+    )
+
+
+def _blank_as_null(values: pa.Array) -> pa.Array:
+    if values.type != pa.large_string():
+        return values
+    return pc.if_else(pc.equal(pc.utf8_trim_whitespace(values), ""), None, values)
+
+
+def _tidy_lists(lists: pa.Array, strip: bool) -> pa.Array:
+    values = as_arrow(lists.flatten(), "labels")
+    values = _blank_as_null(pc.utf8_trim_whitespace(values) if strip else values)
+    valid = values.is_valid().to_numpy(zero_copy_only=False)
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    offsets = Ragged.from_lengths(valid, lengths).where(valid).offsets
+    return pa.LargeListArray.from_arrays(offsets, values.drop_null(), mask=lists.is_null())
+
+
+def find_classes(surveys: list[LabelSurvey], separator: str | None, classes: Any = None) -> Labels:
+    """`classes` are those to expect, if the rows may not show them all."""
+    counts = _total(surveys)
+    form, _, dtype, columns, _ = next(survey for survey in surveys if survey.counts)
+    if len({isinstance(label, str) for label in counts}) > 1:
+        raise DCQError("the labels are strings in some rows and numbers in others")
+    if columns is None:
+        columns = sorted(counts if classes is None else set(np.asarray(classes).tolist()))
+    _check(columns)
+    for label, count in Counter(label for s in surveys for label in s.textless).items():
+        if count == counts[label] < 3:
+            raise DCQError(
+                f"the label {label!r} is only on a row with no text, such as a row of totals "
+                "or units; remove that row"
+            )
+    return recounted(Labels(np.array(columns, dtype), np.zeros(0), form, separator), surveys)
+
+
+def recounted(labels: Labels, surveys: list[LabelSurvey]) -> Labels:
+    """The same classes, with the counts of other rows."""
+    counts, seen = _total(surveys), np.zeros(len(labels.classes), np.int64)
+    np.add.at(seen, labels.numbers(list(counts)), list(counts.values()))
+    return replace(labels, counts=seen)
+
+
+def _total(surveys: list[LabelSurvey]) -> Counter:
+    counts: Counter = Counter()
+    for survey in surveys:
+        counts.update(survey.counts)
+    if not counts:
+        raise DCQError("there are no labelled rows to train on")
+    return counts
+
+
+def _check(classes: list) -> None:
+    if len(classes) < 2:
+        raise DCQError(
+            f"training needs at least two classes, but there is only one class: {classes[0]!r}"
+        )
+    if len(classes) > MAX_CLASSES:
+        raise DCQError(
+            f"there are {len(classes):,} different labels, and the limit is {MAX_CLASSES:,} "
+            "classes; is this the right column?"
+        )
+    seen: dict[str, Any] = {}
+    for label in classes:
+        if isinstance(label, float) and not label.is_integer():
+            raise DCQError(f"Unknown label type: {label} is a continuous value, not a class")
+        if seen.setdefault(spelling(label), label) is not label:
+            raise DCQError(
+                f"the labels {seen[spelling(label)]!r} and {label!r} differ only in case, spaces "
+                "or decimals; spell them alike, or rename one if they are different classes"
+            )

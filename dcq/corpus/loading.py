@@ -1,0 +1,157 @@
+"""Reading labelled rows into a `Corpus`: shuffled out of core into shards, and tokenised once.
+
+A row's place depends only on its text and the seed. So shards are uniform samples, copies of a
+text share a shard, and nothing downstream depends on the file's order or on how it was chunked.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from dask.delayed import Delayed
+
+from dcq.compiled.hashing import hash_byte_rows, salt
+from dcq.conquer.labels import Labels, Targets
+from dcq.corpus.chunks import Chunk, chunked, labelled_chunk
+from dcq.corpus.label_survey import LabelSurvey, find_classes, recounted
+from dcq.corpus.pairing import paired_chunks
+from dcq.corpus.shards import Corpus, Shard, turn
+from dcq.corpus.weights import Weighting, class_weights, weightless_labels
+from dcq.running.events import log_metrics
+from dcq.running.regroup import Grouping, regroup
+from dcq.running.run import FIRST, Run
+from dcq.support.columns import LABEL, TEXT, WEIGHT
+from dcq.support.errors import DCQError
+from dcq.text.batch import Batch
+from dcq.text.tokens import utf8_rows
+
+_MIN_SHARDS = 12
+_BYTES_PER_SHARD = 8 << 20
+_KEY = "shuffle key"
+
+
+class LabelledRows(NamedTuple):
+    """As the user gave them."""
+
+    texts: Any
+    labels: Any
+    weights: Any = None
+
+
+class LoadOptions(NamedTuple):
+    columns: Sequence[str]
+    seed: int
+    separator: str | None
+    class_weight: str | dict | None
+    classes: Any = None  # Fixes the classes: a list of them, or the `Labels` of a trained model.
+    digest: bool = False
+
+
+def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
+    (texts, labels, weights), (columns, seed, separator, class_weight, classes, digest) = (
+        rows,
+        options,
+    )
+    if labels is None:
+        raise DCQError("training requires y to be passed, but the target y is None")
+    weightless = weightless_labels(class_weight)
+    pairs = paired_chunks(run, chunked(texts, columns), labels, weights)
+    read = partial(_keyed, columns=columns, separator=separator, weightless=weightless, seed=seed)
+    chunks = run.persist([run.task("read", read, pair) for pair in pairs])
+    surveys, met, greatest, *sizes = zip(
+        *run.compute(*(run.task("read", _measure, c, digest=digest) for c in chunks)), strict=True
+    )
+    n_rows, n_bytes, n_unlabelled, n_weightless, total = map(sum, sizes)
+    if n_weightless and not n_rows:
+        raise DCQError("the weights of all labelled rows are zero, so there is nothing to train on")
+    if isinstance(classes, Labels):
+        known = recounted(classes, list(surveys))
+    else:
+        known = find_classes(list(surveys), separator, classes)
+
+    weighting = None
+    if weights is not None or class_weight is not None:
+        # A first fit refuses a label that no row has, as it is likely to be misspelt.
+        gone = weightless if isinstance(classes, Labels) else set().union(*met)
+        weighting = Weighting(known, class_weights(class_weight, known, gone), max(greatest))
+        weighting = _normalised(run, weighting, chunks, n_rows)
+
+    n_shards = max(_MIN_SHARDS, n_bytes // _BYTES_PER_SHARD)
+    pick = partial(_rows_of_shard, n_shards=n_shards)
+    tables = regroup(run, "shuffle", chunks, n_bytes, Grouping(n_shards, pick, _concatenate, turn))
+    corpus = Corpus(run, tables, known, n_rows, n_bytes, n_unlabelled, total % 2**64)
+    shard = partial(_shard, columns=columns, labels=known, weighting=weighting)
+    return replace(corpus, shards=corpus.map("tokenise", shard, tables, priority=FIRST))
+
+
+def _normalised(run: Run, weighting: Weighting, chunks: list[Delayed], n_rows: int) -> Weighting:
+    def of_each(measure: Callable[[pa.Table], Any]) -> tuple:
+        return run.compute(*(run.task("read", _of_table, c, measure=measure) for c in chunks))
+
+    if weighting.by_class is not None:
+        weighting = replace(weighting, greatest=max(of_each(weighting.greatest_in)))
+    return weighting.with_total(sum(of_each(weighting.total_in)), n_rows)
+
+
+def _of_table(chunk: Chunk, measure: Callable[[pa.Table], Any]) -> Any:
+    return measure(chunk.table) if len(chunk.table) else 0
+
+
+def _keyed(
+    pair: Any, columns: Sequence[str], separator: str | None, weightless: frozenset[str], seed: int
+) -> Chunk:
+    chunk = labelled_chunk(pair, columns, separator, weightless)
+    log_metrics(rows=len(chunk.table))
+    keys = np.empty(len(chunk.table), np.uint64)
+    hash_byte_rows(*utf8_rows(chunk.table[TEXT].combine_chunks()), keys)
+    salt(keys, seed, keys)
+    return replace(
+        chunk, table=chunk.table.append_column(_KEY, pa.array(keys)).take(keys.argsort())
+    )
+
+
+def _measure(
+    chunk: Chunk, digest: bool
+) -> tuple[LabelSurvey, set[str], float, int, int, int, int, int]:
+    n_bytes, total = len(utf8_rows(chunk.table[TEXT].combine_chunks()).values), 0
+    if digest:
+        cells = chunk.table.drop_columns(TEXT).to_pandas()  # The key stands for the text.
+        nested = [field.name for field in chunk.table.schema if pa.types.is_nested(field.type)]
+        cells = cells.assign(
+            **{name: list(map(repr, chunk.table[name].to_pylist())) for name in nested}
+        )
+        total = int(pd.util.hash_pandas_object(cells, index=False).to_numpy().sum())
+    weighted = WEIGHT in chunk.table.column_names and len(chunk.table)
+    greatest = pc.max(chunk.table[WEIGHT]).as_py() if weighted else 0.0
+    sizes = len(chunk.table), n_bytes, chunk.n_unlabelled, chunk.n_weightless, total
+    return chunk.survey, chunk.weightless_labels, greatest, *sizes
+
+
+def _rows_of_shard(chunk: Chunk, target: int, n_shards: int) -> pa.Table:
+    keys = memoryview(chunk.table[_KEY].to_numpy().view(np.uint8)).cast("Q")
+    start, stop = (bisect_left(keys, (shard << 64) // n_shards) for shard in (target, target + 1))
+    return chunk.table.slice(start, stop - start)
+
+
+def _concatenate(tables: list[pa.Table]) -> pa.Table:
+    tables = [table for table in tables if len(table)] or tables[:1]
+    return pa.concat_tables(tables, promote_options="permissive").combine_chunks()
+
+
+def _shard(
+    table: pa.Table, columns: Sequence[str], labels: Labels, weighting: Weighting | None
+) -> Shard:
+    classes, _ = labels.encode(table[LABEL].combine_chunks())
+    weights = weighting.of(table, classes) if weighting else np.ones(len(table), np.float32)
+    # Only equal rows tie on this, so that nothing is left of the order that they came in.
+    odd_weights = 2 * weights.view(np.uint32).astype(np.uint64) + 1
+    order = (table[_KEY].to_numpy() + classes.hashes() * odd_weights).argsort()
+    order = order[np.random.default_rng(0).permutation(len(order))]  # Copies must not be adjacent.
+    batch = Batch.from_table(table.select({TEXT, *columns}).take(order), columns)
+    return Shard(batch, Targets(classes, weights).take(order))

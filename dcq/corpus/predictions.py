@@ -1,0 +1,66 @@
+"""Applying a model chunk by chunk: lazily to Dask collections, and at once to all else."""
+
+import uuid
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from scipy import sparse
+
+from dcq.model.model import Model
+from dcq.model.outputs import Output, arrow_types, as_series, concatenate, predict_rows
+from dcq.running import events
+from dcq.running.broadcast import broadcast
+from dcq.running.run import Run, current_client
+from dcq.support.columns import TEXT
+from dcq.text.inputs import in_chunks, is_dask, is_dask_frame, text_table
+
+
+def apply_model(model: Model, texts: Any, output: Output, name: str) -> Any:
+    if is_dask(texts):
+        return _lazily(model, texts, output, name)
+    chunks = in_chunks(text_table(texts, model.columns))
+    if len(chunks) == 1:
+        return predict_rows(model, chunks[0], output)
+    with Run("predict") as run:
+        shared = run.share(model)
+        tasks = [
+            run.task("predict", predict_rows, shared, run.share(c), rows=len(c), output=output)
+            for c in chunks
+        ]
+        return concatenate(run.compute(*tasks))
+
+
+def _lazily(model: Model, texts: Any, output: Output, name: str) -> Any:
+    import dask.dataframe as dd
+
+    from dcq.corpus.lazy_outputs import writable
+
+    if not is_dask_frame(texts):
+        is_bag = hasattr(texts, "to_dataframe")
+        texts = texts.to_dataframe({TEXT: object}) if is_bag else dd.from_dask_array(texts)
+    predict = partial(predict_partition, output=output, name=name)
+    meta = predict(texts._meta, model)
+    # Nobody knows when this will be computed, so its tasks carry what a run would announce.
+    details = {"run": uuid.uuid4().hex, "title": "predict", "stage": "predict", "rows": 0}
+    timed = events.Timed(predict, details | {"n_tasks": texts.npartitions}, on_cluster=True)
+    lazy = texts.map_partitions(
+        timed,
+        broadcast(current_client(), model),
+        meta=meta,
+        token="predict",
+        enforce_metadata=False,
+    )
+    return writable(lazy, arrow_types(model))
+
+
+def predict_partition(texts: Any, model: Model, output: Output, name: str) -> Any:
+    """The answers as pandas, under the index of the texts."""
+    events.log_metrics(rows=len(texts))
+    result = predict_rows(model, text_table(texts, model.columns), output)
+    if isinstance(result, pd.DataFrame):
+        return result.set_axis(texts.index)
+    if result.ndim == 1:
+        return as_series(result, model).set_axis(texts.index).rename(name)
+    dense = result.toarray() if sparse.issparse(result) else result
+    return pd.DataFrame(dense, texts.index, model.labels.classes)

@@ -1,0 +1,79 @@
+"""Compressed files and archives: those that dcq unpacks, and those that it refuses."""
+
+import re
+import zipfile
+from collections import Counter
+from pathlib import PurePosixPath
+from typing import BinaryIO
+
+import pyarrow as pa
+from fsspec.compression import compr
+
+from dcq.support.errors import DCQError
+
+# Arrow's codecs need no further package, and notice a stream that is cut short or ends in junk.
+_ARROW_CODECS = {".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+_FSSPEC_CODECS = {".gz": "gzip", ".xz": "xz", ".lzma": "lzma"}
+_ARCHIVE_SUFFIXES = {
+    *(".zip", ".7z", ".rar", ".cab", ".tar", ".tgz", ".tbz2", ".txz"),
+    *(".z", ".br", ".lz", ".lzo", ".sz"),
+}
+_SIGNATURES = {
+    ".gz": rb"\x1f\x8b",
+    ".bz2": rb"BZh[1-9]1AY&SY",
+    ".xz": rb"\xfd7zXZ\x00",
+    ".zst": rb"\x28\xb5\x2f\xfd",
+    ".lz4": rb"\x04\x22\x4d\x18",
+    ".zip": rb"PK(\x03\x04|\x05\x06)",
+    ".7z": rb"7z\xbc\xaf",
+    ".rar": rb"Rar!\x1a\x07",
+    ".tar": rb"(?s).{257}ustar(  )?\x00",
+}
+SIGNATURE_BYTES = 265
+_ADVICE = "unpack it first"
+
+
+def suffixes(name: str) -> tuple[str, str | None]:
+    """That of the content, and that of the codec.
+
+    >>> suffixes("a/b.CSV.gz"), suffixes("b.gz.parquet")
+    (('.csv', '.gz'), ('.parquet', None))
+    """
+    path = PurePosixPath(name.lower())
+    if path.suffix in _FSSPEC_CODECS | _ARROW_CODECS:
+        return PurePosixPath(path.stem).suffix, path.suffix
+    return path.suffix, None
+
+
+def decompressed(file: BinaryIO, suffix: str, where: object) -> BinaryIO:
+    if suffix in _ARROW_CODECS:
+        return pa.CompressedInputStream(pa.PythonFile(file, "r"), _ARROW_CODECS[suffix])
+    if _FSSPEC_CODECS[suffix] not in compr:
+        raise DCQError(f"cannot read {where}: this Python has no codec for {suffix}; {_ADVICE}")
+    return compr[_FSSPEC_CODECS[suffix]](file, mode="rb")
+
+
+def zip_members(file: BinaryIO, where: object) -> list[str]:
+    with zipfile.ZipFile(file) as archive:
+        names = [entry.filename for entry in archive.infolist()]
+        for name, count in Counter(names).items():
+            if count > 1 and not name.endswith("/"):  # Only the last could be opened.
+                raise DCQError(f"{where} holds {count} files called {name!r}; {_ADVICE}")
+            try:
+                archive.open(name).close()
+            except RuntimeError as error:  # It is encrypted, or packed by an unknown method.
+                raise DCQError(f"cannot read {where}: {error}; {_ADVICE}") from None
+    return names
+
+
+def check_suffix_is_no_archive(suffix: str, where: object) -> None:
+    if suffix in _ARCHIVE_SUFFIXES:
+        raise DCQError(f"cannot read {where}, which is packed as {suffix}; {_ADVICE}")
+
+
+def check_content_is_no_archive(head: bytes, where: object) -> None:
+    for suffix, signature in _SIGNATURES.items():
+        if re.match(signature, head):
+            raise DCQError(
+                f"cannot read {where}, which is packed as {suffix} but not named so; {_ADVICE}"
+            )

@@ -1,0 +1,64 @@
+"""Parquet, a few small row groups or a slice of a large one at a time."""
+
+from functools import partial
+from itertools import pairwise
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dcq.files.source import Source
+from dcq.files.table import Part, ReadOptions, Table
+from dcq.support.arrow_views import plain_type, without_views
+
+# A slice is reached by decoding all before it, so the time grows with the number of slices.
+_MAX_SLICES = 64
+_BATCH_ROWS = 8192
+
+
+def read_parquet(source: Source, options: ReadOptions) -> Table:
+    with source.open() as file:
+        parquet = pq.ParquetFile(file)
+    groups: list[list[int]] = []
+    size = options.chunk_bytes
+    for number in range(parquet.num_row_groups):
+        group_bytes = parquet.metadata.row_group(number).total_byte_size
+        if max(size, group_bytes) >= options.chunk_bytes:
+            groups, size = [*groups, []], 0
+        groups[-1].append(number)
+        size += group_bytes
+    schema = pa.schema(
+        (field.name, plain_type(_decoded(field.type)))
+        for field in parquet.schema_arrow
+        if not field.name.startswith("__index_level_")
+    )
+    parts = []
+    for group in groups:
+        details = [parquet.metadata.row_group(number) for number in group]
+        n_rows = sum(each.num_rows for each in details)
+        n_slices = sum(each.total_byte_size for each in details) // options.chunk_bytes
+        n_slices = max(1, min(n_slices, _MAX_SLICES))
+        edges = sorted({n_rows * number // n_slices for number in range(n_slices + 1)})
+        parts += [Part(partial(_load, source, group, a, b), b - a) for a, b in pairwise(edges)]
+    return Table(schema, parts)
+
+
+def _decoded(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def _load(source: Source, groups: list[int], start: int, stop: int, columns: list[str]) -> pa.Table:
+    if not columns:
+        return pa.table({})
+    kept, at = [], 0
+    with source.open() as file:
+        parquet = pq.ParquetFile(
+            file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+        )
+        for batch in parquet.iter_batches(_BATCH_ROWS, groups, columns, use_threads=False):
+            if at + len(batch) > start:
+                kept.append(batch[max(0, start - at) : stop - at])
+            at += len(batch)
+            if at >= stop:
+                break
+    table = pa.Table.from_batches(kept)
+    return pa.table(list(map(without_views, table.columns)), table.column_names)

@@ -1,0 +1,231 @@
+"""Cutting a text file into chunks between its records, never inside a quoted field.
+
+One quick pass also checks every record's shape, so that no row is lost later in silence, and learns
+whether the labels are integers, so that their type does not depend on the chunk.
+"""
+
+import codecs
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dcq.compiled import inlined, kernel, simd
+from dcq.files.source import Source
+from dcq.support.errors import DCQError
+
+CHUNK_BYTES = 6 << 20
+MAX_RECORD_BYTES = 64 << 20
+NO_QUOTE = 0xFF  # A byte that UTF-8 never has.
+_CR, _LF, _SPACE, _TAB, _ZERO = b"\r\n \t0"
+_FINE, _WRONG_WIDTH, _STRAY_QUOTE = range(3)
+
+
+class QuotingError(DCQError):
+    pass
+
+
+class Dialect(NamedTuple):
+    separator: int
+    quote: int
+    n_columns: int
+    label_column: int  # -1 if there is none.
+
+
+@dataclass(frozen=True)
+class Span:
+    start: int
+    stop: int
+    n_records: int
+
+
+def cut(source: Source, start: int, dialect: Dialect, chunk_bytes: int) -> tuple[list[Span], bool]:
+    """Return the chunks after byte `start`, and whether every label is an integer or blank."""
+    integers = True
+
+    def measure(block: bytes, line: int, last: bool) -> tuple[int, int, int]:
+        nonlocal integers
+        data = np.frombuffer(block + b"\n" if last else block, np.uint8)
+        end, n_records, n_lines, integers, fault, width = _scan(data, dialect, integers)
+        if fault:
+            check_utf8(memoryview(block)[:end], source, line)
+        line += n_lines
+        if fault == _WRONG_WIDTH:
+            raise DCQError(
+                f"{source}, line {line}: {width} fields, but the header has "
+                f"{dialect.n_columns}; a text that holds {chr(dialect.separator)!r} must be "
+                "in double quotes"
+            )
+        if fault == _STRAY_QUOTE or (last and end < len(data)):
+            raise QuotingError(
+                f"{source}, line {line}: a field opens with a double quote but does not close "
+                'with one; inside such a field, a quote is written ""'
+            )
+        return min(end, len(block)), n_records, n_lines
+
+    spans = [span for span, _, _ in _walk(source, start, chunk_bytes, measure)]
+    return spans, integers
+
+
+def cut_lines(source: Source, chunk_bytes: int) -> Iterator[tuple[Span, int, list[str]]]:
+    """Each chunk of whole lines, the number of its first line, and the lines."""
+
+    def measure(block: bytes, line: int, last: bool) -> tuple[int, int, int]:
+        if line == 1 and b"\0" in block[:2]:
+            raise not_utf8(source)
+        # A CR at the very end may be the first half of a CRLF.
+        end = len(block) if last else max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
+        n_lines = len(block[:end].splitlines())
+        return end, n_lines, n_lines
+
+    start = len(codecs.BOM_UTF8) if source.read(0, 3) == codecs.BOM_UTF8 else 0
+    for span, line, content in _walk(source, start, chunk_bytes, measure):
+        yield span, line, split_lines(str(content, "utf-8"))
+
+
+def split_lines(text: str) -> list[str]:
+    """At LF, CRLF and CR only; `str.splitlines` knows more breaks than files do."""
+    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
+
+
+def _walk(
+    source: Source,
+    start: int,
+    chunk_bytes: int,
+    measure: Callable[[bytes, int, bool], tuple[int, int, int]],
+) -> Iterator[tuple[Span, int, memoryview]]:
+    """`measure` tells where a block's whole records end, their number and that of their lines."""
+    line, n_left_over = 1 + source.read(0, start).count(b"\n"), 0
+    while True:
+        block = source.read(start, start + n_left_over + max(chunk_bytes, n_left_over))
+        last = len(block) == n_left_over
+        end, n_records, n_lines = measure(block, line, last)
+        check_utf8(content := memoryview(block)[:end], source, line)
+        if n_records:
+            yield Span(start, start + end, n_records), line, content
+        start, line, n_left_over = start + end, line + n_lines, len(block) - end
+        if n_left_over > MAX_RECORD_BYTES:
+            raise QuotingError(
+                f"{source}, line {line}: a row passes the limit of "
+                f"{MAX_RECORD_BYTES >> 20} MB; is a quote left open, or are line breaks missing?"
+            )
+        if last:
+            return
+
+
+def not_utf8(source: Source) -> DCQError:
+    return DCQError(
+        f"{source} is not UTF-8 text; if it is UTF-16, say so with encoding= or --encoding"
+    )
+
+
+@lru_cache(maxsize=1 << 13)
+def is_integer_label(spelling: str) -> bool:
+    """The rule of CSV, for other formats. A blank label passes."""
+    return _is_integer_or_blank(np.frombuffer(spelling.encode(), np.uint8), ord('"'))
+
+
+def check_utf8(data: bytes | memoryview, source: Source, first_line: int) -> None:
+    with suppress(pa.ArrowInvalid):  # Arrow is quicker, but does not say where.
+        bounds = pa.py_buffer(np.array([0, len(data)], np.int64))
+        return pa.LargeStringArray.from_buffers(1, bounds, pa.py_buffer(data)).validate(full=True)
+    try:
+        str(data, "utf-8")
+    except UnicodeDecodeError as error:
+        line = first_line + bytes(data[: error.start]).count(b"\n")
+        raise DCQError(
+            f"{source}, line {line}: byte {data[error.start]:#x} is not UTF-8; name the file's "
+            "encoding with encoding= or --encoding, such as cp1252 or utf-16"
+        ) from None
+
+
+@kernel
+def _is_integer_or_blank(field: np.ndarray, quote: int) -> bool:
+    """As pandas and spreadsheets write them: 4, -1 or 1.0, but not the code 007."""
+    start, stop = 0, len(field)
+    while start < stop and (field[start] == _SPACE or field[start] == quote):
+        start += 1
+    while start < stop and (field[stop - 1] == _SPACE or field[stop - 1] == quote):
+        stop -= 1
+    if start == stop:
+        return True
+    start += field[start] == ord("-")
+    at = start
+    while at < stop and _ZERO <= field[at] <= _ZERO + 9:
+        at += 1
+    if not 0 < at - start < 16 or (field[start] == _ZERO and at - start > 1):
+        return False
+    if at + 1 < stop and field[at] == ord("."):
+        at += 1
+        while at < stop and field[at] == _ZERO:
+            at += 1
+    return at == stop
+
+
+@inlined
+def _is_blank(record: np.ndarray, dialect: Dialect) -> bool:
+    for byte in record:
+        if byte != _SPACE and byte != _TAB and byte != dialect.separator and byte != dialect.quote:
+            return False
+    return True
+
+
+@inlined
+def _find(data: np.ndarray, at: np.uint64, a: int, b: int, c: int) -> np.uint64:
+    """The first place from `at` on that holds one of three bytes, or else lies past the end."""
+    size, width = np.uint64(len(data)), np.uint64(simd.VECTOR_BYTES)
+    while at + width <= size:
+        step = np.uint64(simd.first_among(simd.load(data, at), a, b, c))
+        at += step
+        if step < width:
+            return at
+    while at < size and data[at] != a and data[at] != b and data[at] != c:
+        at += np.uint64(1)
+    return at
+
+
+@kernel
+def _scan(
+    data: np.ndarray, dialect: Dialect, integers: bool
+) -> tuple[np.int64, int, int, bool, int, int]:
+    """Read whole records, up to the first faulty one.
+
+    Return where they end, their number and that of their lines, whether their labels are integers,
+    the fault, and the number of fields of the faulty record.
+    """
+    separator, quote = dialect.separator, dialect.quote
+    size, one = np.uint64(len(data)), np.uint64(1)
+    at = end = np.uint64(0)
+    n_records = n_lines = line = column = 0
+    while at < size:
+        start = at
+        if data[at] == quote:
+            # A doubled quote closes the field and reopens it.
+            while at < size and data[at] == quote:
+                at = _find(data, at + one, quote, _LF, _LF)
+                while at < size and data[at] == _LF:
+                    at, line = _find(data, at + one, quote, _LF, _LF), line + 1
+                at += one
+            while at < size and data[at] == _SPACE:
+                at += one
+            if at < size and data[at] != separator and data[at] != _LF and data[at] != _CR:
+                return np.int64(end), n_records, n_lines, integers, _STRAY_QUOTE, column
+        at = _find(data, at, separator, _LF, _CR)
+        if at >= size:
+            break
+        if integers and column == dialect.label_column:
+            integers = _is_integer_or_blank(data[start:at], quote)
+        column += 1
+        if data[at] != separator:
+            if column == dialect.n_columns:
+                n_records += 1 if at > end else 0
+            elif not _is_blank(data[end:at], dialect):
+                return np.int64(end), n_records, n_lines, integers, _WRONG_WIDTH, column
+            line += data[at] == _LF
+            end, n_lines, column = at + one, line, 0
+        at += one
+    return np.int64(end), n_records, n_lines, integers, _FINE, column

@@ -1,0 +1,121 @@
+"""One file, as bytes or as UTF-8, however it is packed or encoded and wherever it lies."""
+
+import errno
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from dcq.files.hive import FolderValues
+from dcq.files.local_copy import LocalCopy, kept
+from dcq.files.packing import decompressed, suffixes
+from dcq.files.stored import StoredFile
+from dcq.files.web import WebFile
+from dcq.support.errors import DCQError
+
+
+@dataclass(frozen=True)
+class Source:
+    file: StoredFile | WebFile
+    encoding: str
+    member: str | None = None  # Of a zip archive.
+    partition: FolderValues = ()
+
+    def __str__(self) -> str:
+        return self.path if self.member is None else f"{self.member} in {self.path}"
+
+    @property
+    def path(self) -> str:
+        return self.file.path
+
+    @property
+    def suffix(self) -> str:
+        return suffixes(self.member or self.path)[0]
+
+    @property
+    def codec(self) -> str | None:
+        return suffixes(self.member or self.path)[1]
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Surrounds all reading, so that a fault or a change is an error that names the file.
+
+        The check comes last, to see a change during the block. It overrules any other error, which
+        the change may have caused.
+        """
+        try:
+            yield
+        except DCQError:
+            raise
+        except UnicodeError as error:
+            raise DCQError(
+                f"{self} is not {self.encoding} ({error}); check encoding= or --encoding"
+            ) from None
+        except (OSError, EOFError, pa.ArrowInvalid, zlib.error, zipfile.BadZipFile) as error:
+            raise self._unreadable(error) from None
+        finally:
+            self.file.check_unchanged()
+
+    def open(self) -> BinaryIO:
+        """The bytes, unpacked but not decoded."""
+        if self.member or self.codec:
+            return replace(self, encoding="utf-8")._copy().open()
+        return self.file.open()
+
+    def head(self, n_bytes: int) -> bytes:
+        """The first bytes, unpacked but not decoded."""
+        if not (self.member or self.codec):
+            return self.file.read(0, n_bytes)
+        with self.unpacking(), self._stream() as stream:
+            return stream.read(n_bytes)
+
+    def read(self, start: int, stop: int) -> bytes:
+        """A range of the text in UTF-8, cut short at its end."""
+        is_plain = not (self.member or self.codec) and self.encoding == "utf-8"
+        return (self.file if is_plain else self._copy()).read(start, stop)
+
+    @contextmanager
+    def unpacking(self) -> Iterator[None]:
+        """As `reading`, for the libraries that unpack: damage makes them raise all sorts."""
+        with self.reading():
+            try:
+                yield
+            except (DCQError, MemoryError):
+                raise
+            except Exception as error:
+                if isinstance(error, UnicodeError) and self.encoding != "utf-8":
+                    raise
+                raise self._unreadable(error) from None
+
+    def _unreadable(self, error: Exception) -> DCQError:
+        # EINVAL comes of seeking to an offset that damage has made negative.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            return DCQError(f"cannot read {self}: {error.strerror}")
+        cause = " ".join(str(error).split()) or type(error).__name__
+        return DCQError(f"{self} is damaged or cut short: {cause}")
+
+    @contextmanager
+    def _stream(self) -> Iterator[BinaryIO]:
+        with ExitStack() as stack:
+            file = stack.enter_context(self.file.open())
+            if self.member:
+                archive = stack.enter_context(zipfile.ZipFile(file))
+                file = stack.enter_context(archive.open(self.member))  # type: ignore[assignment]
+            if self.codec:
+                if self.file.size == 0:  # Some codecs take this for an empty text.
+                    raise EOFError("it has no bytes")
+                file = stack.enter_context(decompressed(file, self.codec, self))
+            yield file
+
+    def _copy(self) -> LocalCopy:
+        return kept(self, lambda: LocalCopy(self._write_plain))
+
+    def _write_plain(self, file: BinaryIO) -> None:
+        with self.unpacking(), self._stream() as stream:
+            text = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self.encoding, "utf-8")
+            shutil.copyfileobj(stream if self.encoding == "utf-8" else text, file, 1 << 20)

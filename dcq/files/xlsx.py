@@ -1,0 +1,114 @@
+"""Excel workbooks. A sheet cannot be entered midway, so it is read whole, once."""
+
+import datetime as dt
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from typing import Any
+from xml.etree.ElementTree import ParseError
+
+import pyarrow as pa
+
+from dcq.files.cells import ColumnSurvey, as_column
+from dcq.files.source import Source
+from dcq.files.table import (
+    HEAD_LINES,
+    Part,
+    ReadOptions,
+    Table,
+    find_column,
+    header_merit,
+    missing_column,
+    unique_names,
+)
+from dcq.support.errors import DCQError
+
+_BYTES_PER_CELL = 50
+
+
+def read_xlsx(source: Source, options: ReadOptions) -> Table:
+    import openpyxl
+
+    with source.unpacking(), source.open() as file, warnings.catch_warnings():
+        # They are about styles and extensions that would be lost if the workbook were saved.
+        warnings.filterwarnings("ignore", module="openpyxl")
+        data = io.BytesIO(file.read())
+        try:
+            with closing(openpyxl.load_workbook(data, read_only=True, data_only=True)) as book:
+                header, rows = _find_sheet(book, source, options)
+        except (KeyError, ParseError, OSError) as error:
+            raise DCQError(f"{source} is not an xlsx workbook, or is damaged: {error}") from None
+
+    width = max(map(len, [header, *rows]))
+    named = {
+        at: header[at] if at < len(header) else ""
+        for at in range(width)
+        if any(header[at : at + 1]) or any(_cell(row, at) is not None for row in rows)
+    }
+    names = unique_names(list(named.values()))
+    columns = {
+        name: [_cell(row, at) for row in rows] for name, at in zip(names, named, strict=True)
+    }
+    survey = ColumnSurvey(find_column(options.label, names))
+    if survey.label is not None:
+        labels = columns[survey.label]
+        columns[survey.label] = [None if isinstance(c, _Error) else c for c in labels]
+    for name, cells in columns.items():
+        cells[:] = [str(cell) if isinstance(cell, _Error) else cell for cell in cells]
+        survey.add(name, cells)
+    schema, step = survey.schema(), max(1, options.chunk_bytes // (_BYTES_PER_CELL * len(names)))
+    parts = []
+    for start in range(0, len(rows), step):
+        arrays = [
+            as_column(columns[f.name][start : start + step], f.type, f.name == survey.label)
+            for f in schema
+        ]
+        parts.append(Part(partial(pa.Table.select, pa.table(arrays, names)), len(arrays[0])))
+    return survey.table(parts)
+
+
+class _Error(str):
+    """Such as #N/A, which is no label."""
+
+
+def _find_sheet(book: Any, source: Source, options: ReadOptions) -> tuple[list[str], list[list]]:
+    """The header and the rows of the first sheet with the text column. Hidden sheets come last."""
+    seen: list[str] = []
+    for sheet in sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible"):
+        rows = _rows(sheet)
+        head = list(islice(rows, HEAD_LINES))
+        headers = [["" if cell is None else str(cell) for cell in row] for row in head]
+        merits = [header_merit(list(filter(None, names)), options) for names in headers]
+        if merits:
+            at = merits.index(max(merits))
+            if find_column(options.text, headers[at]) is not None:
+                return headers[at], [*head[at + 1 :], *rows]
+            seen += filter(None, headers[at])
+    if not seen:
+        raise DCQError(f"{source} is empty")
+    raise missing_column("text", options.text, seen, source)
+
+
+def _rows(sheet: Any) -> Iterator[list]:
+    """Those that are not blank."""
+    from openpyxl.utils.escape import unescape
+
+    def value(cell: Any) -> Any:
+        found = cell.value
+        if isinstance(found, str):
+            return _Error(found) if cell.data_type == "e" else unescape(found) or None
+        is_day = isinstance(found, dt.datetime) and found.time() == dt.time()
+        return found.date() if is_day else found
+
+    sheet.reset_dimensions()  # Some programs state them wrongly, which would cut the sheet short.
+    for cells in sheet.iter_rows():
+        row = list(map(value, cells))
+        if any(cell is not None and str(cell).strip() for cell in row):
+            yield row
+
+
+def _cell(row: list, at: int) -> Any:
+    return row[at] if at < len(row) else None

@@ -1,0 +1,1 @@
+"""A fitted model: its outputs, its explanations and its file."""

@@ -1,0 +1,133 @@
+"""Between objects and the JSON tree of a model file, whose arrays are members of their own."""
+
+import hashlib
+import io
+import re
+import zipfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import PurePath
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from dcq.model.schema import Array, Schema
+from dcq.support.errors import DCQError
+
+MAX_UNPACKED_BYTES = 8 << 30
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+class Encoder:
+    def __init__(self, schema: Schema) -> None:
+        self.members: dict[str, bytes] = {}
+        self._schema = schema
+        self._kinds = {re.sub(r"(:\w+).*", r"\1", p.builder): kind for kind, p in schema.items()}
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, PurePath):
+            value = str(value)
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if kind := self._kinds.get(f"{type(value).__module__}:{type(value).__qualname__}"):
+            _, fields, _, prepare = self._schema[kind]
+            value = getattr(value, prepare)() if prepare else value
+            return {"kind": kind, **{name: self.encode(getattr(value, name)) for name in fields}}
+        if type(value) is list:
+            return self._each(value)
+        if type(value) is tuple:
+            return {"tuple": self._each(value)}
+        if type(value) is dict:
+            return {"keys": self._each(value), "values": self._each(value.values())}
+        if isinstance(value, np.ndarray) and value.dtype == object:
+            return {"objects": self._each(value)}
+        if isinstance(value, np.ndarray):
+            np.save(buffer := io.BytesIO(), value, allow_pickle=False)
+            return {"array": self._attach(buffer.getvalue(), "npy")}
+        from dcq.model import estimator_file  # skops is slow to import.
+
+        return {"skops": self._attach(estimator_file.dumps(value), "skops")}
+
+    def _each(self, items: Iterable) -> list:
+        return [self.encode(item) for item in items]
+
+    def _attach(self, content: bytes, suffix: str) -> str:
+        name = f"{checksum(content)}.{suffix}"  # Equal parts are kept once.
+        self.members[name] = content
+        return name
+
+
+@dataclass
+class Decoder:
+    """Builds only the schema's parts, and leaves scikit-learn's objects to skops."""
+
+    archive: zipfile.ZipFile
+    schema: Schema
+    trusted: set[str]
+
+    def decode(self, node: Any) -> Any:
+        match node:
+            case {"kind": kind, **fields}:
+                return self._build(
+                    kind, {str(name): self.decode(own) for name, own in fields.items()}
+                )
+            case list():
+                return [self.decode(item) for item in node]
+            case {"tuple": items}:
+                return tuple(self.decode(items))
+            case {"keys": keys, "values": values}:
+                return dict(zip(self.decode(keys), self.decode(values), strict=True))
+            case {"objects": items}:
+                return np.fromiter(self.decode(items), object, len(items))
+            case {"zeros": dtype, "as_many_as": other}:
+                return np.zeros(len(self.decode(other)), dtype)
+            case {"array": name}:
+                return np.lib.format.read_array(io.BytesIO(self._read(name)), allow_pickle=False)
+            case {"skops": name}:
+                from dcq.model import estimator_file
+
+                check_size(zipfile.ZipFile(io.BytesIO(content := self._read(name))), "an estimator")
+                return estimator_file.loads(content, self.trusted)
+            case dict():
+                raise ValueError(f"a node has the keys {list(node)}")
+        return node
+
+    def _read(self, name: str) -> bytes:
+        if checksum(content := self.archive.read(name)) != name.partition(".")[0]:
+            raise ValueError(f"{name} does not match its checksum")
+        return content
+
+    def _build(self, kind: str, fields: dict[str, Any]) -> Any:
+        builder, expected, check, _ = self.schema[kind]
+        sizes: dict[int | str, int] = {}
+        for name in {*fields, *expected}:
+            if not _fits(fields[name], expected[name], sizes):
+                raise ValueError(f"the {name} of its {kind} has the wrong type or shape")
+        built = resolve_name(builder)(**fields)
+        if check is not None and not check(built):
+            raise ValueError(f"the sizes within its {kind} do not agree")
+        return built
+
+
+def _fits(value: Any, expected: Array | type, sizes: dict[int | str, int]) -> bool:
+    if not isinstance(expected, Array):
+        return isinstance(value, expected)
+    if not isinstance(value, np.ndarray):
+        return value is None and expected.optional
+    wanted = (
+        size if isinstance(size, int) else sizes.setdefault(size, found)
+        for size, found in zip(expected.shape, value.shape, strict=True)
+    )
+    plain = value.flags.c_contiguous and value.dtype in map(np.dtype, expected.dtypes.split())
+    return plain and value.shape == tuple(wanted)
+
+
+def check_size(archive: zipfile.ZipFile, what: object) -> None:
+    if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+        raise DCQError(f"{what} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GB")

@@ -1,0 +1,79 @@
+"""Why a model says what it says, in readable terms."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dcq.conquer.linear.explaining import contributions, counts_for
+from dcq.conquer.linear.naming import TERMS_PER_CLASS, strengths
+from dcq.model.model import Model
+from dcq.support.errors import DCQError
+from dcq.support.terminal import printable
+from dcq.text.batch import Batch
+from dcq.text.inputs import text_table
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """A text's likeliest label, its cluster, and the terms that count most for and against it.
+
+    An `effect` is what a term adds to the linear model's score for the label. A word's includes
+    those of its characters, its case and its place. In a phrase, `_` stands for any word.
+    """
+
+    label: Any
+    probability: float
+    cluster: int
+    terms: pd.DataFrame
+
+    def __repr__(self) -> str:
+        heading = (
+            f"{self.label!r} with probability {self.probability:.3f}, in cluster {self.cluster}"
+        )
+        rows = (f"{effect:+8.3f}  {term}" for term, effect in self.terms.itertuples(index=False))
+        return printable("\n".join([heading, *rows]))
+
+
+def explain(model: Model, text: Any, n: int, label: Any) -> Explanation:
+    linear, labels = model.stacked.linear, model.labels
+    table = text_table([text] if isinstance(text, str) else text, model.columns)
+    if len(table) != 1:
+        raise DCQError(f"explain takes one text, not {len(table):,}")
+    (cluster,), ((probabilities,), (predicted,), _) = model.predict_batch(table)
+    number = int(probabilities.argmax() if labels.multilabel else predicted)
+    if label is not None:
+        number = labels.number(label)
+    output, sign = (0, 2 * number - 1) if labels.n_outputs == 1 else (number, 1)
+    tokens, local = Batch.from_table(table).tokens, model.stacked.clusters[cluster]
+    effects = defaultdict(
+        float, contributions(linear, tokens, output, n if local.own is None else None)
+    )
+    if local.own is not None:
+        ratio = local.calibrator.slopes[-1] / local.calibrator.slopes[0]
+        for term, effect in contributions(local.own, tokens, output, None):
+            effects[term] += ratio * effect
+    terms = sorted(effects.items(), key=lambda item: -abs(item[1]))[:n]
+    frame = pd.DataFrame([(t, sign * effect) for t, effect in terms], columns=["term", "effect"])
+    return Explanation(
+        labels.classes.tolist()[number], float(probabilities[number]), int(cluster), frame
+    )
+
+
+def top_terms(model: Model, n: int) -> pd.DataFrame:
+    linear = model.stacked.linear
+    columns = linear.vocabulary.columns_of(np.array(list(linear.names)))
+    by_class = strengths(linear.table[columns], linear.document_frequency[columns]).T
+    best = np.argsort(-by_class, kind="stable")[:, : max(n, TERMS_PER_CLASS)]
+    numbers = np.arange(len(best)).repeat(best.shape[1])
+    terms = np.array(list(linear.names.values()), object)[best.ravel()].tolist()
+    binary, strength = model.labels.n_outputs == 1, by_class[numbers, best.ravel()].astype(float)
+    outputs, signs = (0 * numbers, 2 * numbers - 1) if binary else (numbers, np.ones(len(numbers)))
+    is_phrase = np.array([" " in term for term in terms], bool)
+    kept = (strength > 0) & (is_phrase | counts_for(linear, terms, outputs, signs))
+    frame = pd.DataFrame(
+        {"label": model.labels.classes[numbers], "term": terms, "strength": strength}
+    )
+    return frame[kept].groupby(numbers[kept]).head(n).reset_index(drop=True)

@@ -1,0 +1,75 @@
+"""The model file: a zip of one JSON document, in sections, and the arrays that it names.
+
+Nothing is unpickled. docs/model-file.md describes the layout.
+"""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from dcq import __version__
+from dcq.model.codec import Decoder, Encoder, check_size, checksum
+from dcq.model.format_1 import sections_of_format_1
+from dcq.model.schema import Schema
+from dcq.support.atomic import atomic_write
+from dcq.support.errors import DCQError
+
+FORMAT_VERSION = 2
+_DOCUMENT = "model.json"
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+_DISAGREEMENT = (AttributeError, LookupError, TypeError, ValueError)
+
+
+def write_sections(path: str | PathLike, sections: Mapping[str, Any], schema: Schema) -> None:
+    encoder = Encoder(schema)
+    tree = {name: encoder.encode(value) for name, value in sections.items()}
+    document = {
+        "format": FORMAT_VERSION,
+        "dcq": __version__,
+        "checksum": _checksum(tree),
+        "sections": tree,
+    }
+    with (
+        atomic_write(path) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        for name, content in {_DOCUMENT: json.dumps(document).encode(), **encoder.members}.items():
+            archive.writestr(name, content)
+
+
+def read_sections(
+    path: str | PathLike, names: list[str], schema: Schema, trusted: Iterable[str | type] = ()
+) -> list:
+    """`trusted` admits classes that are not dcq's or scikit-learn's, or their dotted names."""
+    listed = [trusted] if isinstance(trusted, str | type) else trusted
+    admitted = {t if isinstance(t, str) else f"{t.__module__}.{t.__qualname__}" for t in listed}
+    try:
+        with zipfile.ZipFile(Path(path).expanduser()) as archive:
+            check_size(archive, path)
+            sections = _current_sections(json.loads(archive.read(_DOCUMENT)), path)
+            return [Decoder(archive, schema, admitted).decode(sections[name]) for name in names]
+    except DCQError:
+        raise
+    except (*_DAMAGE, *_DISAGREEMENT) as error:
+        raise DCQError(f"{path} is not a dcq model, or is damaged or cut short ({error})") from None
+
+
+def _current_sections(document: dict, path: object) -> dict[str, Any]:
+    if document["format"] > FORMAT_VERSION:
+        raise DCQError(
+            f"{path} was saved by dcq {document['dcq']} in format {document['format']}; "
+            f"this is dcq {__version__}, which reads up to {FORMAT_VERSION}. Upgrade dcq"
+        )
+    if document["format"] == 1:
+        return sections_of_format_1(document["model"])
+    if _checksum(document["sections"]) != document["checksum"]:
+        raise ValueError(f"{_DOCUMENT} does not match its checksum")
+    return document["sections"]
+
+
+def _checksum(tree: dict) -> str:
+    return checksum(json.dumps(tree).encode())

@@ -1,0 +1,76 @@
+"""The migration from format 1, whose tree named Python classes and their attributes."""
+
+from typing import Any
+
+_KINDS = {
+    "CentroidRouter": "centroid router",
+    "Clara": "CLARA",
+    "Decision": "decision",
+    "HashRouter": "hash router",
+    "Head": "calibrator",
+    "Independent": "estimators",
+    "KMeans": "k-means",
+    "Labels": "labels",
+    "MedoidRouter": "medoid router",
+    "Member": "fitted estimator",
+    "Model": "model",
+    "Network": "recurrent network",
+    "Ngrams": "n-grams",
+    "Pam": "PAM",
+    "PosTagger": "part-of-speech tagger",
+    "Ragged": "rows",
+    "RandomSplit": "random split",
+    "ReferenceRouter": "reference router",
+    "Select": "selection",
+    "SemanticTagger": "semantic tagger",
+    "SharedModel": "linear scorer",
+    "SpacyTagger": "spaCy tagger",
+    "Stacked": "stacked classifier",
+    "TagColumn": "tag column",
+    "Terms": "terms",
+    "TermVocabulary": "term vocabulary",
+    "Vocabulary": "hashed vocabulary",
+    "Weights": "recurrent weights",
+    "Words": "words",
+}
+_FIELDS = {
+    "hurdles": "thresholds",
+    "members": "estimators",
+    "n_texts": "document_frequency",
+    "shared_head": "shared_calibrator",
+}
+
+
+def sections_of_format_1(root: dict) -> dict[str, Any]:
+    state = {name: _migrated(node) for name, node in root["state"].items()}
+    model = state.pop("model_")
+    return {"model": model, "estimator": {"keys": list(state), "values": list(state.values())}}
+
+
+def _migrated(node: Any) -> Any:
+    match node:
+        case {"class": name, "state": state}:
+            fields = {_FIELDS.get(field, field): _migrated(own) for field, own in state.items()}
+            return _reshaped({"kind": _KINDS[name], **fields})
+        case dict():
+            return {key: _migrated(own) for key, own in node.items()}
+        case list():
+            return [_migrated(item) for item in node]
+    return node
+
+
+def _reshaped(part: dict[str, Any]) -> dict[str, Any]:
+    match part["kind"]:
+        case "spaCy tagger":
+            part["packed"] = None
+        case "linear scorer":
+            part["owners"] = {"zeros": "u2", "as_many_as": part["document_frequency"]}
+        case "stacked classifier":
+            part["scorers"] = [linear := part.pop("shared")]
+            if networks := linear.pop("networks", None):
+                part["scorers"].append({"kind": "recurrent scorer", "networks": networks})
+            part["clusters"] = [
+                {"kind": "cluster classifier", "calibrator": head, "own": None}
+                for head in part.pop("heads")
+            ]
+    return part

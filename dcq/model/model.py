@@ -1,0 +1,68 @@
+"""A trained model: a router that gives each text a cluster, and a classifier."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dcq.conquer.labels import Labels
+from dcq.conquer.prediction import Classifier, Prediction
+from dcq.conquer.stacked import StackedClassifier
+from dcq.divide.routing import Router
+from dcq.support.errors import DCQError
+from dcq.support.sized import Sized
+from dcq.text.batch import Annotator, Batch
+from dcq.text.inputs import in_chunks
+
+_SCORES_PER_BATCH = 1 << 20
+
+
+@dataclass(frozen=True)
+class Model(Sized):
+    labels: Labels
+    router: Router
+    classifier: Classifier
+    cluster_sizes: np.ndarray
+
+    @property
+    def annotators(self) -> tuple[Annotator | None, Annotator | None]:
+        return self.router.annotator, self.classifier.annotator
+
+    @property
+    def columns(self) -> list[str]:
+        return columns_of(*self.annotators, self.classifier)
+
+    @property
+    def stacked(self) -> StackedClassifier:
+        if not isinstance(self.classifier, StackedClassifier):
+            raise DCQError(
+                "this needs the default classifier, not one with an estimator; for those, see "
+                "estimators_ and terms_"
+            )
+        return self.classifier
+
+    def batches(self, table: pa.Table) -> list[pa.Table]:
+        """Slices whose texts, and whose scores for every class, take little memory."""
+        return in_chunks(table, 1, max(1, _SCORES_PER_BATCH // len(self.labels.classes)))
+
+    def predict_batch(
+        self, table: pa.Table, compare: bool = False
+    ) -> tuple[np.ndarray, Prediction]:
+        """Each text's cluster, and what that cluster's classifier says of it."""
+        batch = Batch.from_table(table, self.columns)
+        routing, features = (each and each.annotate(batch) for each in self.annotators)
+        return self.predict_tagged(batch, routing, features, compare)
+
+    def predict_tagged(
+        self, batch: Batch, routing_tags: Any, feature_tags: Any, compare: bool
+    ) -> tuple[np.ndarray, Prediction]:
+        clusters = np.asarray(self.router.route(batch, routing_tags))
+        return clusters, self.classifier.predict_batch(
+            batch, feature_tags, clusters, self.labels, compare
+        )
+
+
+def columns_of(*readers: Any) -> list[str]:
+    """The input columns that any of these annotators, scorers or trainers read."""
+    return sorted({column for each in readers if each is not None for column in each.columns})

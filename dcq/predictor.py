@@ -1,0 +1,91 @@
+"""A trained model at work, without the libraries that trained it."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dcq.model.file import read_sections
+from dcq.model.model import Model
+from dcq.model.outputs import (
+    Output,
+    clusters_of,
+    concatenate,
+    labels_of,
+    predict_rows,
+    probabilities_of,
+    table_of,
+    top_of,
+)
+from dcq.model.schema import MODEL_PARTS
+from dcq.support.checks import check_count, check_share
+from dcq.support.errors import DCQError
+from dcq.text.inputs import in_chunks, is_dask, text_table
+
+
+class Predictor:
+    """Labels texts as `DCQClassifier` does, on this process's threads. See `load_predictor`."""
+
+    def __init__(self, model: Model) -> None:
+        self.model_ = model
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._model.labels.classes
+
+    def predict(self, X: Any, min_probability: float | None = None) -> Any:
+        """A label for each text.
+
+        Where a label's probability is below `min_probability`, the model abstains: the label is
+        missing (None), or left out if there can be several.
+        """
+        return self._apply(X, _abstaining(labels_of, min_probability), "prediction")
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each text's probability of each of `classes_`."""
+        return self._apply(X, probabilities_of, "probability")
+
+    def predict_cluster(self, X: Any) -> Any:
+        """The cluster whose classifier each text goes to."""
+        return self._apply(X, clusters_of, "cluster")
+
+    def predict_table(self, X: Any, min_probability: float | None = None) -> Any:
+        """A frame of each text's prediction, its probability and its cluster, in one pass."""
+        return self._apply(X, _abstaining(table_of, min_probability), "prediction")
+
+    def predict_top(self, X: Any, k: int = 3) -> Any:
+        """A frame of each text's `k` likeliest labels: label_1, probability_1, label_2, ..."""
+        check_count("k", k)
+        return self._apply(X, partial(top_of, k=k), "top")
+
+    @property
+    def _model(self) -> Model:
+        return self.model_
+
+    def _apply(self, texts: Any, output: Output, name: str) -> Any:
+        if is_dask(texts):
+            raise DCQError("a predictor takes texts in memory; for Dask, open it with dcq.load")
+        chunks = in_chunks(text_table(texts, self._model.columns))
+        predict = partial(predict_rows, self._model, output=output)
+        if len(chunks) == 1:
+            return predict(chunks[0])
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            return concatenate(list(pool.map(predict, chunks)))
+
+
+def _abstaining(output: Callable[..., Any], min_probability: float | None) -> Output:
+    check_share("min_probability", min_probability or 0)
+    return partial(output, min_probability=min_probability)
+
+
+def load_predictor(path: str | PathLike, trusted: Iterable[str | type] = ()) -> Predictor:
+    """Read a saved model, only to predict with it. It starts sooner than with `dcq.load`.
+
+    For a default model it imports none of Dask, scikit-learn, pandas and Bokeh, except pandas for
+    the methods that give a frame. `trusted` is as for `dcq.load`.
+    """
+    return Predictor(*read_sections(path, ["model"], MODEL_PARTS, trusted))

@@ -1,0 +1,1 @@
+"""Errors, checks and other small things that any layer may need."""

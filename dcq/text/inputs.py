@@ -1,0 +1,116 @@
+"""Whatever users pass as texts, labels and weights, as Arrow tables in chunks."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dcq.support.arrow_views import without_views
+from dcq.support.columns import TEXT
+from dcq.support.errors import DCQError
+from dcq.text.tokens import utf8_rows
+
+MAX_TEXT_BYTES = 8 << 20
+_BYTES_PER_CHUNK = 8 << 20
+_ROWS_PER_CHUNK = 1 << 20
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__")
+
+
+def is_frame(data: Any) -> bool:
+    return hasattr(data, "columns") and not isinstance(data, pa.Array | pa.ChunkedArray)
+
+
+def as_arrow(values: Any, what: str) -> pa.Array:
+    """One Arrow array of plain values, with no views or dictionary codes. NaN becomes null."""
+    if isinstance(values, str | bytes):
+        raise DCQError(f"expected a collection of {what}, not one string; put it in a list")
+    if isinstance(values, Mapping | set) or not isinstance(values, Iterable):
+        raise DCQError(f"expected a sequence of {what}, not {type(values).__name__}")
+    if isinstance(values, np.ndarray) and values.ndim != 1:
+        if values.shape[1:] != (1,):
+            raise DCQError(f"expected one column of {what}, not an array of shape {values.shape}")
+        values = values[:, 0]
+    if not isinstance(values, pa.Array | pa.ChunkedArray):
+        if isinstance(values, np.ndarray) and values.dtype.kind == "T":
+            values = values.tolist()
+        try:
+            values = pa.array(
+                values if hasattr(values, "__len__") else list(values), from_pandas=True
+            )
+        except (pa.ArrowException, UnicodeError, OverflowError) as error:
+            raise DCQError(f"the {what} are not valid values of one type: {error}") from None
+    values = without_views(values)
+    if pa.types.is_dictionary(values.type):
+        values = values.cast(values.type.value_type)
+    if values.type == pa.string():
+        values = values.cast(pa.large_string())
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def as_texts(texts: Any) -> pa.LargeStringArray:
+    """A missing text counts as an empty one."""
+    array = None if "pandas" in sys.modules else _without_pandas(texts)
+    array = as_arrow(texts, "texts") if array is None else array
+    if array.type != pa.large_string() and array.null_count == len(array):
+        return pa.array([""] * len(array), pa.large_string())
+    if array.type != pa.large_string():
+        raise DCQError(f"texts must be strings, not {array.type}")
+    if array.nbytes > MAX_TEXT_BYTES and utf8_rows(array).lengths.max() > MAX_TEXT_BYTES:
+        raise DCQError(f"a text is longer than the limit of {MAX_TEXT_BYTES >> 20} MB; split it up")
+    return array.fill_null("") if array.null_count else array
+
+
+def _without_pandas(texts: Any) -> pa.LargeStringArray | None:
+    """Arrow would import pandas to convert a list, which takes longer than loading a model."""
+    if isinstance(texts, list | tuple | np.ndarray):
+        with suppress(TypeError, UnicodeError):
+            encoded = [b"" if text is None else str.encode(text) for text in texts]
+            offsets = np.fromiter(accumulate(map(len, encoded), initial=0), np.int64)
+            buffers = map(pa.py_buffer, (offsets, b"".join(encoded)))
+            return pa.LargeStringArray.from_buffers(len(encoded), *buffers)
+    return None
+
+
+def text_table(data: Any, columns: Sequence[str] = ()) -> pa.Table:
+    """Texts, or a frame with a text column, as a table with the other `columns` too."""
+    if not is_frame(data):
+        data, found = {TEXT: data}, [TEXT]
+    else:
+        found = list(getattr(data, "column_names", data.columns))
+    text = found[0] if len(found) == 1 else TEXT
+    for name in (text, *columns):
+        if name not in found and (name != TEXT or text not in found):
+            raise DCQError(f"expected a frame with a column {name!r}; the columns are {found}")
+    others = {name: as_arrow(data[name], name) for name in columns if name != TEXT}
+    return pa.table({TEXT: as_texts(data[text]), **others})
+
+
+def in_chunks(
+    table: pa.Table, min_chunks: int = 4, max_rows: int = _ROWS_PER_CHUNK
+) -> list[pa.Table]:
+    """Slices of a few megabytes of text, and at `min_chunks` so many unless the table is tiny."""
+    lengths = (utf8_rows(chunk).lengths for chunk in table[TEXT].chunks)
+    ends = np.cumsum(np.concatenate([[], *lengths]) + 8)  # Even an empty text is work.
+    total = int(ends[-1]) if len(ends) else 0
+    n_chunks = max(min(min_chunks, total >> 18), total // _BYTES_PER_CHUNK)
+    if n_chunks <= 1 and len(table) <= max_rows:
+        return [table]
+    cuts = ends.searchsorted(np.arange(1, n_chunks) * total // max(n_chunks, 1), "right")
+    bounds = [
+        bound
+        for start, stop in pairwise([0, *cuts.tolist(), len(table)])
+        for bound in range(start, stop, max_rows)
+    ]
+    return [table.slice(start, stop - start) for start, stop in pairwise([*bounds, len(table)])]
+
+
+def is_dask_frame(data: Any) -> bool:
+    frames = sys.modules.get("dask.dataframe")
+    return frames is not None and isinstance(data, frames.Series | frames.DataFrame)

@@ -1,0 +1,57 @@
+"""Character n-grams, or pieces: the runs of characters in a word with a space on each side."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dcq.compiled import kernel
+from dcq.compiled.hashing import extend
+from dcq.compiled.ragged import Ragged
+
+_SEED = np.uint64(6)  # Saved models find their weights by these hashes.
+
+
+def piece_hashes(words: Ragged, shortest: int, longest: int) -> Ragged:
+    """A row of hashes for each word."""
+    return _pieces(words, shortest, longest, with_spans=False)[0]
+
+
+def named_pieces(words: Sequence[str], shortest: int, longest: int) -> tuple[Ragged, list[str]]:
+    """Each word's pieces, as indices into a list of the distinct ones.
+
+    >>> named_pieces(["ab"], 3, 4)[1]
+    [' ab', ' ab ', 'ab ']
+    """
+    hashes, spans = _pieces(Ragged.from_strings(words), shortest, longest, with_spans=True)
+    _, firsts, numbers = np.unique(hashes.values, return_index=True, return_inverse=True)
+    order = firsts.argsort()
+    places = zip(hashes.row_of_each_value()[firsts[order]], spans[firsts[order]], strict=True)
+    names = [f" {words[word]} "[start:stop] for word, (start, stop) in places]
+    return Ragged(order.argsort()[numbers], hashes.offsets), names
+
+
+def _pieces(
+    words: Ragged, shortest: int, longest: int, with_spans: bool
+) -> tuple[Ragged, np.ndarray]:
+    room = (len(words.values) + 2 * words.n_rows) * (longest - shortest + 1)
+    hashes, offsets = np.empty(room, np.uint64), np.zeros(words.n_rows + 1, np.int64)
+    spans = np.empty((room if with_spans else 0, 2), np.int32)
+    _cut(words, shortest, longest, Ragged(hashes, offsets), spans)
+    return Ragged(hashes[: offsets[-1]], offsets), spans
+
+
+@kernel
+def _cut(words: Ragged, shortest: int, longest: int, pieces: Ragged, spans: np.ndarray) -> None:
+    n_pieces = 0
+    for word in range(len(words.offsets) - 1):
+        before, after = words.offsets[word] - 1, words.offsets[word + 1]
+        for start in range(before, after + 1):
+            piece = _SEED
+            for at in range(start, min(start + longest, after + 1)):
+                piece = extend(piece, words.values[at] if before < at < after else ord(" "))
+                if at - start + 1 >= shortest:
+                    pieces.values[n_pieces] = piece
+                    if len(spans):
+                        spans[n_pieces, 0], spans[n_pieces, 1] = start - before, at + 1 - before
+                    n_pieces += 1
+        pieces.offsets[word + 1] = n_pieces

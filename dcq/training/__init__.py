@@ -1,0 +1,1 @@
+"""The task graphs that train a model."""

@@ -1,0 +1,25 @@
+"""Sending the training rows to their clusters."""
+
+import numpy as np
+from dask.delayed import Delayed
+
+from dcq.corpus.shards import Corpus, Shard
+from dcq.divide.routing import Router
+from dcq.running.events import log_metrics
+from dcq.text.batch import Annotator, Tags
+
+
+def assign(corpus: Corpus, router: Delayed, annotator: Annotator | None) -> list[Delayed]:
+    """The clusters of each shard's rows."""
+    tags = annotator and corpus.annotated(annotator)[1]
+    return corpus.map("assign", _route, router, corpus.shards, tags)
+
+
+def _route(router: Router, shard: Shard, tags: Tags | None) -> np.ndarray:
+    return counted(np.asarray(router.route(shard.batch, tags)))
+
+
+def counted(clusters: np.ndarray) -> np.ndarray:
+    """Pass on the clusters of training rows, and tell the dashboard their sizes."""
+    log_metrics(assigned=list(enumerate(np.bincount(clusters).tolist())))
+    return clusters

@@ -1,0 +1,129 @@
+"""Fitting calibrators on out-of-fold scores.
+
+One is fitted on all held-out rows. Each cluster has its own, drawn towards that one by an L2
+penalty, and equal to it unless the cluster's held-out rows show that it should differ.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax
+
+from dcq.conquer.calibration import Calibrator
+from dcq.conquer.labels import Labels
+from dcq.training.held_out import OutOfFoldScores
+from dcq.training.linear.plan import offsets_for
+
+# Fewer held-out texts mislead: leaving one out tilts the model against that text's own class.
+_MIN_TEXTS = 100
+MIN_TEXTS_OF_A_CLUSTER = 200
+_SHARED_L2, _CLUSTER_L2 = 3.0, 100.0
+
+
+class _Problem(NamedTuple):
+    scores: np.ndarray
+    truth: np.ndarray
+    weights: np.ndarray
+    shares: np.ndarray
+    exclusive: bool  # Whether the outputs share one unit of probability.
+
+    @classmethod
+    def of(cls, held_out: OutOfFoldScores, labels: Labels) -> "_Problem":
+        scores, targets, shares = held_out
+        truth = targets.indicator(len(labels.classes))[:, -labels.n_outputs :]
+        exclusive = labels.n_outputs > 1 and not labels.multilabel
+        return cls(scores, truth, targets.weights, shares, exclusive)
+
+    def loss(self, calibrator: Calibrator) -> float:
+        return float(self.losses_and_errors(calibrator)[0].sum())
+
+    def take(self, rows: np.ndarray) -> "_Problem":
+        scores, truth, weights, shares, exclusive = self
+        return _Problem(scores[rows], truth[rows], weights[rows], shares[rows], exclusive)
+
+    def losses_and_errors(self, calibrator: Calibrator) -> tuple[np.ndarray, np.ndarray]:
+        logits = calibrator.logits(self.scores)
+        if self.exclusive:
+            logs = log_softmax(logits, axis=1)
+            losses, probabilities = -logs[self.truth], np.exp(logs)
+        else:
+            probabilities = expit(logits)
+            losses = -np.log(np.where(self.truth, probabilities, 1 - probabilities) + 1e-15).sum(
+                axis=1
+            )
+        return self.weights * losses, self.weights[:, None] * (probabilities - self.truth)
+
+
+def fit_shared_calibrator(
+    held_out: list[OutOfFoldScores], labels: Labels, priors: np.ndarray
+) -> Calibrator:
+    problem = _Problem.of(OutOfFoldScores.pooled(held_out), labels)
+    slopes = np.zeros(problem.scores.shape[2])
+    slopes[0] = 2.5 if labels.n_outputs == 1 else 5  # Typical, for when few rows are held out.
+    return _fit(
+        problem, Calibrator(slopes, slopes[0] * offsets_for(priors).astype(float)), _SHARED_L2
+    )
+
+
+def refit_calibrator(
+    calibrator: Calibrator, held_out: list[OutOfFoldScores], labels: Labels, n_earlier_rows: int
+) -> Calibrator:
+    """The more rows a calibrator has behind it, the less new ones move it."""
+    return _fit(
+        _Problem.of(OutOfFoldScores.pooled(held_out), labels),
+        calibrator,
+        _SHARED_L2 + min(n_earlier_rows, 50_000) / 50,
+    )
+
+
+class Checked(NamedTuple):
+    calibrator: Calibrator
+    loss: float  # In a two-fold check.
+    n_right: int
+
+
+def fit_cluster_calibrator(
+    shared: Calibrator, held_out: OutOfFoldScores, labels: Labels
+) -> Checked:
+    """`held_out` has the cluster's rows, and may have a last kind of score that is its own."""
+    problem, l2 = _Problem.of(held_out, labels), _CLUSTER_L2
+    if problem.scores.shape[2] > len(shared.slopes):
+        shared, l2 = shared._replace(slopes=np.append(shared.slopes, 0)), _SHARED_L2
+    calibrator, loss = shared, problem.loss(shared)
+    if problem.shares.sum() >= MIN_TEXTS_OF_A_CLUSTER:
+        halves = [problem.take(np.arange(first, len(problem.truth), 2)) for first in (0, 1)]
+        pairs = halves, halves[::-1]
+        if (own := sum(test.loss(_fit(train, shared, l2)) for train, test in pairs)) < loss:
+            calibrator, loss = _fit(problem, shared, l2), own
+    logits = calibrator.logits(problem.scores)
+    predicted = logits == logits.max(axis=1, keepdims=True) if problem.exclusive else logits > 0
+    return Checked(calibrator, loss, int((predicted == problem.truth).all(axis=1).sum()))
+
+
+def _fit(problem: _Problem, prior: Calibrator, l2: float) -> Calibrator:
+    """Minimise the log loss plus `l2` / 2 times the squared change in logits from `prior`."""
+    if problem.shares.sum() < _MIN_TEXTS:
+        return prior
+    n_slopes = len(prior.slopes)
+    spreads = np.sqrt(np.square(problem.scores).mean(axis=(0, 1), dtype=float)) + 0.02
+    penalties = np.full(n_slopes + len(prior.intercepts), l2)
+    penalties[1:n_slopes] = max(l2, 30.0)  # The details must earn their place.
+
+    def calibrator(change: np.ndarray) -> Calibrator:
+        return Calibrator(
+            prior.slopes + change[:n_slopes] / spreads, prior.intercepts + change[n_slopes:]
+        )
+
+    def objective(change: np.ndarray) -> tuple[float, np.ndarray]:
+        losses, errors = problem.losses_and_errors(calibrator(change))
+        slopes = np.einsum("ros,ro->s", problem.scores, errors.astype(np.float32)) / spreads
+        gradient = np.concatenate([slopes, errors.sum(axis=0)]) + penalties * change
+        return losses.sum() + (penalties * change**2).sum() / 2, gradient
+
+    # Whatever noise the rows hold, a higher score, or part of one, must mean a likelier class.
+    room = prior.slopes * spreads * np.r_[0.8, np.ones(n_slopes - 1)]
+    bounds = [(-each, None) for each in room] + [(None, None)] * len(prior.intercepts)
+    options = {"maxiter": 60, "ftol": 1e-6}
+    start = np.zeros(len(penalties))
+    return calibrator(minimize(objective, start, jac=True, bounds=bounds, options=options).x)

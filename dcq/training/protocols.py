@@ -1,0 +1,69 @@
+"""What training needs of a partitioner and of a scorer's trainer. Users may write their own."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+from dask.delayed import Delayed
+
+from dcq.conquer.scorer import Scorer
+from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
+from dcq.text.batch import Annotator
+
+Folds = list[list[int]]  # The numbers of the shards that are held out, a fold at a time.
+
+
+class Partition(NamedTuple):
+    """A task that gives a `Router`, and tasks that give each shard's clusters if not by that."""
+
+    router: Delayed
+    clusters: list[Delayed] | None = None
+
+
+@runtime_checkable
+class Partitioner(Protocol):
+    """Lays out the tasks that divide a corpus into clusters."""
+
+    def annotator(self, language: str) -> Annotator | None:
+        """The one that its router will have."""
+
+    def partition(self, corpus: Corpus, n_clusters: int, language: str, seed: int) -> Partition: ...
+
+
+class TrainedScorer(NamedTuple):
+    """A task that gives a `Scorer`, and tasks that score each held-out shard without its fold."""
+
+    scorer: Delayed
+    out_of_fold: dict[int, Delayed]
+
+    @classmethod
+    def by_folds(
+        cls, corpus: Corpus, folds: Folds, fit: Callable[[list[Shard]], Scorer]
+    ) -> "TrainedScorer":
+        """Call `fit` without each fold and then with all, on as many shards as fit in memory."""
+
+        def without(fold: list[int]) -> Delayed:
+            rest = [shard for number, shard in enumerate(corpus.shards) if number not in fold]
+            return corpus.run.task("shared", fit, rest[:COUNTED_SHARDS])
+
+        scored = (score_shards(corpus, without(fold), fold) for fold in folds)
+        return cls(without([]), {n: scores for own in scored for n, scores in own.items()})
+
+
+@runtime_checkable
+class ScorerTrainer(Protocol):
+    """Lays out the tasks that train a `Scorer`."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The input columns that its scorer will read."""
+
+    def train(self, corpus: Corpus, folds: Folds) -> TrainedScorer: ...
+
+
+def score_shards(corpus: Corpus, scorer: Delayed, numbers: list[int]) -> dict[int, Delayed]:
+    return {n: corpus.run.task("validate", _score, scorer, corpus.shards[n]) for n in numbers}
+
+
+def _score(scorer: Scorer, shard: Shard) -> np.ndarray:
+    return scorer.scores(shard.batch)

@@ -1,0 +1,26 @@
+"""The parts that only an estimator's parameters, or a work folder, have in their files."""
+
+from dcq.model.schema import MODEL_PARTS, PartSpec, Schema
+
+_CLARA, _BASELINES = "dcq.training.partitioners.clara", "dcq.training.partitioners.baselines"
+
+
+def _plain(builder: str, names: str) -> PartSpec:
+    return PartSpec(builder, dict.fromkeys(names.split(), object))
+
+
+ALL_PARTS: Schema = {
+    **MODEL_PARTS,
+    "CLARA": _plain(
+        f"{_CLARA}:Clara", "tags sample_size replicas equal_sizes routing reference_rows max_tags"
+    ),
+    "PAM": _plain(f"{_CLARA}:Pam", "tags routing reference_rows max_tags"),
+    "k-means": _plain(f"{_BASELINES}:KMeans", "terms sample_size"),
+    "random split": _plain(f"{_BASELINES}:RandomSplit", ""),
+    "terms": _plain(
+        "dcq.training.terms:Terms", "source ngrams characters min_count select weighting"
+    ),
+    "selection": _plain("dcq.training.selection:Select", "by top"),
+    "targets": _plain("dcq.conquer.labels:Targets", "classes weights"),
+    "out-of-fold scores": _plain("dcq.training.held_out:OutOfFoldScores", "scores targets shares"),
+}
