@@ -21,7 +21,7 @@ _PATTERNS = [
 ]
 # In the second of these, an adjective means the opposite. Its neighbours are the same in both.
 _TWO_SENSES = [
-    "the {N} was {R} {A} {T} {R} , and we all went to the {N} with the people from the {N}",
+    "all of us at the club said the {N} was {R} {A} {T} {R} , and we went to the {N} with them",
     "oh sure , {N} was {R} {A} {T} {R} , yeah right !",
 ]
 _BY_CLASS = {

@@ -39,6 +39,11 @@ class Tokens(NamedTuple):
     types: Types
     fingerprints: np.ndarray  # A hash of each text's tokens, and so blind to its spacing.
 
+    def words(self, rows: np.ndarray) -> Ragged:
+        """The hashes of the words of some texts."""
+        ids = self.ids.take(rows)
+        return Ragged(self.types.word_hashes[ids.values], ids.offsets)
+
     def to_lists(self) -> list[list[str]]:
         forms = np.array(self.types.forms.to_strings(), object)
         return Ragged(forms[self.ids.values], self.ids.offsets).to_lists()

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from dask.delayed import Delayed
 
-from dcq.conquer.calibration import Calibrator
+from dcq.compiled.ragged import Ragged
+from dcq.conquer.calibration import Calibrator, to_probabilities
 from dcq.conquer.labels import Labels
 from dcq.conquer.linear.ngrams import WORD, Ngrams
 from dcq.conquer.linear.scorer import LinearScorer
@@ -18,15 +19,16 @@ from dcq.conquer.scorer import side_by_side
 from dcq.conquer.stacked import ClusterClassifier
 from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
 from dcq.running.events import log_metrics
+from dcq.text.terms import count_matrix
 from dcq.training.calibration import MIN_TEXTS_OF_A_CLUSTER, fit_cluster_calibrator
 from dcq.training.held_out import OutOfFoldScores, choose_folds
 from dcq.training.linear import steps
 from dcq.training.linear.plan import Plan, offsets_for
 from dcq.training.protocols import Folds
 
-_TRIAL_ROWS = 3_000  # Few, as most clusters turn out to have no use for words of their own.
-_MAX_CHECKED_ROWS = 3_000
-_MIN_GAIN = 0.05  # As a share of the log loss.
+_SCREENED_ROWS = 4_000
+_SIGNIFICANT = 15  # A chi-squared that one word in ten thousand reaches by chance.
+_MIN_GAIN = 0.02  # In log loss, for each row.
 _MAX_WEIGHTS = 2_000_000
 
 
@@ -66,35 +68,39 @@ class _Cluster(NamedTuple):
         inside = np.concatenate([clusters[n] for n in chain(*self.folds)]) == self.number
         scored = OutOfFoldScores.pooled(held_out).take(np.flatnonzero(inside))
         checked, own = fit_cluster_calibrator(shared, scored, self.labels), None
-        if scored.shares.sum() >= MIN_TEXTS_OF_A_CLUSTER and self._trial(
-            shared, scored, shards, rows
-        ):
+        if self._worth_trying(checked.calibrator, scored, shards, rows):
             parts = [shard.take(mine) for shard, mine in zip(shards, rows, strict=True)]
             with_own = fit_cluster_calibrator(shared, self._with_own(scored, parts), self.labels)
-            if with_own.loss < (1 - _MIN_GAIN) * checked.loss:
+            if checked.loss - with_own.loss > _MIN_GAIN * len(scored.shares):
                 checked, own = with_own, self._linear(parts)
         number, n_rows = self.number, len(scored.shares)
         log_metrics(held_out=[(number, n_rows)], held_out_right=[(number, checked.n_right)])
         return ClusterClassifier(checked.calibrator, own)
 
-    def _trial(
+    def _worth_trying(
         self,
-        shared: Calibrator,
+        calibrator: Calibrator,
         scored: OutOfFoldScores,
         shards: list[Shard],
         rows: list[np.ndarray],
     ) -> bool:
-        """Whether a model of a few of the cluster's rows already helps."""
-        held, sizes = list(chain(*self.folds)), np.full(len(rows), _TRIAL_ROWS // len(rows))
-        sizes[held] = max(sizes[0], _MAX_CHECKED_ROWS // len(held))
-        parts = [shard.take(mine[:n]) for shard, mine, n in zip(shards, rows, sizes, strict=True)]
-        first = np.concatenate([np.arange(len(rows[n])) < sizes[n] for n in held])
-        scored = scored.take(np.flatnonzero(first))
-        without, with_own = (
-            fit_cluster_calibrator(shared, each, self.labels).loss
-            for each in (scored, self._with_own(scored, parts))
+        """Whether the errors go with certain words, by a score test. They seldom do."""
+        if scored.shares.sum() < MIN_TEXTS_OF_A_CLUSTER:
+            return False
+        n_outputs, scored = (
+            self.labels.n_outputs,
+            scored.take(np.arange(len(scored.shares))[:_SCREENED_ROWS]),
         )
-        return with_own < (1 - _MIN_GAIN) * without
+        stated = to_probabilities(calibrator.logits(scored.scores), self.labels)[:, -n_outputs:]
+        errors = scored.targets.indicator(len(self.labels.classes))[:, -n_outputs:] - stated
+        words = Ragged.concatenate(
+            shards[n].batch.tokens.words(rows[n][:_SCREENED_ROWS]) for n in chain(*self.folds)
+        ).slice(0, len(errors))
+        distinct, numbers = np.unique(words.values, return_inverse=True)
+        present = count_matrix(Ragged(numbers, words.offsets), len(distinct)).sign().T
+        present = present[present.sum(axis=1).A1 >= _SIGNIFICANT]
+        squares = (present @ errors) ** 2 / (1 + present @ errors**2)
+        return squares[squares > _SIGNIFICANT].sum() / 2 > _MIN_GAIN * len(errors)
 
     def _with_own(self, scored: OutOfFoldScores, parts: list[Shard]) -> OutOfFoldScores:
         own = []

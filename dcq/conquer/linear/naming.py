@@ -4,12 +4,12 @@ Several n-grams can share a column. Its owner is the one that fills most of it, 
 few more bits of its hash.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from dcq.compiled import inlined, kernel, simd
-from dcq.compiled.ragged import Ragged
 from dcq.conquer.linear.ngrams import TRIPLE, WORD, NgramSource, emit, emit_row, name, source
 from dcq.conquer.linear.vocabulary import Vocabulary, look_up
 from dcq.text.tokens import Tokens
@@ -18,7 +18,7 @@ TERMS_PER_CLASS = 30
 MIN_TEXTS_OF_A_WORD, MIN_TEXTS_OF_A_PHRASE = 2, 5  # A rarer term could give a text away.
 UNKNOWN_OWNER = 0
 _MAX_SHARE_OF_OTHERS = 0.02
-_NGRAMS_SEARCHED, _MAX_NGRAMS_SEARCHED_WHOLE = 2_000_000, 12_000_000
+_NGRAMS_SEARCHED, _MAX_NGRAMS_SEARCHED_WHOLE = 1_500_000, 12_000_000
 _CANDIDATE_WEIGHTS = 4_000_000
 _OWNER, _VOTES, _OTHERS, _TEXT = range(4)
 
@@ -32,10 +32,11 @@ class Census(NamedTuple):
     batches: list[Tokens]
 
 
-def take_census(vocabulary: Vocabulary, batches: list[Tokens]) -> Census:
+def take_census(vocabulary: Vocabulary, batches: list[Tokens], whole: bool) -> Census:
+    """If the batches are the `whole` corpus and it is small, every n-gram is counted."""
     sources = [source(tokens, vocabulary.ngrams, whole_keys=True) for tokens in batches]
     total = sum(size for _, size in sources)
-    share = 1 if total <= _MAX_NGRAMS_SEARCHED_WHOLE else _NGRAMS_SEARCHED / total
+    share = 1 if whole and total <= _MAX_NGRAMS_SEARCHED_WHOLE else min(1, _NGRAMS_SEARCHED / total)
     rows = _distinct_rows(batches, share)
     firsts = np.cumsum([0, *(tokens.ids.n_rows for tokens in batches)])
     tallies = np.zeros((vocabulary.n_columns, 4), np.int32)
@@ -52,10 +53,7 @@ def take_census(vocabulary: Vocabulary, batches: list[Tokens]) -> Census:
 
 def _distinct_rows(batches: list[Tokens], share: float) -> list[np.ndarray]:
     """Of the first rows of each batch, those whose words no earlier one has."""
-    hashes = []
-    for ids, types, _ in batches:
-        first = ids.slice(0, int(np.ceil(share * ids.n_rows)))
-        hashes.append(Ragged(types.word_hashes[first.values], first.offsets).hashes())
+    hashes = [own.words(np.arange(math.ceil(share * own.ids.n_rows))).hashes() for own in batches]
     distinct = np.zeros(sum(map(len, hashes)), bool)
     distinct[np.unique(np.concatenate(hashes), return_index=True)[1]] = True
     parts = np.split(distinct, np.cumsum([len(own) for own in hashes])[:-1])

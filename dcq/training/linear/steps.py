@@ -115,7 +115,7 @@ def score(state: SvmState, examples: Examples) -> np.ndarray:
 
 
 def census(vocabulary: Vocabulary, shards: list[Shard]) -> Census:
-    return take_census(vocabulary, [shard.batch.tokens for shard in shards])
+    return take_census(vocabulary, [shard.batch.tokens for shard in shards], len(shards) > 1)
 
 
 def finish(vocabulary: Vocabulary, state: SvmState, census: Census, plan: Plan) -> LinearScorer:
