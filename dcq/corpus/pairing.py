@@ -112,9 +112,9 @@ def _plans(run: Run, collections: list[Any]) -> list[RowPlan]:
         for at, each in enumerate(collections)
         if not is_dask_frame(each)
     }
-    wanted = next((plan for plan in fixed.values() if not plan.is_computed), None)
+    target = next((plan for plan in fixed.values() if not plan.is_computed), None)
     plan: Callable[[Any], RowPlan]
-    plan = row_order.plan_of if wanted is None else partial(row_order.plan_like, wanted=wanted)
+    plan = row_order.plan_of if target is None else partial(row_order.plan_like, target=target)
     return [fixed.get(at) or plan(each) for at, each in enumerate(collections)]
 
 
@@ -142,12 +142,14 @@ def _bounds(lengths: Sequence[int]) -> list[int]:
     return np.cumsum([0, *lengths]).tolist()
 
 
-def _recut(run: Run, parts: list[Delayed], bounds: list[int], wanted: list[int]) -> list[Delayed]:
-    """The rows of `parts`, which are cut at `bounds`, cut at `wanted` instead."""
-    if bounds == wanted:
+def _recut(
+    run: Run, parts: list[Delayed], bounds: list[int], new_bounds: list[int]
+) -> list[Delayed]:
+    """The rows of `parts`, which are cut at `bounds`, cut at `new_bounds` instead."""
+    if bounds == new_bounds:
         return parts
     chunks = []
-    for start, stop in pairwise(wanted):
+    for start, stop in pairwise(new_bounds):
         first = min(int(np.searchsorted(bounds, start, "right")), len(parts)) - 1
         last = max(int(np.searchsorted(bounds, stop)), first + 1)
         spans = tuple((max(start - at, 0), stop - at) for at in bounds[first:last])

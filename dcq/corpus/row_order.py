@@ -184,20 +184,20 @@ UNTUNED: dict[str, Any] = {"optimization.tune.active": False}
 _METHOD = "dataframe.shuffle.method"
 
 
-def plan_like(frame: Any, wanted: RowPlan) -> RowPlan:
+def plan_like(frame: Any, target: RowPlan) -> RowPlan:
     """A plan that orders the rows as an array's does, if there is one; or else the usual plan.
 
     The array's tasks were settled when it was made: perhaps with another client or none, and with
     a merge into as many partitions as the columns that it reads happened to give.
     """
-    methods = [None, "disk", "tasks", *(["p2p"] if wanted.needs_cluster else [])]
-    sizes = [None, *sorted({n for step, n in wanted.reorderings if step.startswith("merge")})]
+    methods = [None, "disk", "tasks", *(["p2p"] if target.needs_cluster else [])]
+    sizes = [None, *sorted({n for step, n in target.reorderings if step.startswith("merge")})]
     plans = (
         plan_of(_merged_into(frame, size), tuning | ({_METHOD: method} if method else {}))
         for size, method, tuning in product(sizes, methods, ({}, UNTUNED))
     )
     usual = next(plans)
-    return next((p for p in chain([usual], plans) if p.reorderings == wanted.reorderings), usual)
+    return next((p for p in chain([usual], plans) if p.reorderings == target.reorderings), usual)
 
 
 def _merged_into(frame: Any, n_partitions: int | None) -> Any:

@@ -22,8 +22,9 @@ def cheapest(
     """
     loudness = np.float32(0 if prices is None else 1 / 65536)
     prices = np.zeros(len(distances), np.float32) if prices is None else prices
-    clusters, least = np.empty(len(fingerprints), np.int32), np.empty(len(fingerprints), np.float32)
-    _cheapest(distances, prices, loudness, fingerprints, least, clusters)
+    clusters = np.empty(len(fingerprints), np.int32)
+    min_costs = np.empty(len(fingerprints), np.float32)
+    _cheapest(distances, prices, loudness, fingerprints, min_costs, clusters)
     return clusters
 
 
@@ -31,17 +32,17 @@ def fit_prices(distances: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:
     """Raise the price of crowded medoids and lower that of the others until sizes are equal."""
     n_clusters, n_texts = distances.shape
     prices = best = np.zeros(n_clusters, np.float32)
-    steps, previous, least_error = np.full(n_clusters, 0.5), np.zeros(n_clusters), np.inf
+    steps, previous, min_error = np.full(n_clusters, 0.5), np.zeros(n_clusters), np.inf
     last_gain = 0
     for turn in range(_MAX_ROUNDS):
         sizes = np.bincount(cheapest(distances, prices, fingerprints), minlength=n_clusters)
         excess = sizes * n_clusters / n_texts - 1
-        if abs(excess).max() < 0.98 * least_error:
+        if abs(excess).max() < 0.98 * min_error:
             last_gain = turn
-        if abs(excess).max() < least_error:
-            best, least_error = prices, abs(excess).max()
+        if abs(excess).max() < min_error:
+            best, min_error = prices, abs(excess).max()
         stuck = turn - last_gain >= _MAX_ROUNDS_IN_VAIN
-        if least_error <= max(_TOLERANCE, 1.5 * n_clusters / n_texts) or stuck:
+        if min_error <= max(_TOLERANCE, 1.5 * n_clusters / n_texts) or stuck:
             break
         steps = np.minimum(steps * np.where(excess * previous < 0, 0.5, 1.2), 16)
         prices, previous = (prices + steps * excess.clip(max=1)).astype(np.float32), excess
@@ -60,14 +61,14 @@ def _cheapest(
     prices: np.ndarray,
     loudness: np.float32,
     fingerprints: np.ndarray,
-    least: np.ndarray,
+    min_costs: np.ndarray,
     clusters: np.ndarray,
 ) -> None:
     for cluster in range(len(prices)):
         price, row = prices[cluster], distances[cluster]
         for text in range(len(clusters)):
             cost = np.float32(row[text]) + price + loudness * _noise(fingerprints[text], cluster)
-            so_far, chosen = least[text], clusters[text]
+            so_far, chosen = min_costs[text], clusters[text]
             cheaper = cluster == 0 or cost < so_far
-            least[text] = cost if cheaper else so_far
+            min_costs[text] = cost if cheaper else so_far
             clusters[text] = cluster if cheaper else chosen

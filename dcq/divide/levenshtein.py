@@ -121,14 +121,13 @@ def _in_tiles(texts: Ragged, patterns: Ragged | None) -> np.ndarray:
         gains = np.empty((min(height, texts.n_rows), -(-n_slots // 64) * 64 | 64), out.dtype)
         for top in range(left if symmetric else 0, texts.n_rows, height):
             offsets = texts.offsets[top : top + height + 1]
-            for masks, first_slot, _, lengths in groups:
+            for group in groups:
+                masks, first_slot = group.masks, group.first_slot
                 if masks.shape[2] == 1:
                     _scan_one_word(masks, texts.values, offsets, gains, first_slot)
                 else:
                     state = simd.zeros((masks.shape[2], 2, masks.shape[3]), masks.dtype)
-                    _scan_many_words(
-                        masks, texts.values, offsets, gains, first_slot, state, lengths
-                    )
+                    _scan_many_words(group, texts.values, offsets, gains, state)
             _place(gains, slots, offsets, out, top, left)
             if symmetric:
                 _mirror(out, top, top + len(offsets) - 1, left, left + len(slots))
@@ -258,15 +257,10 @@ def _scan_one_word(
 
 @kernel
 def _scan_many_words(
-    masks: np.ndarray,
-    symbols: np.ndarray,
-    offsets: np.ndarray,
-    gains: np.ndarray,
-    first_slot: int,
-    state: np.ndarray,
-    lengths: tuple[int, int],
+    group: _Group, symbols: np.ndarray, offsets: np.ndarray, gains: np.ndarray, state: np.ndarray
 ) -> None:
     """The same for a single block of patterns that are longer than 64 symbols."""
+    masks, first_slot, _, lengths = group
     _, n_symbols, n_words, lanes = masks.shape
     zero = simd.fill(masks, 0)
     for text in range(len(offsets) - 1):

@@ -81,7 +81,7 @@ def _splits(line: str, end: int, separators: str | None) -> Iterator[_Header]:
 
 
 def _find_header(source: Source, options: ReadOptions) -> _Header:
-    """The first line that names the most options columns, by the separator that splits it most."""
+    """The first line with the most of the named columns, by the separator that splits it most."""
 
     def merit(header: _Header) -> tuple[int, bool, bool, int, int]:
         return *header_merit(header.names, options), header.whole, -header.end, len(header.names)

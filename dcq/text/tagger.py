@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -27,25 +27,8 @@ from dcq.text.inputs import as_texts
 from dcq.text.scanner import LINK, MENTION
 from dcq.text.tokens import Tokens, Types, from_token_lists, tokenise
 
-UPOS = (
-    "ADJ",
-    "ADP",
-    "ADV",
-    "AUX",
-    "CCONJ",
-    "DET",
-    "INTJ",
-    "NOUN",
-    "NUM",
-    "PART",
-    "PRON",
-    "PROPN",
-    "PUNCT",
-    "SCONJ",
-    "SYM",
-    "VERB",
-    "X",
-)
+_TAG_NAMES = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X"
+UPOS = tuple(_TAG_NAMES.split())
 LANGUAGES = ("en", "pt")
 TABLE_BITS = 18
 GAP = 2  # The tokens that count on each side of the one being tagged.
@@ -157,6 +140,14 @@ def _read_table(path: Path) -> np.ndarray:
     return np.ascontiguousarray(weights)
 
 
+class _Streams(NamedTuple):
+    """A line of tokens, cut into stretches that are tagged by turns."""
+
+    line: np.ndarray
+    bounds: np.ndarray
+    waiting: np.ndarray  # For each stretch, the table's rows for its next token.
+
+
 def tag_tokens(tokens: Tokens, table: np.ndarray) -> Ragged:
     """The index in `UPOS` of each token's tag."""
     line, starts, traits = describe(tokens)
@@ -165,7 +156,7 @@ def tag_tokens(tokens: Tokens, table: np.ndarray) -> Ragged:
     tags = np.full(len(line), NO_TAG, np.uint8)
     bounds = starts[starts.searchsorted(np.arange(_N_STREAMS + 1) * starts[-1] // _N_STREAMS)]
     waiting = np.zeros((_N_STREAMS, N_CONTEXT_FEATURES), np.int64)
-    _tag(table, traits[:, : _SHAPED_END + 1].copy(), scores, line, bounds, waiting, tags)
+    _tag(table, traits[:, : _SHAPED_END + 1].copy(), scores, _Streams(line, bounds, waiting), tags)
     return Ragged(tags[tags != NO_TAG], tokens.ids.offsets)
 
 
@@ -280,19 +271,13 @@ def _score_types(
 
 @kernel
 def _tag(
-    table: np.ndarray,
-    traits: np.ndarray,
-    scores: np.ndarray,
-    line: np.ndarray,
-    bounds: np.ndarray,
-    waiting: np.ndarray,
-    tags: np.ndarray,
+    table: np.ndarray, traits: np.ndarray, scores: np.ndarray, streams: _Streams, tags: np.ndarray
 ) -> None:
     """Tag stretches of the line by turns, so that one's weights are fetched during the others.
 
     A turn tags the token whose rows are `waiting`, and finds the rows of the next.
     """
-    longest = 0
+    (line, bounds, waiting), longest = streams, 0
     for stream in range(_N_STREAMS):
         longest = max(longest, bounds[stream + 1] - bounds[stream])
     for step in range(longest):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,32 @@ _UNTAGGED = 255
 _CASES: list[Callable[[str], str]] = [str, str.lower, str.title, str.upper]
 
 
+class _Examples(NamedTuple):
+    """Sentences as `describe` gives them, with each token's true tag."""
+
+    line: np.ndarray
+    offsets: np.ndarray
+    traits: np.ndarray
+    gold: np.ndarray
+
+
+class _Epoch(NamedTuple):
+    """The random draws of one pass."""
+
+    order: np.ndarray  # Of the sentences.
+    hidden: np.ndarray  # The tokens that pass as unseen words.
+    kept: np.ndarray  # By token and feature.
+
+
+class _State(NamedTuple):
+    """AdaGrad's tables, and room for one token's rows and scores."""
+
+    weights: np.ndarray
+    squares: np.ndarray
+    rows: np.ndarray
+    scores: np.ndarray
+
+
 def train_tagger(sentences: list[Sentence], path: Path, seed: int = 0) -> None:
     """Write a weights file for `PosTagger(weights=path)`."""
     if not sentences:
@@ -49,22 +76,12 @@ def train_tagger(sentences: list[Sentence], path: Path, seed: int = 0) -> None:
 
     weights = np.zeros((1 << TABLE_BITS, NO_TAG), np.float32)
     squares, average = np.full_like(weights, 1.0), np.zeros_like(weights)
+    examples = _Examples(line, tokens.ids.offsets, traits, gold)
+    state = _State(weights, squares, np.empty(_N_FEATURES, np.uint64), np.empty(NO_TAG, np.float32))
     for epoch in range(_EPOCHS):
         hidden = random.random(len(gold)) < _WORD_DROPOUT / (_WORD_DROPOUT + seen)
         kept = random.random((len(gold), _N_FEATURES), np.float32) > _FEATURE_DROPOUT
-        _train_epoch(
-            line,
-            tokens.ids.offsets,
-            traits,
-            gold,
-            random.permutation(len(token_lists)),
-            hidden,
-            kept,
-            weights,
-            squares,
-            np.empty(_N_FEATURES, np.uint64),
-            np.empty(NO_TAG, np.float32),
-        )
+        _train_epoch(examples, _Epoch(random.permutation(len(token_lists)), hidden, kept), state)
         if epoch >= _EPOCHS // 2:
             average += weights
     rounded = np.rint(average * (127 / abs(average).max()))
@@ -101,19 +118,10 @@ def _tweeted(sentence: Sentence, random: np.random.Generator) -> tuple[list, lis
 
 
 @kernel
-def _train_epoch(
-    line: np.ndarray,
-    offsets: np.ndarray,
-    traits: np.ndarray,
-    gold: np.ndarray,
-    order: np.ndarray,
-    hidden: np.ndarray,
-    kept: np.ndarray,
-    weights: np.ndarray,
-    squares: np.ndarray,
-    rows: np.ndarray,
-    scores: np.ndarray,
-) -> None:
+def _train_epoch(examples: _Examples, epoch: _Epoch, state: _State) -> None:
+    line, offsets, traits, gold = examples
+    order, hidden, kept = epoch
+    weights, squares, rows, scores = state
     for text in order:
         last_tag = earlier_tag = np.int64(NO_TAG)
         for at in range(offsets[text], offsets[text + 1]):
