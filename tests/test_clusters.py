@@ -27,9 +27,10 @@ def two_senses(n_rows, seed, n_classes):
     return rows["text"], rows["label"].mask(third, "travel")
 
 
-def gain(model):
+def assert_dividing_pays(model):
     report = model.evaluate(*two_senses(2_000, 2, len(model.classes_)))
-    return report.accuracy - report.shared["accuracy"]
+    assert report.accuracy >= report.shared["accuracy"] + 0.05
+    assert report.accuracy > 0.88  # Calibrators alone can gain five points, but not reach this.
 
 
 @pytest.fixture(scope="module", params=[2, 3])
@@ -38,20 +39,19 @@ def divided(request):
 
 
 def test_clusters_beat_the_shared_model_where_a_word_has_two_senses(divided):
-    assert gain(divided) >= 0.05
-    assert divided.score(*two_senses(2_000, 2, len(divided.classes_))) > 0.88
+    assert_dividing_pays(divided)
 
 
 def test_the_gain_is_saved(divided, tmp_path):
     divided.save(path := tmp_path / "model.dcq")
-    assert gain(dcq.load(path)) >= 0.05
+    assert_dividing_pays(dcq.load(path))
     texts = [PLAIN, IRONIC]
     assert (dcq.load_predictor(path).predict_proba(texts) == divided.predict_proba(texts)).all()
 
 
 def test_the_gain_outlasts_incremental_learning(divided):
-    assert (
-        gain(copy.copy(divided).partial_fit(*two_senses(3_000, 3, len(divided.classes_)))) >= 0.05
+    assert_dividing_pays(
+        copy.copy(divided).partial_fit(*two_senses(3_000, 3, len(divided.classes_)))
     )
 
 
@@ -64,6 +64,20 @@ def test_an_adjective_is_explained_by_its_sense_in_the_cluster(divided):
 
 def test_clusters_keep_no_words_of_their_own_where_words_have_one_sense(model):
     assert [cluster.own for cluster in model.model_.stacked.clusters] == [None] * 4
+
+
+def test_each_cluster_is_calibrated_to_its_own_base_rate():
+    def rows(seed):
+        """The words say nothing of the label, and the tags, which only the router sees, do."""
+        first, flipped = np.random.default_rng(seed + 100).random((2, 4_000)) < [[0.5], [0.33]]
+        tags = [["a"] * 4 if each else ["b"] * 4 for each in first]
+        return dcq.generate_corpus(4_000, seed)[["text"]].assign(tags=tags), first ^ flipped
+
+    partitioner = dcq.Clara(dcq.TagColumn("tags"), equal_sizes=False)
+    model = dcq.DCQClassifier(2, partitioner=partitioner).fit(*rows(0))
+    assert [cluster.own for cluster in model.model_.stacked.clusters] == [None, None]
+    report = model.evaluate(*rows(1))
+    assert report.shared["accuracy"] < 0.55 < 0.63 < report.accuracy
 
 
 def drawn(calibrator, n_rows):

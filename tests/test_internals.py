@@ -4,11 +4,13 @@ The other uses fail tests of behaviour: see the table in docs/architecture.md.
 """
 
 import threading
+from urllib.request import urlopen
 
 import dask.config
 import numba
 import numpy as np
 import pytest
+from bokeh.server.tornado import BokehTornado
 from numba.core.errors import NumbaError
 
 import dcq
@@ -46,9 +48,15 @@ def test_dask_knows_every_setting_that_the_cluster_changes():
 
 def test_bokeh_pages_start_only_on_demand(client):
     (worker,) = client.cluster.workers.values()
-    assert "dashboard" in client.cluster.scheduler.services
-    assert not hasattr(client.cluster.scheduler.services["dashboard"], "applications")
-    assert not hasattr(worker.services.get("dashboard"), "applications")
+    servers = client.cluster.scheduler, worker
+
+    def with_bokeh():
+        apps = (server.http_application.applications for server in servers)
+        return [any(isinstance(app, BokehTornado) for app in own) for own in apps]
+
+    assert with_bokeh() == [False, False]
+    urlopen(client.dashboard_link).close()
+    assert with_bokeh() == [True, False]
 
 
 STARTED, RELEASED, ENDED = (threading.Event() for _ in range(3))
