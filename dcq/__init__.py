@@ -15,6 +15,7 @@ _MODULES = {
     "DCQClassifier": "classifier",
     "DCQError": "support.errors",
     "KMeans": "training.partitioners.baselines",
+    "Linear": "training.linear.options",
     "Pam": "training.partitioners.clara",
     "Partition": "training.protocols",
     "Partitioner": "training.protocols",

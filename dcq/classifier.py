@@ -27,7 +27,8 @@ from dcq.running.work_dir import WorkDir
 from dcq.support.checks import check_count, check_share
 from dcq.support.columns import LABEL
 from dcq.support.errors import DCQError
-from dcq.training.incremental import update_model
+from dcq.training.incremental.update import update_model
+from dcq.training.linear.options import Linear
 from dcq.training.pipeline import fit_model
 from dcq.training.protocols import Partitioner, ScorerTrainer
 from dcq.training.schema import ALL_PARTS
@@ -52,6 +53,8 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
         The same seed gives the same model on any number of cores, from rows in any order.
     preset : "fast", "default" or "accurate"
         How much work the shared model does. "fast" also has one cluster by default.
+    linear : Linear, optional
+        Fixes the n-grams, C or the number of label trees, which are otherwise chosen by a trial.
     scorers : list of ScorerTrainer, optional
         Train these too, and weigh their scores beside the preset's.
     estimator : scikit-learn classifier, or a list with one per cluster, optional
@@ -72,6 +75,10 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
     classes_ : array
     cluster_sizes_ : array
         Training rows per cluster.
+    choices_ : dict
+        For each setting that training chose, its value and the reason.
+    n_copies_ : int
+        Rows that were copies or near-copies of another.
     seconds_ : dict
         The time that tasks of each stage took, added over cores, and under "fit" that on the clock.
     n_unlabelled_ : int
@@ -91,6 +98,7 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
         language: str = "en",
         random_state: int | None = 0,
         preset: str = "default",
+        linear: Linear | None = None,
         scorers: list[ScorerTrainer] | None = None,
         estimator: BaseEstimator | list[BaseEstimator] | None = None,
         features: Terms | None = None,
@@ -103,6 +111,7 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
         self.language = language
         self.random_state = random_state
         self.preset = preset
+        self.linear = linear
         self.scorers = scorers
         self.estimator = estimator
         self.features = features
@@ -120,8 +129,8 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
     ) -> Self:
         """Learn from more labelled rows, new words included, without the earlier ones.
 
-        On an unfitted model this is `fit`, and `classes` names any that these rows lack; later
-        calls cannot add classes. `fade` is the share of the old evidence to forget, from 0 to 1.
+        On an unfitted model this is `fit`, and `classes` names any that these rows lack. Later
+        rows may bring new classes. `fade` is the share of the old evidence to forget, from 0 to 1.
         """
         if self.estimator is not None:
             raise DCQError("partial_fit needs the default classifier, not one with an estimator")
@@ -169,7 +178,12 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
         model, options = self._model, Settings.of(self.get_params(deep=False)).load_options
         tasks = partial(update_model, model, fade=fade, recalibrate=recalibrate)
         return self._run(
-            "update", tasks, rows, options._replace(columns=model.columns, classes=model.labels)
+            "update",
+            tasks,
+            rows,
+            options._replace(
+                columns=model.columns, classes=model.labels, fold_width=model.folds_width
+            ),
         )
 
     def _run(
@@ -183,7 +197,7 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
             corpus = load_corpus(run, rows, options)
             (self.model_,) = run.compute(tasks(corpus), last=True)
         self.seconds_ = run.seconds
-        self.n_unlabelled_ = corpus.n_unlabelled
+        self.n_unlabelled_, self.n_copies_ = corpus.n_unlabelled, corpus.n_copies
         self._events = run.events
         return self
 
@@ -193,6 +207,10 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
     @property
     def cluster_sizes_(self) -> np.ndarray:
         return self._model.cluster_sizes
+
+    @property
+    def choices_(self) -> dict[str, tuple[Any, str]]:
+        return self._model.choices
 
     @property
     def estimators_(self) -> list:

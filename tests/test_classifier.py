@@ -8,7 +8,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 
 import dcq
-from dcq.corpus import loading
+from dcq.corpus import shards
 from dcq.running import regroup
 
 
@@ -166,7 +166,7 @@ def test_weights_for_an_estimator_that_takes_none(train):
 def test_a_corpus_of_many_shards_is_the_same_however_it_is_regrouped(
     estimator, train, unseen, monkeypatch
 ):
-    monkeypatch.setattr(loading, "_BYTES_PER_SHARD", 12_000)
+    monkeypatch.setattr(shards, "_BYTES_PER_SHARD", 12_000)
     rows = dd.from_pandas(train, 9)
     expected = fitted(rows, estimator=estimator)
     monkeypatch.setattr(regroup, "_BYTES_PER_GROUP", 100_000)

@@ -219,7 +219,7 @@ with zipfile.ZipFile(sys.argv[1], "w") as archive:
 many = dcq.Clara(sample_size=10**6)
 for attempt in (
     lambda: dcq.DCQClassifier().fit(["a " * 5_000_000, "b"], [0, 1]),
-    lambda: dcq.DCQClassifier().fit(["a"] * 100_000, range(100_000)),
+    lambda: dcq.DCQClassifier().fit(["a"] * 100_001, range(100_001)),
     lambda: dcq.DCQClassifier(partitioner=many).fit(["a", "b"] * 500_000, [0, 1] * 500_000),
     lambda: dcq.load(sys.argv[1]),
     lambda: dcq.local_cluster(memory_limit="10MB"),
@@ -235,7 +235,7 @@ def test_each_limit_is_refused_by_name_under_a_cap(tmp_path):
     refusals = python("-c", PAST_THE_LIMITS, tmp_path / "bomb.dcq").stdout.splitlines()
     names = [
         "limit of 8 MB",
-        "limit is 5,000 classes",
+        "limit is 100,000 classes",
         "smaller sample_size",
         "limit of 8 GB",
         "at least",

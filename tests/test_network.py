@@ -40,7 +40,9 @@ def test_scores_equal_the_obvious_version():
 def test_gradients_point_where_finite_differences_do(part):
     words, weights, learnt = [1, 4, 2, 0, 5], random_weights(), random_weights()
     gradients, ones = gru.Gradients.of(weights), np.ones(1, np.float32)
-    example = gru.Examples(*(Ragged.from_rows([row], np.int32) for row in (words, [1])), ones, ones)
+    example = gru.Sequences(
+        *(Ragged.from_rows([row], np.int32) for row in (words, [1])), ones, ones
+    )
     gru.learn(example, learnt, gru.Trace.empty(), gradients, np.empty(2, np.float32))
     found = learnt.words - weights.words if part == "words" else getattr(gradients, part)
 

@@ -37,16 +37,20 @@ def hash_rows(values: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
         out[row] = hash_span(values, offsets[row], offsets[row + 1])
 
 
+@inlined
+def hash_bytes(values: np.ndarray, start: int, stop: int) -> np.uint64:
+    """Quicker than `hash_span` on a long span, as it takes eight bytes at a time."""
+    rest = stop - (stop - start) % 8
+    state = hash_span(values, rest, stop)
+    for word in values[start:rest].view(np.uint64):
+        state = finish(extend(state, word))
+    return state
+
+
 @kernel
 def hash_byte_rows(values: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
-    """Quicker than `hash_rows` on long rows, as it takes eight bytes at a time."""
     for row in range(len(out)):
-        start, stop = offsets[row], offsets[row + 1]
-        rest = stop - (stop - start) % 8
-        state = hash_span(values, rest, stop)
-        for word in values[start:rest].view(np.uint64):
-            state = finish(extend(state, word))
-        out[row] = state
+        out[row] = hash_bytes(values, offsets[row], offsets[row + 1])
 
 
 @kernel

@@ -65,6 +65,14 @@ class Ragged(NamedTuple):
         hashing.hash_rows(self.values, self.offsets, out)
         return out
 
+    def sums(self) -> np.ndarray:
+        return np.diff(np.append(self.values.dtype.type(0), self.values.cumsum())[self.offsets])
+
+    def sum_of_hashes(self) -> np.ndarray:
+        """A hash of each row that is blind to its order."""
+        singles = Ragged(self.values, np.arange(len(self.values) + 1))
+        return Ragged(singles.hashes(), self.offsets).sums()
+
     def slice(self, start: int, stop: int | None) -> "Ragged":
         offsets = self.offsets[min(start, self.n_rows) : None if stop is None else stop + 1]
         return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])

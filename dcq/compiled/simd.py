@@ -1,7 +1,7 @@
 """Integer vectors for kernels, in portable LLVM IR.
 
 numba widens small integers to 64 bits, which defeats auto-vectorisation of bit tricks. A `Vector`
-keeps its lanes' width, and takes the operators `& | ^ ~ + -`.
+keeps its lanes' width, and takes the operators `& | ^ ~ + - *`.
 """
 
 import math
@@ -122,6 +122,16 @@ def popcount(_: Any, vector: Any) -> Any:
         return _call(builder, f"llvm.ctpop.v{vector.lanes}i{vector.bits}", vector.llvm, args[0])
 
     return vector(vector), build
+
+
+@intrinsic
+def minimum(_: Any, left: Any, right: Any) -> Any:
+    """Of each pair of lanes, as unsigned integers."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, f"llvm.umin.v{left.lanes}i{left.bits}", left.llvm, *args)
+
+    return left(left, right), build
 
 
 @intrinsic
@@ -270,6 +280,7 @@ _define(operator.or_, "or_")
 _define(operator.xor, "xor")
 _define(operator.add, "add")
 _define(operator.sub, "sub")
+_define(operator.mul, "mul")
 
 
 @intrinsic

@@ -12,8 +12,10 @@ class Decision(NamedTuple):
     multilabel: bool
     at_least_one: bool
 
-    def choose(self, probabilities: np.ndarray) -> np.ndarray:
-        ratios = probabilities / self.thresholds
+    def choose(self, probabilities: np.ndarray, candidates: np.ndarray | None = None) -> np.ndarray:
+        """`candidates` are the class of each probability, if there is not one for every class."""
+        every = candidates is None or candidates.shape[1] == len(self.thresholds)
+        ratios = probabilities / (self.thresholds if every else self.thresholds[candidates])
         if not self.multilabel:
             return ratios.argmax(axis=1)
         predicted = ratios >= 1

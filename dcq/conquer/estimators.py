@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from dcq.conquer.calibration import sigmoid, softmax
 from dcq.conquer.labels import Labels
-from dcq.conquer.prediction import Prediction
+from dcq.conquer.prediction import Prediction, every_class
 from dcq.support.forking import is_forked_child
 from dcq.support.sized import Sized
 from dcq.text.batch import Annotator, Batch, Tags
@@ -82,6 +82,9 @@ class PerClusterEstimators(Sized):
     def columns(self) -> tuple[str, ...]:
         return ()
 
+    def width(self, labels: Labels) -> int:
+        return len(labels.classes)
+
     def predict_batch(
         self, batch: Batch, tags: Tags, clusters: np.ndarray, labels: Labels, compare: bool
     ) -> Prediction:
@@ -97,7 +100,7 @@ class PerClusterEstimators(Sized):
                     probabilities[rows, label] = both[:, 1]
                 else:
                     probabilities[rows], predicted[rows] = estimator.predict_batch(own, shape[1])
-        return Prediction(probabilities, predicted, None)
+        return Prediction(every_class(*shape), probabilities, predicted, None)
 
 
 def takes_sparse(estimator: Any) -> bool:

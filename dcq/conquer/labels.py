@@ -2,6 +2,7 @@
 
 import reprlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,10 +37,16 @@ class Targets(NamedTuple):
             return self.classes
         return Ragged(self.classes.values - 1, self.classes.offsets).where(self.classes.values == 1)
 
-    def indicator(self, n_classes: int) -> np.ndarray:
-        matrix = np.zeros((self.classes.n_rows, n_classes), bool)
-        matrix[self.classes.row_of_each_value(), self.classes.values] = True
-        return matrix
+    def among(self, candidates: np.ndarray) -> np.ndarray:
+        """For a row of class numbers per text, flags for those that the text has."""
+        classes = self.classes
+        if (classes.lengths == 1).all():
+            return candidates == classes.values[:, None]
+        rows = classes.row_of_each_value()
+        label, place = np.nonzero(candidates[rows] == classes.values[:, None])
+        flags = np.zeros(candidates.shape, bool)
+        flags[rows[label], place] = True
+        return flags
 
 
 @dataclass(frozen=True)
@@ -68,7 +75,7 @@ class Labels:
         return self.numbers([label])[0]
 
     def numbers(self, labels: list) -> list[int]:
-        numbers = self._numbers(labels)
+        numbers = self.find(labels)
         if None in numbers:
             raise DCQError(
                 f"the label {labels[numbers.index(None)]!r} is not among the classes, "
@@ -76,11 +83,23 @@ class Labels:
             )
         return [number for number in numbers if number is not None]
 
-    def _numbers(self, labels: list) -> list[int | None]:
-        classes = self.classes.tolist()
-        exact = {label: number for number, label in enumerate(classes)}
-        loose = {spelling(label): number for number, label in enumerate(classes)}
-        return [exact.get(label, loose.get(spelling(label))) for label in labels]
+    def find(self, labels: list) -> list[int | None]:
+        """Each label's number, or None if it is no class."""
+        exact = self._number_of
+        return [
+            exact[each] if each in exact else self._loosely.get(spelling(each)) for each in labels
+        ]
+
+    @cached_property
+    def _number_of(self) -> dict[Any, int]:
+        return {label: number for number, label in enumerate(self.classes.tolist())}
+
+    @cached_property
+    def _loosely(self) -> dict[str, int]:
+        return {spelling(label): number for label, number in self._number_of.items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def encode(self, array: pa.Array) -> tuple[Ragged, list]:
         """Class numbers for an array with no nulls, and the labels that are no class.
@@ -94,7 +113,7 @@ class Labels:
         coded = pc.dictionary_encode(array.flatten() if nested else array)
         distinct = coded.dictionary.to_pylist()
         unknown: list = []
-        numbers = self._numbers(distinct)
+        numbers = self.find(distinct)
         for at, label in enumerate(distinct):
             if numbers[at] is None:
                 numbers[at] = len(self.classes) + len(unknown)
@@ -108,23 +127,29 @@ class Labels:
         first_mention[np.unique(pairs, return_index=True)[1]] = True
         return rows.where(first_mention), unknown
 
-    def decode(self, predicted: np.ndarray) -> Any:
-        """From a class number per row, or a row of flags per row, to the form that was given."""
+    def decode(self, predicted: Ragged) -> Any:
+        """From each row's class numbers to the form that labels were given in."""
         if self.form == SINGLE:
-            return self.classes[predicted]
+            return self.classes[predicted.values]
         if self.form == INDICATOR:
-            return predicted.astype(np.int8)
+            return indicator(predicted, len(self.classes)).view(np.int8)
         if self.form == SPARSE_INDICATOR:
             from scipy import sparse
 
-            return sparse.csr_matrix(predicted, dtype=np.int8)
-        lists = self.lists(predicted, self.classes)
+            ones = np.ones(len(predicted.values), np.int8)
+            return sparse.csr_matrix((ones, *predicted), (predicted.n_rows, len(self.classes)))
+        lists = self.lists(predicted)
         if self.form == DELIMITED and self.separator:
             return np.array([self.separator.join(row) for row in lists], object)
         return lists
 
-    @staticmethod
-    def lists(predicted: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """For each row of flags, a list of the values that it picks."""
-        picked = np.broadcast_to(values, predicted.shape)[predicted]
-        return np.fromiter(Ragged.from_lengths(picked, predicted.sum(axis=1)).to_lists(), object)
+    def lists(self, predicted: Ragged) -> np.ndarray:
+        return np.fromiter(
+            Ragged(self.classes[predicted.values], predicted.offsets).to_lists(), object
+        )
+
+
+def indicator(classes: Ragged, n_classes: int) -> np.ndarray:
+    matrix = np.zeros((classes.n_rows, n_classes), bool)
+    matrix[classes.row_of_each_value(), classes.values] = True
+    return matrix

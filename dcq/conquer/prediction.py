@@ -5,22 +5,72 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from dcq.compiled.ragged import Ragged
 from dcq.conquer.labels import Labels
 from dcq.text.batch import Annotator, Batch
 
 
-class Prediction(NamedTuple):
-    """What is predicted for a text is a class number, or with several labels a row of flags."""
+def every_class(n_rows: int, n_classes: int) -> np.ndarray:
+    """As the candidates of each row, in no memory."""
+    return np.broadcast_to(np.arange(n_classes, dtype=np.int32), (n_rows, n_classes))
 
+
+def picked(flags: np.ndarray, values: np.ndarray) -> Ragged:
+    return Ragged.from_lengths(values[flags], flags.sum(axis=1))
+
+
+class Prediction(NamedTuple):
+    """A row per text and a column per candidate: every class, or of very many the likeliest few.
+
+    What is predicted is a column's number, or with several labels a row of flags.
+    """
+
+    candidates: np.ndarray
     probabilities: np.ndarray
     predicted: np.ndarray
     predicted_by_shared: np.ndarray | None  # Without the clusters' own classifiers, if asked for.
+
+    def classes(self) -> Ragged:
+        """The class numbers that are predicted for each text, in order."""
+        return self.of_predicted(self.candidates)
+
+    def of_predicted(self, values: np.ndarray) -> Ragged:
+        if self.predicted.ndim == 1:
+            bounds = np.arange(len(values) + 1)
+            return Ragged(values[bounds[:-1], self.predicted], bounds)
+        rows, classes = np.nonzero(self.predicted)[0], picked(self.predicted, self.candidates)
+        return Ragged(values[self.predicted][np.lexsort((classes.values, rows))], classes.offsets)
 
     def confidence(self) -> np.ndarray:
         """The probability of each prediction; with several labels, that of its least sure part."""
         if self.predicted.ndim == 2:
             return np.where(self.predicted, self.probabilities, 1 - self.probabilities).min(axis=1)
-        return self.probabilities[np.arange(len(self.predicted)), self.predicted]
+        return self.of_predicted(self.probabilities).values
+
+    def top(self, k: int, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
+        """The `k` likeliest classes of each text, and their probabilities."""
+        order = np.argsort(-self.probabilities, kind="stable")[:, :k]
+        classes, probabilities = (np.take_along_axis(each, order, 1) for each in self[:2])
+        if (n_more := min(k, len(labels.classes)) - order.shape[1]) <= 0:
+            return classes, probabilities
+        common = np.argsort(-labels.counts, kind="stable")[:k]  # They follow the candidates.
+        more = np.array(
+            [common[~np.isin(common, own)][:n_more] for own in classes], np.int32
+        ).reshape(-1, n_more)
+        rest = np.minimum(self._rest(labels), probabilities[:, -1:])
+        return np.hstack([classes, more]), np.hstack([probabilities, rest.repeat(n_more, 1)])
+
+    def _rest(self, labels: Labels) -> np.ndarray:
+        """The probability of a class that is no candidate: if exclusive, a share of the rest."""
+        left = (1 - self.probabilities.sum(axis=1, keepdims=True)).clip(0) * (not labels.multilabel)
+        return left / (len(labels.classes) - self.candidates.shape[1])
+
+    def of_every_class(self, labels: Labels) -> np.ndarray:
+        if self.candidates.shape[1] == len(labels.classes):
+            return self.probabilities
+        dense = self._rest(labels).repeat(len(labels.classes), axis=1)
+        np.put_along_axis(dense, self.candidates, self.probabilities, 1)
+        return dense
 
 
 class Classifier(Protocol):
@@ -31,6 +81,9 @@ class Classifier(Protocol):
 
     @property
     def columns(self) -> Sequence[str]: ...
+
+    def width(self, labels: Labels) -> int:
+        """The most scores that it holds at once for a text."""
 
     def predict_batch(
         self, batch: Batch, tags: Any, clusters: np.ndarray, labels: Labels, compare: bool

@@ -1,16 +1,16 @@
 """The default classifier: scorers that all clusters share, and a classifier per cluster on top."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import Any
 
 import numpy as np
 
 from dcq.conquer.calibration import Calibrator, to_probabilities
 from dcq.conquer.decision import Decision
 from dcq.conquer.labels import Labels
-from dcq.conquer.linear.scorer import LinearScorer
-from dcq.conquer.prediction import Prediction
-from dcq.conquer.scorer import Scorer, side_by_side
+from dcq.conquer.linear.scorer import LinearScorer, NgramScorer
+from dcq.conquer.prediction import Prediction, every_class
+from dcq.conquer.scorer import Scorer, at_candidates, side_by_side
 from dcq.support.sized import Sized
 from dcq.text.batch import Batch
 
@@ -31,30 +31,46 @@ class ClusterClassifier(Sized):
 
 @dataclass(frozen=True)
 class StackedClassifier(Sized):
-    scorers: list[Scorer]  # The first is linear.
+    linear: NgramScorer
+    scorers: list[Scorer]  # The others.
     shared_calibrator: Calibrator
     clusters: list[ClusterClassifier]
     decision: Decision
+    choices: dict[str, tuple[Any, str]]  # What was chosen in training, and why.
     annotator = None
-
-    @property
-    def linear(self) -> LinearScorer:
-        return cast(LinearScorer, self.scorers[0])
 
     @property
     def columns(self) -> list[str]:
         return [column for scorer in self.scorers for column in scorer.columns]
 
+    def width(self, labels: Labels) -> int:
+        return len(labels.classes) if self.scorers else 1 + self.linear.shape[0]
+
     def predict_batch(
         self, batch: Batch, tags: None, clusters: np.ndarray, labels: Labels, compare: bool
     ) -> Prediction:
-        scores = side_by_side([scorer.scores(batch) for scorer in self.scorers])
+        found, scores = self.linear.search(batch)
+        scores = side_by_side(
+            [scores, *(at_candidates(each.scores(batch), found) for each in self.scorers)]
+        )
         logits = np.empty(scores.shape[:2])
         for cluster in np.flatnonzero(np.bincount(clusters)):
             rows = np.flatnonzero(clusters == cluster)
             logits[rows] = self.clusters[cluster].logits(batch, rows, scores)
-        probabilities, alone = to_probabilities(logits, labels), None
+        (candidates, probabilities), alone = calibrated(logits, found, labels), None
         if compare:
-            shared = to_probabilities(self.shared_calibrator.logits(scores), labels)
-            alone = self.decision.choose(shared)
-        return Prediction(probabilities, self.decision.choose(probabilities), alone)
+            shared = calibrated(self.shared_calibrator.logits(scores), found, labels)[1]
+            alone = self.decision.choose(shared, candidates)
+        return Prediction(
+            candidates, probabilities, self.decision.choose(probabilities, candidates), alone
+        )
+
+
+def calibrated(
+    logits: np.ndarray, found: np.ndarray | None, labels: Labels
+) -> tuple[np.ndarray, np.ndarray]:
+    """The candidates that are classes, and their probabilities. `found` is as `search` gave it."""
+    probabilities = to_probabilities(logits, labels)
+    if found is None:
+        return every_class(*probabilities.shape), probabilities
+    return found[:, :-1], probabilities[:, :-1]

@@ -15,7 +15,7 @@ from dcq.support.errors import DCQError
 from dcq.support.spelling import spelling
 from dcq.text.inputs import as_arrow, is_frame
 
-MAX_CLASSES = 5_000
+MAX_CLASSES = 100_000
 
 
 class LabelSurvey(NamedTuple):
@@ -95,10 +95,26 @@ def find_classes(surveys: list[LabelSurvey], separator: str | None, classes: Any
                 f"the label {label!r} is only on a row with no text, such as a row of totals "
                 "or units; remove that row"
             )
-    return recounted(Labels(np.array(columns, dtype), np.zeros(0), form, separator), surveys)
+    return _recounted(Labels(np.array(columns, dtype), np.zeros(0), form, separator), surveys)
 
 
-def recounted(labels: Labels, surveys: list[LabelSurvey]) -> Labels:
+def with_new_classes(labels: Labels, surveys: list[LabelSurvey]) -> Labels:
+    """The classes of a model and those that only these rows have, counted on these rows."""
+    met = list(_total(surveys))
+    if new := [label for label, n in zip(met, labels.find(met), strict=True) if n is None]:
+        old = labels.classes.tolist()
+        if len({isinstance(label, str) for label in old + new}) > 1:
+            raise DCQError(f"the label {new[0]!r} is not among the classes, nor of their type")
+        # An indicator matrix keeps its columns where they are.
+        classes = (
+            old + sorted(new) if labels.form in (INDICATOR, SPARSE_INDICATOR) else sorted(old + new)
+        )
+        _check(classes)
+        labels = replace(labels, classes=pa.array(classes).to_numpy(zero_copy_only=False))
+    return _recounted(labels, surveys)
+
+
+def _recounted(labels: Labels, surveys: list[LabelSurvey]) -> Labels:
     """The same classes, with the counts of other rows."""
     counts, seen = _total(surveys), np.zeros(len(labels.classes), np.int64)
     np.add.at(seen, labels.numbers(list(counts)), list(counts.values()))

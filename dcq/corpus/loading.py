@@ -1,6 +1,6 @@
 """Reading labelled rows into a `Corpus`: shuffled out of core into shards, and tokenised once.
 
-A row's place depends only on its text and the seed. So shards are uniform samples, copies of a
+A row's place depends only on the texts and the seed. So shards are uniform samples, copies of a
 text share a shard, and nothing downstream depends on the file's order or on how it was chunked.
 """
 
@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,10 +19,12 @@ from dask.delayed import Delayed
 
 from dcq.compiled.hashing import hash_byte_rows, salt
 from dcq.conquer.labels import Labels, Targets
+from dcq.corpus import copies
 from dcq.corpus.chunks import Chunk, chunked, labelled_chunk
-from dcq.corpus.label_survey import LabelSurvey, find_classes, recounted
+from dcq.corpus.copies import Groups
+from dcq.corpus.label_survey import LabelSurvey, find_classes, with_new_classes
 from dcq.corpus.pairing import paired_chunks
-from dcq.corpus.shards import Corpus, Shard, turn
+from dcq.corpus.shards import Corpus, Shard, shards_for, turn
 from dcq.corpus.weights import Weighting, class_weights, weightless_labels
 from dcq.running.events import log_metrics
 from dcq.running.regroup import Grouping, regroup
@@ -31,9 +34,7 @@ from dcq.support.errors import DCQError
 from dcq.text.batch import Batch
 from dcq.text.tokens import utf8_rows
 
-_MIN_SHARDS = 12
-_BYTES_PER_SHARD = 8 << 20
-_KEY = "shuffle key"
+_KEY = "shuffle key"  # One for each group of copies.
 
 
 class LabelledRows(NamedTuple):
@@ -51,42 +52,60 @@ class LoadOptions(NamedTuple):
     class_weight: str | dict | None
     classes: Any = None  # Fixes the classes: a list of them, or the `Labels` of a trained model.
     digest: bool = False
+    fold_width: bool = True
 
 
 def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
-    (texts, labels, weights), (columns, seed, separator, class_weight, classes, digest) = (
-        rows,
-        options,
-    )
-    if labels is None:
+    if rows.labels is None:
         raise DCQError("training requires y to be passed, but the target y is None")
-    weightless = weightless_labels(class_weight)
-    pairs = paired_chunks(run, chunked(texts, columns), labels, weights)
-    read = partial(_keyed, columns=columns, separator=separator, weightless=weightless, seed=seed)
+    weightless = weightless_labels(options.class_weight)
+    pairs = paired_chunks(run, chunked(rows.texts, options.columns), rows.labels, rows.weights)
+    read = partial(
+        _read, columns=options.columns, separator=options.separator, weightless=weightless
+    )
     chunks = run.persist([run.task("read", read, pair) for pair in pairs])
+    sketched = run.persist(
+        [run.task("copies", copies.records, c, number=n) for n, c in enumerate(chunks)]
+    )
     surveys, met, greatest, *sizes = zip(
-        *run.compute(*(run.task("read", _measure, c, digest=digest) for c in chunks)), strict=True
+        *run.compute(*(run.task("read", _measure, c, digest=options.digest) for c in chunks)),
+        strict=True,
     )
     n_rows, n_bytes, n_unlabelled, n_weightless, total = map(sum, sizes)
     if n_weightless and not n_rows:
         raise DCQError("the weights of all labelled rows are zero, so there is nothing to train on")
-    if isinstance(classes, Labels):
-        known = recounted(classes, list(surveys))
+    if updating := isinstance(options.classes, Labels):
+        labels = with_new_classes(options.classes, list(surveys))
     else:
-        known = find_classes(list(surveys), separator, classes)
+        labels = find_classes(list(surveys), options.separator, options.classes)
 
     weighting = None
-    if weights is not None or class_weight is not None:
+    if rows.weights is not None or options.class_weight is not None:
         # A first fit refuses a label that no row has, as it is likely to be misspelt.
-        gone = weightless if isinstance(classes, Labels) else set().union(*met)
-        weighting = Weighting(known, class_weights(class_weight, known, gone), max(greatest))
+        gone = weightless if updating else set().union(*met)
+        weighting = Weighting(
+            labels, class_weights(options.class_weight, labels, gone), max(greatest)
+        )
         weighting = _normalised(run, weighting, chunks, n_rows)
 
-    n_shards = max(_MIN_SHARDS, n_bytes // _BYTES_PER_SHARD)
-    pick = partial(_rows_of_shard, n_shards=n_shards)
-    tables = regroup(run, "shuffle", chunks, n_bytes, Grouping(n_shards, pick, _concatenate, turn))
-    corpus = Corpus(run, tables, known, n_rows, n_bytes, n_unlabelled, total % 2**64)
-    shard = partial(_shard, columns=columns, labels=known, weighting=weighting)
+    own = run.persist([run.task("copies", copies.own_hashes, part) for part in sketched])
+    groups = run.persist(copies.find_groups(run, sketched, n_rows), spending=sketched)
+    n_groups = sum(run.compute(*(run.task("copies", attrgetter("n_groups"), g) for g in groups)))
+    keyed = [
+        run.task(
+            "shuffle", _keyed, *inputs, groups, number=number, seed=options.seed, priority=FIRST
+        )
+        for number, inputs in enumerate(zip(chunks, own, strict=True))
+    ]
+    n_shards = shards_for(n_bytes)
+    into = Grouping(n_shards, partial(_rows_of_shard, n_shards=n_shards), _concatenate, turn)
+    tables = regroup(run, "shuffle", keyed, n_bytes, into)
+    corpus = Corpus(
+        run, tables, labels, n_rows, n_bytes, n_rows - n_groups, n_unlabelled, total % 2**64
+    )
+    shard = partial(
+        _shard, options=options._replace(classes=None), labels=labels, weighting=weighting
+    )
     return replace(corpus, shards=corpus.map("tokenise", shard, tables, priority=FIRST))
 
 
@@ -103,17 +122,22 @@ def _of_table(chunk: Chunk, measure: Callable[[pa.Table], Any]) -> Any:
     return measure(chunk.table) if len(chunk.table) else 0
 
 
-def _keyed(
-    pair: Any, columns: Sequence[str], separator: str | None, weightless: frozenset[str], seed: int
-) -> Chunk:
-    chunk = labelled_chunk(pair, columns, separator, weightless)
+def _read(pair: Any, **options: Any) -> Chunk:
+    chunk = labelled_chunk(pair, **options)
     log_metrics(rows=len(chunk.table))
-    keys = np.empty(len(chunk.table), np.uint64)
-    hash_byte_rows(*utf8_rows(chunk.table[TEXT].combine_chunks()), keys)
+    return chunk
+
+
+def _keyed(chunk: Chunk, own: np.ndarray, groups: list[Groups], number: int, seed: int) -> pa.Table:
+    keys = copies.group_hashes(own, groups, number)
     salt(keys, seed, keys)
-    return replace(
-        chunk, table=chunk.table.append_column(_KEY, pa.array(keys)).take(keys.argsort())
-    )
+    return chunk.table.append_column(_KEY, pa.array(keys)).take(keys.argsort())
+
+
+def _text_hashes(table: pa.Table) -> np.ndarray:
+    hashes = np.empty(len(table), np.uint64)
+    hash_byte_rows(*utf8_rows(table[TEXT].combine_chunks()), hashes)
+    return hashes
 
 
 def _measure(
@@ -121,7 +145,7 @@ def _measure(
 ) -> tuple[LabelSurvey, set[str], float, int, int, int, int, int]:
     n_bytes, total = len(utf8_rows(chunk.table[TEXT].combine_chunks()).values), 0
     if digest:
-        cells = chunk.table.drop_columns(TEXT).to_pandas()  # The key stands for the text.
+        cells = chunk.table.drop_columns(TEXT).to_pandas().assign(text=_text_hashes(chunk.table))
         nested = [field.name for field in chunk.table.schema if pa.types.is_nested(field.type)]
         cells = cells.assign(
             **{name: list(map(repr, chunk.table[name].to_pylist())) for name in nested}
@@ -133,10 +157,10 @@ def _measure(
     return chunk.survey, chunk.weightless_labels, greatest, *sizes
 
 
-def _rows_of_shard(chunk: Chunk, target: int, n_shards: int) -> pa.Table:
-    keys = memoryview(chunk.table[_KEY].to_numpy().view(np.uint8)).cast("Q")
+def _rows_of_shard(table: pa.Table, target: int, n_shards: int) -> pa.Table:
+    keys = memoryview(table[_KEY].to_numpy().view(np.uint8)).cast("Q")
     start, stop = (bisect_left(keys, (shard << 64) // n_shards) for shard in (target, target + 1))
-    return chunk.table.slice(start, stop - start)
+    return table.slice(start, stop - start)
 
 
 def _concatenate(tables: list[pa.Table]) -> pa.Table:
@@ -145,13 +169,14 @@ def _concatenate(tables: list[pa.Table]) -> pa.Table:
 
 
 def _shard(
-    table: pa.Table, columns: Sequence[str], labels: Labels, weighting: Weighting | None
+    table: pa.Table, options: LoadOptions, labels: Labels, weighting: Weighting | None
 ) -> Shard:
     classes, _ = labels.encode(table[LABEL].combine_chunks())
     weights = weighting.of(table, classes) if weighting else np.ones(len(table), np.float32)
     # Only equal rows tie on this, so that nothing is left of the order that they came in.
     odd_weights = 2 * weights.view(np.uint32).astype(np.uint64) + 1
-    order = (table[_KEY].to_numpy() + classes.hashes() * odd_weights).argsort()
+    order = (_text_hashes(table) + classes.hashes() * odd_weights).argsort()
     order = order[np.random.default_rng(0).permutation(len(order))]  # Copies must not be adjacent.
-    batch = Batch.from_table(table.select({TEXT, *columns}).take(order), columns)
-    return Shard(batch, Targets(classes, weights).take(order))
+    texts = table.select({TEXT, *options.columns}).take(order)
+    batch = Batch.from_table(texts, options.columns, options.fold_width)
+    return Shard(batch, Targets(classes, weights).take(order), table[_KEY].to_numpy()[order])

@@ -4,7 +4,7 @@ import hashlib
 import math
 import pickle
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any
 
@@ -18,16 +18,27 @@ from dcq.text.batch import Annotator, Batch, Tags
 
 SHARDS_IN_MEMORY = 12  # One task may read so many at once, of a corpus that has no more.
 COUNTED_SHARDS = 14  # Statistics come from no more than these.
+_MIN_SHARDS = 12
 _MIN_SAMPLED_SHARDS = 12
+_BYTES_PER_SHARD = 8 << 20
 
 
 @dataclass(frozen=True)
 class Shard(Sized):
     batch: Batch
     targets: Targets
+    groups: np.ndarray  # A number that copies of one text share.
+
+    @classmethod
+    def concatenate(cls, parts: list["Shard"]) -> "Shard":
+        batches, targets, groups = ([getattr(part, f.name) for part in parts] for f in fields(cls))
+        return cls(Batch.concatenate(batches), Targets.concatenate(targets), np.concatenate(groups))
+
+    def compacted(self) -> "Shard":
+        return replace(self, batch=self.batch._replace(tokens=self.batch.tokens.compacted()))
 
     def take(self, rows: np.ndarray) -> "Shard":
-        return Shard(self.batch.take(rows), self.targets.take(rows))
+        return Shard(self.batch.take(rows), self.targets.take(rows), self.groups[rows])
 
 
 @dataclass
@@ -39,8 +50,9 @@ class Corpus:
     labels: Labels
     n_rows: int
     n_bytes: int
-    n_unlabelled: int
-    digest: int  # Of all that training reads, in whatever order and chunks.
+    n_copies: int = 0  # The rows less the groups that they make.
+    n_unlabelled: int = 0
+    digest: int = 0  # Of all that training reads, in whatever order and chunks.
     _whole: "tuple[Corpus, list[Delayed]] | None" = None  # Of a subset, with its rows there.
     _keeps_tags: bool = False
     _made: dict[bytes, Any] = field(default_factory=dict, init=False)
@@ -102,18 +114,23 @@ class Corpus:
         """Some rows of each shard, with the tokens and tags that they already have."""
         shards = self.map("split", Shard.take, self.shards, rows)
         sizes = self.map("split", _count_classes, shards, n_classes=len(self.labels.classes))
-        n_rows, counts = (
-            np.sum(each, axis=0) for each in zip(*self.run.compute(*sizes), strict=True)
-        )
+        n_rows, n_groups, counts = map(sum, zip(*self.run.compute(*sizes), strict=True))
         labels, n_bytes = (
-            replace(self.labels, counts=counts),
-            self.n_bytes * int(n_rows) // self.n_rows,
+            replace(self.labels, counts=np.asarray(counts)),
+            self.n_bytes * n_rows // self.n_rows,
         )
-        return Corpus(self.run, shards, labels, int(n_rows), n_bytes, 0, 0, (self, rows))
+        return Corpus(
+            self.run, shards, labels, n_rows, n_bytes, n_rows - n_groups, _whole=(self, rows)
+        )
 
 
-def _count_classes(shard: Shard, n_classes: int) -> tuple[int, np.ndarray]:
-    return shard.batch.n_rows, np.bincount(shard.targets.classes.values, minlength=n_classes)
+def _count_classes(shard: Shard, n_classes: int) -> tuple[int, int, np.ndarray]:
+    counts = np.bincount(shard.targets.classes.values, minlength=n_classes)
+    return shard.batch.n_rows, len(np.unique(shard.groups)), counts
+
+
+def shards_for(n_bytes: int) -> int:
+    return max(_MIN_SHARDS, n_bytes // _BYTES_PER_SHARD)
 
 
 def turn(shard: int) -> int:

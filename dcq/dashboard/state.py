@@ -10,16 +10,16 @@ from dcq.dashboard.board import Board, RunRecord, Stage
 
 # Stages that belong to one step of the method share a colour.
 STEPS = {
-    "read": ("#8d99ae", ["read", "shuffle", "split"]),
+    "read": ("#8d99ae", ["read", "copies", "shuffle", "split"]),
     "tokenise": ("#3a86c8", ["tokenise"]),
     "tag": ("#2a9d8f", ["tag"]),
-    "divide": ("#e9b820", ["sample", "pam", "k-means", "balance", "assign"]),
+    "divide": ("#e9b820", ["sample", "pam", "k-means", "group", "balance", "assign"]),
     "features": (
         "#8e6bbf",
-        ["vocabulary", "terms", "count", "select", "features", "scales", "gather"],
+        ["trial", "vocabulary", "terms", "count", "select", "features", "scales", "gather"],
     ),
     "shared model": ("#e76f51", ["shared", "network", "validate", "calibrate"]),
-    "conquer": ("#b5306b", ["conquer"]),
+    "conquer": ("#b5306b", ["trees", "conquer"]),
     "predict": ("#6aa84f", ["predict", "evaluate"]),
 }
 _STEP_OF = {stage: step for step, (_, stages) in STEPS.items() for stage in stages}

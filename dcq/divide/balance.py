@@ -9,7 +9,6 @@ import numpy as np
 from dcq.compiled import inlined, kernel
 from dcq.compiled.hashing import extend
 
-_TOLERANCE = 0.002
 _MAX_ROUNDS, _MAX_ROUNDS_IN_VAIN = 400, 20
 
 
@@ -28,7 +27,9 @@ def cheapest(
     return clusters
 
 
-def fit_prices(distances: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:
+def fit_prices(
+    distances: np.ndarray, fingerprints: np.ndarray, tolerance: float = 0.002
+) -> np.ndarray:
     """Raise the price of crowded medoids and lower that of the others until sizes are equal."""
     n_clusters, n_texts = distances.shape
     prices = best = np.zeros(n_clusters, np.float32)
@@ -42,7 +43,7 @@ def fit_prices(distances: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:
         if abs(excess).max() < min_error:
             best, min_error = prices, abs(excess).max()
         stuck = turn - last_gain >= _MAX_ROUNDS_IN_VAIN
-        if min_error <= max(_TOLERANCE, 1.5 * n_clusters / n_texts) or stuck:
+        if min_error <= max(tolerance, 1.5 * n_clusters / n_texts) or stuck:
             break
         steps = np.minimum(steps * np.where(excess * previous < 0, 0.5, 1.2), 16)
         prices, previous = (prices + steps * excess.clip(max=1)).astype(np.float32), excess

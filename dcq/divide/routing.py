@@ -9,6 +9,7 @@ from dcq.compiled.hashing import salt
 from dcq.compiled.ragged import Ragged
 from dcq.divide.balance import cheapest
 from dcq.divide.levenshtein import distances
+from dcq.support.errors import DCQError
 from dcq.support.sized import Sized
 from dcq.text.batch import Annotator, Batch, Tags
 
@@ -97,3 +98,13 @@ class ReferenceRouter(Sized):
             else:
                 chosen[start : start + step] = self.clusters[block.argmin(axis=1)]
         return chosen
+
+
+def checked_route(router: Router, batch: Batch, tags: Tags | None, n_clusters: int) -> np.ndarray:
+    clusters = np.asarray(router.route(batch, tags))
+    fits = clusters.shape == (batch.n_rows,) and (clusters.dtype.kind in "iub" or not batch.n_rows)
+    if not fits or clusters.min(initial=0) < 0 or clusters.max(initial=0) >= n_clusters:
+        raise DCQError(
+            f"n_clusters is {n_clusters}, so a router must give each text 0 to {n_clusters - 1}"
+        )
+    return clusters.astype(np.int32, copy=False)

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
 
-from dcq.conquer.labels import Targets
 from dcq.corpus.loading import LabelledRows, LoadOptions, load_corpus
 from dcq.corpus.shards import SHARDS_IN_MEMORY, Corpus, Shard
 from dcq.evaluation.report import Report
@@ -16,7 +15,7 @@ from dcq.model.model import Model
 from dcq.running.run import Run
 from dcq.support.checks import check_count
 from dcq.support.errors import DCQError
-from dcq.text.batch import Batch, Tags
+from dcq.text.batch import Tags
 from dcq.training.pipeline import fit_model
 from dcq.training.settings import Settings
 
@@ -60,7 +59,7 @@ def cross_validate(
     with Run("compare") as run:
         options = LoadOptions(columns, random_state, first.label_separator, first.class_weight)
         corpus = load_corpus(run, LabelledRows(X, y), options).persisted()
-        check_count("folds", folds, 2, corpus.n_rows)
+        check_count("folds", folds, 2, corpus.n_rows - corpus.n_copies)
         fold_of_rows = _stratify(corpus, folds)
         for fold in range(folds):
             train, test = (
@@ -85,7 +84,7 @@ def _settings(model: Any, n_clusters: int | None) -> Settings:
 
 
 def _stratify(corpus: Corpus, folds: int) -> list[Delayed]:
-    """Deal the rows to the folds in turn: class by class, and within one, shard by shard."""
+    """Deal the groups of copies to the folds in turn: by class, and within one by shard."""
     n_strata = len(corpus.labels.classes) + 1
     strata = corpus.map("split", _strata, corpus.shards, counts=corpus.labels.counts)
     sizes = np.array(
@@ -94,22 +93,23 @@ def _stratify(corpus: Corpus, folds: int) -> list[Delayed]:
     firsts = (sizes.T.cumsum().reshape(sizes.T.shape) - sizes.T).T
     return corpus.run.persist(
         [
-            corpus.run.task("split", _deal, own, firsts=first, folds=folds)
-            for own, first in zip(strata, firsts, strict=True)
+            corpus.run.task("split", _deal, own, shard, firsts=first, folds=folds)
+            for own, shard, first in zip(strata, corpus.shards, firsts, strict=True)
         ]
     )
 
 
 def _strata(shard: Shard, counts: np.ndarray) -> np.ndarray:
-    """Each row's class; of several, the rarest; and for none, a stratum after the last."""
+    """Each group's class; of several, the rarest; and for none, a stratum after the last."""
     classes, rarity = shard.targets.classes, counts.argsort(kind="stable").argsort()
     strata = np.full(classes.n_rows, len(counts))
     np.minimum.at(strata, classes.row_of_each_value(), rarity[classes.values])
-    return strata
+    return strata[np.unique(shard.groups, return_index=True)[1]]
 
 
-def _deal(strata: np.ndarray, firsts: np.ndarray, folds: int) -> np.ndarray:
-    return (firsts[strata] + pd.Series(strata).groupby(strata).cumcount().to_numpy()) % folds
+def _deal(strata: np.ndarray, shard: Shard, firsts: np.ndarray, folds: int) -> np.ndarray:
+    turns = firsts[strata] + pd.Series(strata).groupby(strata).cumcount().to_numpy()
+    return turns[np.unique(shard.groups, return_inverse=True)[1]] % folds
 
 
 def _rows(fold_of_rows: np.ndarray, fold: int, inside: bool) -> np.ndarray:
@@ -135,10 +135,14 @@ def _score(settings: Settings, train: Corpus, test: Corpus, positive_label: Any)
 
 
 def _tally(model: Model, shards: list[Shard], *tags: list[Tags] | None) -> Tally:
-    batch = Batch.concatenate([shard.batch for shard in shards])
-    routing_tags, feature_tags = (each and Tags.concatenate(each) for each in tags)
-    predicted = model.predict_tagged(batch, routing_tags, feature_tags, compare=True)
-    return tally(model, *predicted, Targets.concatenate([shard.targets for shard in shards]), [])
+    shard, parts = Shard.concatenate(shards), []
+    joined = [each and Tags.concatenate(each) for each in tags]
+    for start in range(0, shard.batch.n_rows or 1, model.max_batch_rows):
+        rows = np.arange(start, min(start + model.max_batch_rows, shard.batch.n_rows))
+        own, (routing, features) = shard.take(rows), (each and each.take(rows) for each in joined)
+        predicted = model.predict_tagged(own.batch, routing, features, compare=True)
+        parts.append(tally(model, *predicted, own.targets, []))
+    return merge(parts, len(model.labels.classes))
 
 
 def _figures(model: Model, tallies: list[Tally], positive_label: Any) -> dict[str, Any]:

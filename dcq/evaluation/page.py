@@ -5,7 +5,6 @@ from importlib.metadata import version
 from os import PathLike
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import dcq
@@ -37,7 +36,10 @@ def write_report(report: Report, path: str | PathLike) -> None:
         "settings": {
             "columns": [],
             "align": "l",
-            "rows": [*map(list, report.context.settings.items())],
+            "rows": [
+                *map(list, report.context.settings.items()),
+                *([name, f"{value}: {why}"] for name, (value, why) in report.choices.items()),
+            ],
         },
         "versions": {
             "columns": [],
@@ -51,6 +53,7 @@ def write_report(report: Report, path: str | PathLike) -> None:
     }
     if report.shared:
         headline["accuracy of the shared model alone"] = report.shared["accuracy"]
+    headline |= {f"precision at {k}": p for k, p in report.precision_at_k.items() if k % 2}
     headline["calibration error"] = report.calibration_error
     many = len(report.classes) > _MAX_CLASSES_IN_A_MATRIX
     state |= {
@@ -89,13 +92,11 @@ def _table(frame: pd.DataFrame, align: str = "lr") -> dict[str, Any]:
 
 
 def _confusion(report: Report) -> dict[str, Any]:
+    if not report.multilabel and len(report.classes) > _MAX_CLASSES_IN_A_MATRIX:
+        return _table(report.confusions[:100].astype({"predicted": str}).set_index("truth"), "llr")
     matrix = report.confusion_matrix()
     if report.multilabel:
         return _table(matrix.set_axis(["TP", "FP", "FN", "TN"], axis=1))
-    if len(matrix) > _MAX_CLASSES_IN_A_MATRIX:
-        errors = (matrix * (1 - np.eye(len(matrix), dtype=int))).stack().nlargest(100)
-        errors = errors[errors > 0].rename("texts").reset_index("predicted")
-        return _table(errors.astype({"predicted": str}), "llr")
     table = _table(matrix)
     for row, counts in zip(table["rows"], matrix.to_numpy().tolist(), strict=True):
         row[1:] = [{"text": f"{count:,}", "shade": count / max(1, sum(counts))} for count in counts]

@@ -42,6 +42,9 @@ def _tables(report: Report) -> dict[str, pd.DataFrame]:
 
 def _remarks(report: Report) -> list[str]:
     remarks, tally = [], report.tally
+    if at_k := [f"{k}: {share:.4f}" for k, share in report.precision_at_k.items() if k % 2]:
+        remarks.append(f"Precision at {', at '.join(at_k)}")
+    remarks += [f"{name} = {value}: {why}" for name, (value, why) in report.choices.items()]
     if report.terms:
         remarks.append("Terms: {:,} before selection, {:,} after".format(*report.terms.values()))
     if tally.n_unlabelled:

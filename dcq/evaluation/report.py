@@ -16,6 +16,7 @@ from dcq.support.terminal import printable
 
 _SCORES = ["precision", "recall", "f1"]
 _CALIBRATION_BINS = 10
+_MAX_CLASSES_AS_A_MATRIX = 1_000
 
 
 class Context(NamedTuple):
@@ -42,6 +43,7 @@ class Report:
     has_shared_model: bool
     seconds: dict[str, float]
     terms: dict[str, int]
+    choices: dict[str, tuple[Any, str]]  # What was chosen in training, and why.
     context: Context = field(default_factory=Context)
 
     @classmethod
@@ -64,7 +66,14 @@ class Report:
         )
         sizes = model.cluster_sizes.tolist()
         return cls(
-            tally, classes + tally.unknown, positive, sizes, vocabulary is None, seconds, terms
+            tally,
+            classes + tally.unknown,
+            positive,
+            sizes,
+            vocabulary is None,
+            seconds,
+            terms,
+            model.choices,
         )
 
     @property
@@ -105,6 +114,25 @@ class Report:
     def micro(self) -> dict[str, float]:
         """Precision, recall and F1 of the counts of all classes together."""
         return _scores(self._counts(self.tally.outcomes).sum().to_frame().T).iloc[0].to_dict()
+
+    @property
+    def precision_at_k(self) -> dict[int, float]:
+        """The share of each text's k likeliest classes that are true, if there are over five."""
+        ranks = np.arange(1, 1 + len(hits := self.tally.hits_by_rank.cumsum()))
+        return dict(zip(ranks.tolist(), (hits / ranks / self.n_rows).tolist(), strict=True))
+
+    @property
+    def confusions(self) -> pd.DataFrame:
+        """With one label per text: how many texts had each true label and wrong prediction."""
+        outcomes = self.tally.outcomes[: 0 if self.multilabel else None]
+        wrong = outcomes[outcomes["truth"] != outcomes["predicted"]]
+        counts = (
+            wrong.groupby(["truth", "predicted"])["rows"]
+            .sum()
+            .sort_values(ascending=False, kind="stable")
+        )
+        classes, frame = np.fromiter(self.classes, object), counts.rename("texts").reset_index()
+        return frame.assign(truth=classes[frame["truth"]], predicted=classes[frame["predicted"]])
 
     @property
     def shared(self) -> dict[str, float] | None:
@@ -210,12 +238,14 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""
-        clusters = range(len(self.cluster_sizes))
+        small = self.multilabel or len(self.classes) <= _MAX_CLASSES_AS_A_MATRIX
+        clusters = range(len(self.cluster_sizes) if small else 0)
         return {
             "accuracy": self.accuracy,
             **self._headline(self.tally.outcomes),
             "macro": self.macro,
             "micro": self.micro,
+            "precision_at_k": self.precision_at_k,
             "calibration_error": self.calibration_error,
             "shared_model": self.shared,
             "n_rows": self.n_rows,
@@ -223,12 +253,14 @@ class Report:
             "classes": self.classes,
             "positive_label": None if self.positive is None else self.classes[self.positive],
             "per_class": self.per_class.reset_index().to_dict("records"),
-            "confusion_matrix": self.confusion_matrix().to_numpy().tolist(),
+            "confusion_matrix": self.confusion_matrix().to_numpy().tolist() if small else None,
+            "confusions": self.confusions.to_dict("records"),
             "cluster_sizes": self.cluster_sizes,
             "per_cluster": self.per_cluster.reset_index().to_dict("records"),
             "cluster_confusion_matrices": [
                 self.confusion_matrix(c).to_numpy().tolist() for c in clusters
             ],
+            "choices": {name: {"value": v, "why": why} for name, (v, why) in self.choices.items()},
             "seconds": self.seconds,
             **self.terms,
         }

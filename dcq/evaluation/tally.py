@@ -1,6 +1,7 @@
 """Counting outcomes chunk by chunk. Every figure of a report is worked out from these counts."""
 
 from fractions import Fraction
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from dcq.support.columns import LABEL, WEIGHT
 from dcq.support.errors import DCQError
 
 N_BINS = 100
+MAX_K = 5
 
 
 class Tally(NamedTuple):
@@ -31,6 +33,7 @@ class Tally(NamedTuple):
     unknown: list
     by_cluster: np.ndarray  # Rows; wholly right; wholly right by the shared model alone; changed.
     reliability: np.ndarray  # Per bin of probability: cases, true cases, sum of probabilities.
+    hits_by_rank: np.ndarray  # How often the likeliest class was true, the next, and so on.
     n_unlabelled: int = 0
     weight: Fraction = Fraction(0)  # Fractions, as a sum of floats can overflow.
     weight_right: Fraction = Fraction(0)
@@ -69,27 +72,34 @@ def _tally_chunk(model: Model, pair: Any) -> Tally:
 def tally(
     model: Model, clusters: np.ndarray, prediction: Prediction, targets: Targets, unknown: list
 ) -> Tally:
-    n_classes, n_clusters = len(model.labels.classes), len(model.cluster_sizes)
-    probabilities, predicted, alone = prediction
+    labels, n_clusters, (candidates, probabilities, predicted, alone) = (
+        model.labels,
+        len(model.cluster_sizes),
+        prediction,
+    )
     alone = predicted if alone is None else alone
-    if model.labels.multilabel:
-        truth = targets.indicator(n_classes + len(unknown))
-        predicted, alone = (
-            np.pad(flags, [(0, 0), (0, len(unknown))]) for flags in (predicted, alone)
-        )
-        rows, label = np.nonzero(truth | predicted | alone)  # True negatives follow from the rest.
-        cases = {"cluster": clusters[rows], "label": label} | {
-            name: flags[rows, label].astype(int)
-            for name, flags in (("truth", truth), ("predicted", predicted), ("shared", alone))
-        }
-        stated, happened = probabilities.ravel(), truth[:, :n_classes].ravel()
+    sides = {
+        "truth": targets.classes,
+        "predicted": prediction.classes(),
+        "shared": prediction._replace(predicted=alone).classes(),
+    }
+    if labels.multilabel:  # True negatives follow from the rest.
+        size = len(labels.classes) + len(unknown)
+        pairs = {name: own.row_of_each_value() * size + own.values for name, own in sides.items()}
+        rows, label = np.divmod(met := np.unique(np.concatenate(list(pairs.values()))), size)
+        values = {name: np.isin(met, own).astype(int) for name, own in pairs.items()}
+        cases = {"cluster": clusters[rows], "label": label} | values
+        stated, happened = probabilities.ravel(), targets.among(candidates).ravel()
     else:
-        truth = targets.classes.values
-        cases = {"cluster": clusters, "truth": truth, "predicted": predicted, "shared": alone}
-        judged = probabilities.argmax(axis=1) if n_classes > 2 else np.ones(len(truth), int)
-        stated, happened = probabilities[np.arange(len(truth)), judged], truth == judged
-    agreements = [truth == predicted, truth == alone, predicted == alone]
-    right, right_alone, same = (a.all(axis=1) if a.ndim == 2 else a for a in agreements)
+        rows, values = np.arange(len(clusters)), {name: own.values for name, own in sides.items()}
+        cases = {"cluster": clusters} | values
+        at = rows, probabilities.argmax(axis=1) if len(labels.classes) > 2 else 1
+        stated, happened = probabilities[at], candidates[at] == targets.classes.values
+    right, right_alone, same = (
+        np.bincount(rows, values[one] != values[other], len(clusters)) == 0
+        for one, other in combinations(sides, 2)
+    )
+    top = prediction.top(MAX_K, labels)[0] if len(labels.classes) > MAX_K else candidates[:, :0]
     counts = [np.bincount(clusters, w, n_clusters) for w in (None, right, right_alone, ~same)]
     bins = np.minimum(stated * N_BINS, N_BINS - 1).astype(int)
     greatest = float(targets.weights.max(initial=0)) or 1.0
@@ -99,6 +109,7 @@ def tally(
         unknown,
         np.column_stack(counts).astype(int),
         np.column_stack([np.bincount(bins, w, N_BINS) for w in (None, happened, stated)]),
+        targets.among(top).sum(axis=0),
         weight=Fraction(greatest) * Fraction(float(shares.sum())),
         weight_right=Fraction(greatest) * Fraction(float(shares[right].sum())),
     )
@@ -110,7 +121,7 @@ def merge(parts: list[Tally], n_classes: int) -> Tally:
     frames = []
     for part in parts:
         column = "label" if "label" in part.outcomes else "truth"
-        numbers = np.array([*range(n_classes), *(number_of[label] for label in part.unknown)])
+        numbers = np.r_[:n_classes, [number_of[label] for label in part.unknown]].astype(int)
         frames.append(part.outcomes.assign(**{column: numbers[part.outcomes[column]]}))
     outcomes = pd.concat(frames)
     return Tally(
@@ -118,6 +129,7 @@ def merge(parts: list[Tally], n_classes: int) -> Tally:
         unknown,
         np.sum([part.by_cluster for part in parts], axis=0),
         np.sum([part.reliability for part in parts], axis=0),
+        np.sum([part.hits_by_rank for part in parts], axis=0),
         sum(part.n_unlabelled for part in parts),
         sum((part.weight for part in parts), Fraction(0)),
         sum((part.weight_right for part in parts), Fraction(0)),

@@ -85,15 +85,19 @@ class Decoder:
                 return dict(zip(self.decode(keys), self.decode(values), strict=True))
             case {"objects": items}:
                 return np.fromiter(self.decode(items), object, len(items))
-            case {"zeros": dtype, "as_many_as": other}:
-                return np.zeros(len(self.decode(other)), dtype)
+            case {"empty": dtype}:
+                return np.empty(0, dtype)
             case {"array": name}:
                 return np.lib.format.read_array(io.BytesIO(self._read(name)), allow_pickle=False)
             case {"skops": name}:
                 from dcq.model import estimator_file
 
-                check_size(zipfile.ZipFile(io.BytesIO(content := self._read(name))), "an estimator")
-                return estimator_file.loads(content, self.trusted)
+                try:
+                    return estimator_file.loads(self._read_skops(name), self.trusted)
+                except DCQError:  # Name all that the file needs, and not just this part of it.
+                    members = (n for n in self.archive.namelist() if n.endswith(".skops"))
+                    estimator_file.check_trust(map(self._read_skops, members), self.trusted)
+                    raise
             case dict():
                 raise ValueError(f"a node has the keys {list(node)}")
         return node
@@ -101,6 +105,10 @@ class Decoder:
     def _read(self, name: str) -> bytes:
         if checksum(content := self.archive.read(name)) != name.partition(".")[0]:
             raise ValueError(f"{name} does not match its checksum")
+        return content
+
+    def _read_skops(self, name: str) -> bytes:
+        check_size(zipfile.ZipFile(io.BytesIO(content := self._read(name))), "an estimator")
         return content
 
     def _build(self, kind: str, fields: dict[str, Any]) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 from dcq.conquer.labels import Labels
 from dcq.conquer.linear.ngrams import N_FAMILIES
 from dcq.conquer.stacked import StackedClassifier
+from dcq.conquer.trees.scorer import LabelTrees
 
 
 def _within(values: np.ndarray, size: int) -> bool:
@@ -55,9 +56,37 @@ def hashed_vocabulary(part: Any) -> bool:
     return 32 * len(part.index) == 1 << part.ngrams.bits
 
 
-def linear_scorer(part: Any) -> bool:
+def _ngram_scorer(part: Any) -> bool:
     named = _within(np.array(list(part.names)), 1 << part.vocabulary.ngrams.bits)
-    return named and part.table.shape == (part.vocabulary.n_columns, 1 + len(part.offsets))
+    return (
+        named
+        and len(part.table) == part.vocabulary.n_columns
+        and len(part.owners) in (0, len(part.table))
+    )
+
+
+def linear_scorer(part: Any) -> bool:
+    return _ngram_scorer(part) and part.table.shape[1] == 1 + len(part.offsets)
+
+
+def label_trees(part: Any) -> bool:
+    sizes = {(tree.nodes.n_rows, len(tree.classes)) for tree in part.trees}
+    return (
+        _ngram_scorer(part)
+        and sizes == {(len(part.table), len(part.log_priors))}
+        and 0 < part.n_candidates < len(part.log_priors)
+    )
+
+
+def label_tree(part: Any) -> bool:
+    children, n_nodes = part.children, len(part.offsets)
+    downwards = children[0] == 1 and (np.diff(children) > 0).all() and children[-1] == n_nodes
+    leaves = np.array_equal(np.sort(part.classes), np.arange(n_nodes - part.first_leaf))
+    nodes = part.nodes.values
+    rises = np.diff(nodes, prepend=-1, append=n_nodes) > 0
+    rises[part.nodes.offsets] = True  # Each column starts again.
+    weights = nodes.dtype == np.int32 and len(nodes) == len(part.weights) and rises.all()
+    return downwards and leaves and weights and _within(nodes, n_nodes)
 
 
 def recurrent_network(part: Any) -> bool:
@@ -74,14 +103,19 @@ def model(part: Any) -> bool:
 
 def _stacked(part: StackedClassifier, labels: Labels, n_clusters: int) -> bool:
     shared, n_scores = part.shared_calibrator, len(part.shared_calibrator.slopes)
+    width, trees = (
+        part.linear.shape[0],
+        part.linear if isinstance(part.linear, LabelTrees) else None,
+    )
     shapes = [getattr(scorer, "shape", None) for scorer in part.scorers]  # A user's may not say.
-    outputs = {len(shared.intercepts), *(shape[0] for shape in shapes if shape)}
+    outputs = {len(trees.log_priors) if trees else width, *(shape[0] for shape in shapes if shape)}
+    widths, shapes = {len(shared.intercepts)}, [*shapes, part.linear.shape]
     for cluster in part.clusters:
-        outputs |= {len(cluster.calibrator.intercepts), (cluster.own or part.linear).shape[0]}
+        widths |= {len(cluster.calibrator.intercepts), (cluster.own or part.linear).shape[0]}
         if len(cluster.calibrator.slopes) != n_scores + (cluster.own is not None):
             return False
     return (
-        outputs == {labels.n_outputs}
+        (outputs, widths) == ({labels.n_outputs}, {width})
         and (None in shapes or sum(shape[1] for shape in shapes if shape) == n_scores)
         and len(part.clusters) == n_clusters
         and len(part.decision.thresholds) == len(labels.classes)

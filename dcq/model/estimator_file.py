@@ -1,6 +1,7 @@
 """scikit-learn's part of a model file, by skops."""
 
 import re
+from collections.abc import Iterable
 from importlib import import_module
 from typing import Any
 
@@ -41,15 +42,22 @@ def dumps(estimator: Any) -> bytes:
 
 
 def loads(content: bytes, trusted: set[str]) -> Any:
-    unknown = skops.io.get_untrusted_types(data=content)
+    estimator = skops.io.loads(content, trusted=check_trust([content], trusted))
+    _check_indices(estimator, 0, set())
+    return estimator
+
+
+def check_trust(contents: Iterable[bytes], trusted: set[str]) -> list[str]:
+    """Return the names that skops must be told to trust."""
+    unknown = sorted(
+        {name for each in contents for name in skops.io.get_untrusted_types(data=each)}
+    )
     if refused := [name for name in unknown if name not in trusted and not _is_harmless(name)]:
         raise DCQError(
             "the model holds objects that could run code; if you trust its source, admit them "
             f"with trusted={refused} or --trust"
         )
-    estimator = skops.io.loads(content, trusted=unknown)
-    _check_indices(estimator, 0, set())
-    return estimator
+    return unknown
 
 
 def _is_harmless(name: str) -> bool:

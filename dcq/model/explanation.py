@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dcq.conquer.linear.explaining import contributions, counts_for
-from dcq.conquer.linear.naming import TERMS_PER_CLASS, strengths
+from dcq.conquer.linear.naming import TERMS_PER_CLASS
 from dcq.model.model import Model
 from dcq.support.errors import DCQError
 from dcq.support.terminal import printable
@@ -42,12 +42,16 @@ def explain(model: Model, text: Any, n: int, label: Any) -> Explanation:
     table = text_table([text] if isinstance(text, str) else text, model.columns)
     if len(table) != 1:
         raise DCQError(f"explain takes one text, not {len(table):,}")
-    (cluster,), ((probabilities,), (predicted,), _) = model.predict_batch(table)
-    number = int(probabilities.argmax() if labels.multilabel else predicted)
+    (cluster,), prediction = model.predict_batch(table)
+    (probabilities,) = prediction.of_every_class(labels)
+    number = int(probabilities.argmax() if labels.multilabel else prediction.classes().values[0])
     if label is not None:
         number = labels.number(label)
     output, sign = (0, 2 * number - 1) if labels.n_outputs == 1 else (number, 1)
-    tokens, local = Batch.from_table(table).tokens, model.stacked.clusters[cluster]
+    tokens, local = (
+        Batch.from_table(table, (), model.folds_width).tokens,
+        model.stacked.clusters[cluster],
+    )
     effects = defaultdict(
         float, contributions(linear, tokens, output, n if local.own is None else None)
     )
@@ -65,15 +69,23 @@ def explain(model: Model, text: Any, n: int, label: Any) -> Explanation:
 def top_terms(model: Model, n: int) -> pd.DataFrame:
     linear = model.stacked.linear
     columns = linear.vocabulary.columns_of(np.array(list(linear.names)))
-    by_class = strengths(linear.table[columns], linear.document_frequency[columns]).T
-    best = np.argsort(-by_class, kind="stable")[:, : max(n, TERMS_PER_CLASS)]
-    numbers = np.arange(len(best)).repeat(best.shape[1])
-    terms = np.array(list(linear.names.values()), object)[best.ravel()].tolist()
-    binary, strength = model.labels.n_outputs == 1, by_class[numbers, best.ravel()].astype(float)
+    places, numbers, strengths = linear.strongest(columns, max(n, TERMS_PER_CLASS))
+    order = np.lexsort((places, -strengths, numbers))
+    order = order[strengths[order] > 0]
+    numbers, terms = (
+        numbers[order],
+        np.array(list(linear.names.values()), object)[places[order]].tolist(),
+    )
+    binary = model.labels.n_outputs == 1
     outputs, signs = (0 * numbers, 2 * numbers - 1) if binary else (numbers, np.ones(len(numbers)))
-    is_phrase = np.array([" " in term for term in terms], bool)
-    kept = (strength > 0) & (is_phrase | counts_for(linear, terms, outputs, signs))
+    kept = np.array([" " in term for term in terms], bool) | counts_for(
+        linear, terms, outputs, signs
+    )
     frame = pd.DataFrame(
-        {"label": model.labels.classes[numbers], "term": terms, "strength": strength}
+        {
+            "label": model.labels.classes[numbers],
+            "term": terms,
+            "strength": strengths[order].astype(float),
+        }
     )
     return frame[kept].groupby(numbers[kept]).head(n).reset_index(drop=True)

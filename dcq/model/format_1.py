@@ -63,10 +63,13 @@ def _reshaped(part: dict[str, Any]) -> dict[str, Any]:
     match part["kind"]:
         case "spaCy tagger":
             part["packed"] = None
+        case "model":
+            part["folds_width"] = False  # It has weights for full-width characters as they are.
         case "linear scorer":
-            part["owners"] = {"zeros": "u2", "as_many_as": part["document_frequency"]}
+            part["owners"] = {"empty": "u2"}
         case "stacked classifier":
-            part["scorers"] = [linear := part.pop("shared")]
+            linear = part.pop("shared")
+            part |= {"linear": linear, "scorers": [], "choices": {"keys": [], "values": []}}
             if networks := linear.pop("networks", None):
                 part["scorers"].append({"kind": "recurrent scorer", "networks": networks})
             part["clusters"] = [

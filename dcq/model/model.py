@@ -9,7 +9,7 @@ import pyarrow as pa
 from dcq.conquer.labels import Labels
 from dcq.conquer.prediction import Classifier, Prediction
 from dcq.conquer.stacked import StackedClassifier
-from dcq.divide.routing import Router
+from dcq.divide.routing import Router, checked_route
 from dcq.support.errors import DCQError
 from dcq.support.sized import Sized
 from dcq.text.batch import Annotator, Batch
@@ -24,6 +24,7 @@ class Model(Sized):
     router: Router
     classifier: Classifier
     cluster_sizes: np.ndarray
+    folds_width: bool = True  # Whether full-width characters are read as the usual ones.
 
     @property
     def annotators(self) -> tuple[Annotator | None, Annotator | None]:
@@ -42,22 +43,30 @@ class Model(Sized):
             )
         return self.classifier
 
+    @property
+    def choices(self) -> dict[str, tuple[Any, str]]:
+        return self.classifier.choices if isinstance(self.classifier, StackedClassifier) else {}
+
+    @property
+    def max_batch_rows(self) -> int:
+        return max(1, _SCORES_PER_BATCH // self.classifier.width(self.labels))
+
     def batches(self, table: pa.Table) -> list[pa.Table]:
-        """Slices whose texts, and whose scores for every class, take little memory."""
-        return in_chunks(table, 1, max(1, _SCORES_PER_BATCH // len(self.labels.classes)))
+        """Slices whose texts, and whose scores, take little memory."""
+        return in_chunks(table, 1, self.max_batch_rows)
 
     def predict_batch(
         self, table: pa.Table, compare: bool = False
     ) -> tuple[np.ndarray, Prediction]:
         """Each text's cluster, and what that cluster's classifier says of it."""
-        batch = Batch.from_table(table, self.columns)
+        batch = Batch.from_table(table, self.columns, self.folds_width)
         routing, features = (each and each.annotate(batch) for each in self.annotators)
         return self.predict_tagged(batch, routing, features, compare)
 
     def predict_tagged(
         self, batch: Batch, routing_tags: Any, feature_tags: Any, compare: bool
     ) -> tuple[np.ndarray, Prediction]:
-        clusters = np.asarray(self.router.route(batch, routing_tags))
+        clusters = checked_route(self.router, batch, routing_tags, len(self.cluster_sizes))
         return clusters, self.classifier.predict_batch(
             batch, feature_tags, clusters, self.labels, compare
         )

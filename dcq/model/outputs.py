@@ -39,23 +39,23 @@ def concatenate(parts: Sequence) -> Any:
 def labels_of(
     model: Model, clusters: np.ndarray, prediction: Prediction, min_probability: float | None = None
 ) -> Any:
+    labels = model.labels.decode(_sure_enough(prediction, min_probability).classes())
     if min_probability is None or model.labels.multilabel:
-        return model.labels.decode(_at_least(prediction, min_probability))
-    return np.where(
-        prediction.confidence() >= min_probability, model.labels.decode(prediction.predicted), None
-    )
+        return labels
+    return np.where(prediction.confidence() >= min_probability, labels, None)
 
 
-def _at_least(prediction: Prediction, min_probability: float | None) -> np.ndarray:
-    return (
-        prediction.predicted
-        if min_probability is None
-        else prediction.predicted & (prediction.probabilities >= min_probability)
+def _sure_enough(prediction: Prediction, min_probability: float | None) -> Prediction:
+    """Of several labels per text, without the others."""
+    if min_probability is None or prediction.predicted.ndim == 1:
+        return prediction
+    return prediction._replace(
+        predicted=prediction.predicted & (prediction.probabilities >= min_probability)
     )
 
 
 def probabilities_of(model: Model, clusters: np.ndarray, prediction: Prediction) -> np.ndarray:
-    return prediction.probabilities
+    return prediction.of_every_class(model.labels)
 
 
 def clusters_of(model: Model, clusters: np.ndarray, prediction: Prediction) -> np.ndarray:
@@ -69,18 +69,12 @@ def table_of(
 
     labels = model.labels
     if labels.multilabel:
-        predicted = _at_least(prediction, min_probability)
-        predicted = (
-            labels.decode(predicted)
-            if labels.gives_strings
-            else labels.lists(predicted, labels.classes)
-        )
-        probabilities = labels.lists(predicted, prediction.probabilities)
+        sure = _sure_enough(prediction, min_probability)
+        predicted = (labels.decode if labels.gives_strings else labels.lists)(sure.classes())
+        probabilities = np.fromiter(sure.of_predicted(sure.probabilities).to_lists(), object)
     else:
-        predicted, probabilities = (
-            labels_of(model, clusters, prediction, min_probability),
-            prediction.confidence(),
-        )
+        predicted = labels_of(model, clusters, prediction, min_probability)
+        probabilities = prediction.confidence()
     return pd.DataFrame(
         {
             "prediction": as_series(predicted, model),
@@ -93,10 +87,12 @@ def table_of(
 def top_of(model: Model, clusters: np.ndarray, prediction: Prediction, k: int) -> "pd.DataFrame":
     import pandas as pd
 
-    columns = {}
-    for rank, best in enumerate(np.argsort(-prediction.probabilities, kind="stable").T[:k], 1):
-        columns[f"label_{rank}"] = as_series(model.labels.classes[best], model, one_each=True)
-        columns[f"probability_{rank}"] = prediction.probabilities[np.arange(len(best)), best]
+    columns, (classes, probabilities) = {}, prediction.top(k, model.labels)
+    for rank in range(classes.shape[1]):
+        columns[f"label_{rank + 1}"] = as_series(
+            model.labels.classes[classes[:, rank]], model, one_each=True
+        )
+        columns[f"probability_{rank + 1}"] = probabilities[:, rank]
     return pd.DataFrame(columns)
 
 

@@ -44,6 +44,7 @@ MODEL_PARTS: Schema = {
         router=object,
         classifier=object,
         cluster_sizes=_array("i8", "clusters"),
+        folds_width=bool,
     ),
     "labels": part(
         "dcq.conquer.labels:Labels",
@@ -141,7 +142,28 @@ MODEL_PARTS: Schema = {
         offsets=_array("f4", "outputs"),
         document_frequency=_array("f4", "columns"),
         names=dict,
-        owners=_array("u2", "columns"),
+        owners=_array("u2", "owned"),
+    ),
+    "label trees": part(
+        "dcq.conquer.trees.scorer:LabelTrees",
+        consistency.label_trees,
+        vocabulary=object,
+        table=_array("f4", "columns", 1),
+        document_frequency=_array("f4", "columns"),
+        names=dict,
+        owners=_array("u2", "owned"),
+        trees=list,
+        log_priors=_array("f4", "classes"),
+        n_candidates=int,
+    ),
+    "label tree": part(
+        "dcq.conquer.trees.tree:Tree",
+        consistency.label_tree,
+        children=_array("i4", "bounds"),
+        classes=_array("i4", "classes"),
+        offsets=_array("f4", "nodes"),
+        nodes=tuple,
+        weights=_array("i2", "weights"),
     ),
     "recurrent scorer": part("dcq.conquer.recurrent.scorer:GruScorer", networks=list),
     "recurrent network": part(
@@ -156,6 +178,12 @@ MODEL_PARTS: Schema = {
         words=_array("f4", "words", 96),
         recurrent=_array("f4", 32, 96),
         output=_array("f4", "outputs", 65),
+    ),
+    "scorer with new classes": part(
+        "dcq.conquer.scorer:WithNewClasses",
+        scorer=object,
+        places=_array("i8", "classes"),
+        n_classes=int,
     ),
     "calibrator": part(
         "dcq.conquer.calibration:Calibrator",
@@ -173,10 +201,12 @@ MODEL_PARTS: Schema = {
     ),
     "stacked classifier": part(
         "dcq.conquer.stacked:StackedClassifier",
+        linear=object,
         scorers=list,
         shared_calibrator=tuple,
         clusters=list,
         decision=tuple,
+        choices=dict,
     ),
     "fitted estimator": part(
         "dcq.conquer.estimators:FittedEstimator",

@@ -21,9 +21,11 @@ class Batch(NamedTuple):
     columns: dict[str, pa.Array]
 
     @classmethod
-    def from_table(cls, table: pa.Table, columns: Iterable[str] = ()) -> "Batch":
+    def from_table(
+        cls, table: pa.Table, columns: Iterable[str] = (), fold_width: bool = True
+    ) -> "Batch":
         kept = {name: table[name].combine_chunks() for name in columns}
-        return cls(tokenise(table[TEXT].combine_chunks()), kept)
+        return cls(tokenise(table[TEXT].combine_chunks(), fold_width), kept)
 
     @classmethod
     def concatenate(cls, parts: list["Batch"]) -> "Batch":

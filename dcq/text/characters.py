@@ -40,6 +40,7 @@ _CLASS_OF_RANGE = [
     (0xFE00, 0xFE0F, IGNORED),  # variation selectors
     (0x1F3FB, 0x1F3FF, MARK),  # skin tones
 ]
+_OTHER_WIDTHS = range(0xFF01, 0xFFA0)  # Full-width ASCII, and half-width kana.
 _PLAIN_QUOTES = str.maketrans("‘’ʼ´“”", "''''\"\"")
 
 
@@ -54,7 +55,7 @@ class Characters(NamedTuple):
 
 
 @cache
-def characters() -> Characters:
+def characters(fold_width: bool = True) -> Characters:
     plain = np.arange(_TABLE_SIZE, dtype=np.int32)
     categories = list(map(unicodedata.category, map(chr, range(_TABLE_SIZE))))
     class_of = {c: _CLASS_OF_CATEGORY.get(c, _CLASS_OF_CATEGORY[c[0]]) for c in set(categories)}
@@ -66,6 +67,9 @@ def characters() -> Characters:
     lower[capitals] = [ord(chr(capital).lower()[0]) for capital in capitals.tolist()]
     lower[ord("ς")] = ord("σ")
     plain[list(_PLAIN_QUOTES)] = list(_PLAIN_QUOTES.values())
+    if fold_width:
+        for point in _OTHER_WIDTHS:
+            plain[point] = ord(unicodedata.normalize("NFKC", chr(point))[0])
     entities = {**name2codepoint, "apos": ord("'")}
     hashes = Ragged.from_strings(list(entities)).hashes()
     values = np.array(list(entities.values()), np.int32)

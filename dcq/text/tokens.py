@@ -44,6 +44,13 @@ class Tokens(NamedTuple):
         ids = self.ids.take(rows)
         return Ragged(self.types.word_hashes[ids.values], ids.offsets)
 
+    def compacted(self) -> "Tokens":
+        """Without the types that no text has any longer."""
+        used = np.bincount(self.ids.values, minlength=len(self.types.kinds)) > 0
+        ids = (used.cumsum(dtype=np.int32) - 1)[self.ids.values]
+        types = Types._make(part.take(np.flatnonzero(used)) for part in self.types)
+        return Tokens(Ragged(ids, self.ids.offsets), types, self.fingerprints)
+
     def to_lists(self) -> list[list[str]]:
         forms = np.array(self.types.forms.to_strings(), object)
         return Ragged(forms[self.ids.values], self.ids.offsets).to_lists()
@@ -58,19 +65,19 @@ def utf8_rows(texts: pa.LargeStringArray) -> Ragged:
     return Ragged(values, offsets - offsets[0])
 
 
-def tokenise(texts: pa.LargeStringArray) -> Tokens:
+def tokenise(texts: pa.LargeStringArray, fold_width: bool = True) -> Tokens:
     """Split texts into tokens.
 
     >>> tokenise(pa.array(["@bo I can't go :( &lt;3"], pa.large_string())).to_lists()
     [['@bo', 'I', 'ca', "n't", 'go', ':(', '<3']]
     """
-    return _tokenise(texts, split=True)
+    return _tokenise(texts, characters(fold_width), split=True)
 
 
-def from_token_lists(sentences: list[list[str]]) -> Tokens:
+def from_token_lists(sentences: list[list[str]], fold_width: bool = True) -> Tokens:
     """Adopt the tokens of another tokeniser as they are."""
     tokens = pa.array([token for sentence in sentences for token in sentence], pa.large_string())
-    ids, types, _ = _tokenise(tokens, split=False)
+    ids, types, _ = _tokenise(tokens, characters(fold_width), split=False)
     rows = Ragged.from_lengths(ids.values, [len(sentence) for sentence in sentences])
     return Tokens(rows, types, Ragged(types.form_hashes[rows.values], rows.offsets).hashes())
 
@@ -113,7 +120,22 @@ def _composed(texts: pa.LargeStringArray) -> Ragged:
     return rows
 
 
-def _tokenise(texts: pa.LargeStringArray, split: bool) -> Tokens:
+class _Scratch(NamedTuple):
+    """Room for one text: its code points, their classes, and its tokens' keys, ends and kinds."""
+
+    points: np.ndarray
+    classes: np.ndarray
+    found: np.ndarray
+
+
+class _TypeTable(NamedTuple):
+    table: np.ndarray
+    forms: Ragged
+    keys: np.ndarray
+    kinds: np.ndarray
+
+
+def _tokenise(texts: pa.LargeStringArray, tables: Characters, split: bool) -> Tokens:
     rows = _composed(texts)
     longest = rows.lengths.max(initial=0) + PADDING + 1
     points, classes = np.empty(longest, np.int32), np.empty(longest, np.uint8)
@@ -128,12 +150,11 @@ def _tokenise(texts: pa.LargeStringArray, split: bool) -> Tokens:
         table = np.zeros(1 << capacity.bit_length(), np.int32)
         forms = Ragged(np.empty(most, np.int32), np.zeros(capacity + 1, np.int64))
         keys, kinds = np.empty(capacity, np.uint64), np.empty(capacity, np.uint8)
-        n_types = _scan(
-            characters(), rows, split, points, classes, found, table, forms, keys, kinds, ids
-        )
+        found_types = _TypeTable(table, forms, keys, kinds)
+        n_types = _scan(tables, rows, split, _Scratch(points, classes, found), found_types, ids)
     forms, kinds = _trimmed(forms, n_types), kinds[:n_types].copy()
     words = Ragged(np.empty(len(forms.values) + 3 * n_types, np.int32), forms.offsets.copy())
-    _normalise(characters(), forms, kinds, words)
+    _normalise(tables, forms, kinds, words)
     words = _trimmed(words, n_types)
     types = Types(forms, words, forms.hashes(), words.hashes(), kinds)
     _fingerprint(ids, types.form_hashes, fingerprints)
@@ -165,19 +186,10 @@ def _find_slot(table: np.ndarray, keys: np.ndarray, key: np.uint64) -> np.uint64
 
 @kernel
 def _scan(
-    tables: Characters,
-    rows: Ragged,
-    split: bool,
-    points: np.ndarray,
-    classes: np.ndarray,
-    found: np.ndarray,
-    table: np.ndarray,
-    forms: Ragged,
-    keys: np.ndarray,
-    kinds: np.ndarray,
-    ids: Ragged,
+    tables: Characters, rows: Ragged, split: bool, scratch: _Scratch, types: _TypeTable, ids: Ragged
 ) -> int:
     """Return the number of types, or -1 if there is no room for them."""
+    (points, classes, found), (table, forms, keys, kinds) = scratch, types
     n_types = n_tokens = 0
     for row in range(len(ids.offsets) - 1):
         length = decode(

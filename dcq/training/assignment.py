@@ -4,19 +4,21 @@ import numpy as np
 from dask.delayed import Delayed
 
 from dcq.corpus.shards import Corpus, Shard
-from dcq.divide.routing import Router
+from dcq.divide.routing import Router, checked_route
 from dcq.running.events import log_metrics
 from dcq.text.batch import Annotator, Tags
 
 
-def assign(corpus: Corpus, router: Delayed, annotator: Annotator | None) -> list[Delayed]:
+def assign(
+    corpus: Corpus, router: Delayed, annotator: Annotator | None, n_clusters: int
+) -> list[Delayed]:
     """The clusters of each shard's rows."""
     tags = annotator and corpus.annotated(annotator)[1]
-    return corpus.map("assign", _route, router, corpus.shards, tags)
+    return corpus.map("assign", _route, router, corpus.shards, tags, n_clusters=n_clusters)
 
 
-def _route(router: Router, shard: Shard, tags: Tags | None) -> np.ndarray:
-    return counted(np.asarray(router.route(shard.batch, tags)))
+def _route(router: Router, shard: Shard, tags: Tags | None, n_clusters: int) -> np.ndarray:
+    return counted(checked_route(router, shard.batch, tags, n_clusters))
 
 
 def counted(clusters: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from dcq.training.linear.plan import offsets_for
 # Fewer held-out texts mislead: leaving one out tilts the model against that text's own class.
 _MIN_TEXTS = 100
 MIN_TEXTS_OF_A_CLUSTER = 200
+_MAX_SCORES = 400_000  # More would only take longer.
 _SHARED_L2, _CLUSTER_L2 = 3.0, 100.0
 
 
@@ -30,10 +31,17 @@ class _Problem(NamedTuple):
 
     @classmethod
     def of(cls, held_out: OutOfFoldScores, labels: Labels) -> "_Problem":
-        scores, targets, shares = held_out
-        truth = targets.indicator(len(labels.classes))[:, -labels.n_outputs :]
+        held_out = held_out.take(
+            np.arange(min(len(held_out.scores), _MAX_SCORES // held_out.scores.shape[1]))
+        )
         exclusive = labels.n_outputs > 1 and not labels.multilabel
-        return cls(scores, truth, targets.weights, shares, exclusive)
+        return cls(
+            held_out.scores,
+            held_out.truth(labels),
+            held_out.targets.weights,
+            held_out.shares,
+            exclusive,
+        )
 
     def loss(self, calibrator: Calibrator) -> float:
         return float(self.losses_and_errors(calibrator)[0].sum())
@@ -60,10 +68,13 @@ def fit_shared_calibrator(
 ) -> Calibrator:
     problem = _Problem.of(OutOfFoldScores.pooled(held_out), labels)
     slopes = np.zeros(problem.scores.shape[2])
-    slopes[0] = 2.5 if labels.n_outputs == 1 else 5  # Typical, for when few rows are held out.
-    return _fit(
-        problem, Calibrator(slopes, slopes[0] * offsets_for(priors).astype(float)), _SHARED_L2
-    )
+    if held_out[0].candidates is None:  # These are typical, for when few rows are held out.
+        slopes[0] = 2.5 if labels.n_outputs == 1 else 5
+        intercepts = slopes[0] * offsets_for(priors).astype(float)
+    else:
+        slopes[0], intercepts = 1.5, np.full(problem.scores.shape[1], 1.5)
+        intercepts[-1] = -3
+    return _fit(problem, Calibrator(slopes, intercepts), _SHARED_L2)
 
 
 def refit_calibrator(
@@ -80,16 +91,17 @@ def refit_calibrator(
 class Checked(NamedTuple):
     calibrator: Calibrator
     loss: float  # In a two-fold check.
+    n_rows: int
     n_right: int
 
 
 def fit_cluster_calibrator(
-    shared: Calibrator, held_out: OutOfFoldScores, labels: Labels
+    shared: Calibrator, held_out: OutOfFoldScores, labels: Labels, freely: bool = False
 ) -> Checked:
     """`held_out` has the cluster's rows, and may have a last kind of score that is its own."""
-    problem, l2 = _Problem.of(held_out, labels), _CLUSTER_L2
+    problem, l2 = _Problem.of(held_out, labels), _SHARED_L2 if freely else _CLUSTER_L2
     if problem.scores.shape[2] > len(shared.slopes):
-        shared, l2 = shared._replace(slopes=np.append(shared.slopes, 0)), _SHARED_L2
+        shared = shared._replace(slopes=np.append(shared.slopes, 0))
     calibrator, loss = shared, problem.loss(shared)
     if problem.shares.sum() >= MIN_TEXTS_OF_A_CLUSTER:
         halves = [problem.take(np.arange(first, len(problem.truth), 2)) for first in (0, 1)]
@@ -98,7 +110,9 @@ def fit_cluster_calibrator(
             calibrator, loss = _fit(problem, shared, l2), own
     logits = calibrator.logits(problem.scores)
     predicted = logits == logits.max(axis=1, keepdims=True) if problem.exclusive else logits > 0
-    return Checked(calibrator, loss, int((predicted == problem.truth).all(axis=1).sum()))
+    return Checked(
+        calibrator, loss, len(logits), int((predicted == problem.truth).all(axis=1).sum())
+    )
 
 
 def _fit(problem: _Problem, prior: Calibrator, l2: float) -> Calibrator:

@@ -21,9 +21,9 @@ from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
 from dcq.running.events import log_metrics
 from dcq.text.terms import count_matrix
 from dcq.training.calibration import MIN_TEXTS_OF_A_CLUSTER, fit_cluster_calibrator
-from dcq.training.held_out import OutOfFoldScores, choose_folds
+from dcq.training.held_out import OutOfFoldScores
 from dcq.training.linear import steps
-from dcq.training.linear.plan import Plan, offsets_for
+from dcq.training.linear.plan import Plan, priors_of
 from dcq.training.protocols import Folds
 
 _SCREENED_ROWS = 4_000
@@ -37,19 +37,22 @@ def fit_clusters(
     clusters: list[Delayed],
     n_clusters: int,
     shared: Delayed,
-    held_out: list[Delayed],
+    held_out: dict[int, Delayed],
+    folds: Folds,
 ) -> list[Delayed]:
-    """`held_out` are the scores of the shards of `choose_folds`, in its order."""
     if n_clusters == 1:
         return [corpus.run.task("conquer", ClusterClassifier, shared)]
-    folds = choose_folds(corpus)
     numbers = sorted({*range(len(corpus.shards))[:COUNTED_SHARDS], *chain(*folds)})
     places = [[numbers.index(number) for number in fold] for fold in folds]
-    inputs = shared, held_out, [corpus.shards[n] for n in numbers], [clusters[n] for n in numbers]
-    return [
-        corpus.run.task("conquer", _Cluster(cluster, places, corpus.labels).fit, *inputs)
-        for cluster in range(n_clusters)
-    ]
+    inputs = (
+        shared,
+        list(held_out.values()),
+        [corpus.shards[n] for n in numbers],
+        [clusters[n] for n in numbers],
+    )
+    fits = (_Cluster(cluster, places, corpus.labels).fit for cluster in range(n_clusters))
+    tasks = [corpus.run.task("conquer", fit, *inputs) for fit in fits]
+    return [corpus.run.checkpoint(f"cluster-{number}", task) for number, task in enumerate(tasks)]
 
 
 class _Cluster(NamedTuple):
@@ -70,11 +73,16 @@ class _Cluster(NamedTuple):
         checked, own = fit_cluster_calibrator(shared, scored, self.labels), None
         if self._worth_trying(checked.calibrator, scored, shards, rows):
             parts = [shard.take(mine) for shard, mine in zip(shards, rows, strict=True)]
-            with_own = fit_cluster_calibrator(shared, self._with_own(scored, parts), self.labels)
-            if checked.loss - with_own.loss > _MIN_GAIN * len(scored.shares):
+            without, with_own = (
+                fit_cluster_calibrator(shared, each, self.labels, freely=True)
+                for each in (scored, self._with_own(scored, parts))
+            )
+            if min(checked.loss, without.loss) - with_own.loss > _MIN_GAIN * checked.n_rows:
                 checked, own = with_own, self._linear(parts)
-        number, n_rows = self.number, len(scored.shares)
-        log_metrics(held_out=[(number, n_rows)], held_out_right=[(number, checked.n_right)])
+        log_metrics(
+            held_out=[(self.number, checked.n_rows)],
+            held_out_right=[(self.number, checked.n_right)],
+        )
         return ClusterClassifier(checked.calibrator, own)
 
     def _worth_trying(
@@ -85,14 +93,14 @@ class _Cluster(NamedTuple):
         rows: list[np.ndarray],
     ) -> bool:
         """Whether the errors go with certain words, by a score test. They seldom do."""
-        if scored.shares.sum() < MIN_TEXTS_OF_A_CLUSTER:
+        if scored.shares.sum() < MIN_TEXTS_OF_A_CLUSTER or scored.candidates is not None:
             return False
         n_outputs, scored = (
             self.labels.n_outputs,
             scored.take(np.arange(len(scored.shares))[:_SCREENED_ROWS]),
         )
         stated = to_probabilities(calibrator.logits(scored.scores), self.labels)[:, -n_outputs:]
-        errors = scored.targets.indicator(len(self.labels.classes))[:, -n_outputs:] - stated
+        errors = scored.truth(self.labels) - stated
         words = Ragged.concatenate(
             shards[n].batch.tokens.words(rows[n][:_SCREENED_ROWS]) for n in chain(*self.folds)
         ).slice(0, len(errors))
@@ -110,17 +118,6 @@ class _Cluster(NamedTuple):
         return scored._replace(scores=side_by_side([scored.scores, np.concatenate(own)]))
 
     def _linear(self, parts: list[Shard]) -> LinearScorer:
-        n_rows, n_outputs = sum(part.batch.n_rows for part in parts), self.labels.n_outputs
-        positives = np.concatenate([p.targets.positive_outputs(n_outputs).values for p in parts])
-        priors = (np.bincount(positives, minlength=n_outputs) + 0.5) / (n_rows + 1)
-        plan = Plan(
-            ngrams=Ngrams((WORD,), 20, 1, 1),
-            max_columns=_MAX_WEIGHTS // n_outputs,
-            max_columns_if_rare=0,
-            min_document_frequency=2,
-            passes=2,
-            costs=(1, 1),
-            priors=priors,
-            offsets=offsets_for(priors),
-        )
+        n_outputs, words = self.labels.n_outputs, Ngrams((WORD,), 20, 1, 1)
+        plan = Plan(words, _MAX_WEIGHTS // n_outputs, 0, 2, (1, 1), priors_of(parts, n_outputs))
         return steps.fit_at_once(parts, plan)

@@ -5,36 +5,48 @@ import numpy as np
 from dcq.conquer.decision import Decision
 from dcq.conquer.labels import Labels, Targets
 from dcq.conquer.metrics import f1
+from dcq.conquer.prediction import every_class
 
 _IMBALANCE = 1.5  # Below this ratio of the commonest class to the rarest, the likeliest class wins.
-_MIN_ROWS = 100
+_MIN_ROWS, _MIN_ROWS_PER_CLASS = 100, 5
 
 
-def fit_decision(probabilities: np.ndarray, targets: Targets, labels: Labels) -> Decision:
+def fit_decision(
+    probabilities: np.ndarray,
+    targets: Targets,
+    labels: Labels,
+    candidates: np.ndarray | None = None,
+) -> Decision:
     """Choose among a few rules by held-out F1: micro if multi-label, and otherwise macro."""
-    n_classes = len(labels.classes)
-    truth = targets.indicator(n_classes) * targets.weights[:, None]
+    n_classes, weights = len(labels.classes), targets.weights
+    candidates = every_class(*probabilities.shape) if candidates is None else candidates
+    truth = targets.among(candidates)
+    true = np.bincount(
+        targets.classes.values, weights[targets.classes.row_of_each_value()], n_classes
+    )
     if labels.multilabel:
-        always_labelled = bool((targets.classes.lengths > 0).all())
-        candidates = [
-            Decision(np.full(n_classes, threshold), True, always_labelled)
-            for threshold in np.arange(0.5, 0.12, -0.025)
+        always = bool((targets.classes.lengths > 0).all())
+        rules = [
+            Decision(np.full(n_classes, level), True, always)
+            for level in np.arange(0.5, 0.12, -0.025)
         ]
     else:
-        shares = truth.sum(axis=0) + 1
         skewed = labels.counts.max() > _IMBALANCE * labels.counts.min()
-        powers = np.arange(0, 1.01, 0.125) if skewed else [0]
-        candidates = [Decision(shares**power, False, True) for power in powers]
-    if len(candidates) == 1 or len(truth) < _MIN_ROWS:
-        return candidates[0]
+        measurable = len(weights) >= _MIN_ROWS_PER_CLASS * n_classes
+        powers = np.arange(0, 1.01, 0.125) if skewed and measurable else [0]
+        rules = [Decision((true + 1) ** power, False, True) for power in powers]
+    if len(rules) == 1 or len(truth) < _MIN_ROWS:
+        return rules[0]
 
     def merit(decision: Decision) -> float:
-        predicted = decision.choose(probabilities)
-        flags = predicted if labels.multilabel else predicted[:, None] == np.arange(n_classes)
-        axis = None if labels.multilabel else 0
-        claimed = (flags * targets.weights[:, None]).sum(axis)
-        return np.mean(f1((truth * flags).sum(axis), truth.sum(axis), claimed))
+        predicted = decision.choose(probabilities, candidates)
+        at = np.nonzero(predicted) if labels.multilabel else (np.arange(len(predicted)), predicted)
+        claimed, hits = (
+            np.bincount(candidates[at], weights[at[0]] * own, n_classes) for own in (1, truth[at])
+        )
+        counts = np.array([hits, true, claimed])
+        return f1(*(counts.sum(axis=1) if labels.multilabel else counts)).mean()
 
     # Smoothing over neighbouring rules keeps noise in the held-out rows from choosing.
-    scores = np.pad([merit(candidate) for candidate in candidates], 1, "edge")
-    return candidates[np.convolve(scores, [1, 2, 1], "valid").argmax()]
+    scores = np.pad([merit(rule) for rule in rules], 1, "edge")
+    return rules[np.convolve(scores, [1, 2, 1], "valid").argmax()]

@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from dcq.conquer.estimators import FittedEstimator, PerClusterEstimators, takes_sparse
-from dcq.conquer.labels import Labels, Targets
+from dcq.conquer.labels import Labels, Targets, indicator
 from dcq.corpus.shards import Corpus, Shard, share_of
 from dcq.running.regroup import Grouping, regroup
 from dcq.support.errors import DCQError
@@ -22,6 +22,7 @@ from dcq.training.settings import Settings
 
 MIN_ROWS = 20  # A smaller cluster also learns from a sample of the whole corpus,
 _BORROWED_ROWS = 2_000  # of this many rows.
+_MAX_CLASSES = 5_000
 _MAX_DENSE_BYTES = 4 << 30
 _GLOBAL_RANDOM_STATE = threading.Lock()
 
@@ -39,6 +40,8 @@ class _Rows(Sized):
 def fit_estimators(
     corpus: Corpus, clusters: list[Delayed], n_clusters: int, settings: Settings
 ) -> Delayed:
+    if len(corpus.labels.classes) > _MAX_CLASSES:
+        raise DCQError(f"with an estimator the limit is {_MAX_CLASSES:,} classes; leave it out")
     run, estimators = corpus.run, settings.estimators * (n_clusters // len(settings.estimators))
     vocabulary, vectors = settings.features.vectorise(corpus, settings.language)
     parts = corpus.map("gather", _with_targets, vectors, corpus.shards, clusters)
@@ -100,7 +103,7 @@ def _train(
         vectors = vectors.toarray()
     truths = [rows.targets.classes.values]
     if labels.multilabel:
-        truths = list(rows.targets.indicator(len(labels.classes)).T.astype(np.int32))
+        truths = list(indicator(rows.targets.classes, len(labels.classes)).T.astype(np.int32))
     options = {} if (weights == 1).all() else {"sample_weight": weights}
     if options and not _takes_weights(estimator):
         raise DCQError(f"{type(estimator).__name__} cannot use sample_weight or class_weight")

@@ -1,13 +1,15 @@
 """Rows that are held out of training, and their scores, on which later steps are fitted."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from dask.delayed import Delayed
 
-from dcq.conquer.labels import Targets
-from dcq.conquer.scorer import side_by_side
+from dcq.conquer.labels import Labels, Targets
+from dcq.conquer.prediction import every_class
+from dcq.conquer.scorer import at_candidates, side_by_side
+from dcq.corpus.distinct import shares_of_groups
 from dcq.corpus.shards import SHARDS_IN_MEMORY, Corpus, Shard
 from dcq.running.run import URGENT
 from dcq.support.errors import DCQError
@@ -37,29 +39,45 @@ class OutOfFoldScores(NamedTuple):
 
     scores: np.ndarray
     targets: Targets
-    shares: np.ndarray  # The copies of a text are one piece of evidence, and divide a share of 1.
+    shares: np.ndarray  # Copies that disagree are one piece of evidence, and divide a share of 1.
+    candidates: np.ndarray | None = None  # What the scores are of, if not of the outputs.
 
     @classmethod
-    def of(cls, scores: list[np.ndarray], shard: Shard, n_outputs: int) -> "OutOfFoldScores":
-        for own in scores:
+    def of(cls, scores: list[Any], shard: Shard, n_outputs: int) -> "OutOfFoldScores":
+        """The first scores may come with their candidates."""
+        (candidates, first), others = (
+            scores[0] if isinstance(scores[0], tuple) else (None, scores[0]),
+            scores[1:],
+        )
+        for own in others:
             if np.shape(own)[:2] != (expected := (shard.batch.n_rows, n_outputs)):
                 raise DCQError(f"a scorer gave scores of shape {np.shape(own)}, not {expected}")
-        fingerprints = shard.batch.tokens.fingerprints
-        _, text, copies = np.unique(fingerprints, return_inverse=True, return_counts=True)
-        return cls(side_by_side(scores), shard.targets, 1 / copies.astype(np.float32)[text])
-
-    def take(self, rows: np.ndarray) -> "OutOfFoldScores":
-        return OutOfFoldScores(self.scores[rows], self.targets.take(rows), self.shares[rows])
+        joined = side_by_side([first, *(at_candidates(own, candidates) for own in others)])
+        return cls(joined, shard.targets, shares_of_groups(shard.groups), candidates)
 
     @classmethod
     def pooled(cls, parts: list["OutOfFoldScores"]) -> "OutOfFoldScores":
-        """With weights of about 1 a row, except that no much-repeated text dominates."""
-        scores, targets, by_part = zip(*parts, strict=True)
+        """With weights that add up as the shares do."""
+        scores, targets, by_part, candidates = zip(*parts, strict=True)
         (classes, weights), shares = Targets.concatenate(list(targets)), np.concatenate(by_part)
-        if len(shares):
-            damping = np.minimum(1, 2 * shares / shares.mean())
-            weights = weights * damping * (damping.sum() / (weights * damping).sum())
-        return cls(np.concatenate(scores), Targets(classes, weights), shares)
+        weights = weights * (shares.sum() / weights.sum(dtype=float)) if len(shares) else weights
+        joined = None if candidates[0] is None else np.concatenate(candidates)
+        return cls(np.concatenate(scores), Targets(classes, weights), shares, joined)
+
+    def take(self, rows: np.ndarray) -> "OutOfFoldScores":
+        candidates = None if self.candidates is None else self.candidates[rows]
+        return OutOfFoldScores(
+            self.scores[rows], self.targets.take(rows), self.shares[rows], candidates
+        )
+
+    def truth(self, labels: Labels) -> np.ndarray:
+        """Flags for the scores that should be high."""
+        if self.candidates is None:
+            every = every_class(len(self.scores), len(labels.classes))
+            return self.targets.among(every)[:, -labels.n_outputs :]
+        flags = self.targets.among(self.candidates)
+        flags[:, -1] = ~flags.any(axis=1)
+        return flags
 
 
 def held_out_task(corpus: Corpus, number: int, scores: list[Delayed]) -> Delayed:

@@ -5,12 +5,8 @@ from functools import partial
 import numpy as np
 from dask.delayed import Delayed
 
-from dcq.conquer.labels import Labels
-from dcq.conquer.prediction import Classifier
 from dcq.corpus.shards import Corpus
-from dcq.divide.routing import Router
 from dcq.model.model import Model
-from dcq.support.errors import DCQError
 from dcq.training.assignment import assign
 from dcq.training.estimators import fit_estimators
 from dcq.training.settings import Settings
@@ -22,24 +18,13 @@ def fit_model(corpus: Corpus, settings: Settings) -> Delayed:
     partitioner, language = settings.partitioner_for(n_clusters), settings.language
     router, clusters = partitioner.partition(corpus, n_clusters, language, settings.seed)
     router = run.checkpoint("router", router)
-    clusters = clusters or assign(corpus, router, partitioner.annotator(language))
+    clusters = clusters or assign(corpus, router, partitioner.annotator(language), n_clusters)
     clusters = [run.checkpoint(f"clusters-{n}", own) for n, own in enumerate(clusters)]
     conquer = fit_estimators if settings.estimators else fit_stacked
     classifier = conquer(corpus, clusters, n_clusters, settings)
-    build = partial(assemble, labels=corpus.labels, earlier_sizes=np.zeros(n_clusters, np.int64))
-    return run.task("conquer", build, router, classifier, clusters)
+    sizes = run.task("conquer", cluster_sizes, clusters, n_clusters=n_clusters)
+    return run.task("conquer", partial(Model, corpus.labels), router, classifier, sizes)
 
 
-def assemble(
-    router: Router,
-    classifier: Classifier,
-    clusters: list[np.ndarray],
-    labels: Labels,
-    earlier_sizes: np.ndarray,
-) -> Model:
-    counts = [np.bincount(part, minlength=len(earlier_sizes)) for part in clusters]
-    if (n_found := max(map(len, counts))) > len(earlier_sizes):
-        raise DCQError(
-            f"the router gave cluster {n_found - 1}, but n_clusters is {len(earlier_sizes)}"
-        )
-    return Model(labels, router, classifier, earlier_sizes + np.sum(counts, axis=0))
+def cluster_sizes(clusters: list[np.ndarray], n_clusters: int) -> np.ndarray:
+    return np.sum([np.bincount(part, minlength=n_clusters) for part in clusters], axis=0)

@@ -1,12 +1,99 @@
-"""The scorers that each preset trains."""
+"""The scorers that each preset trains: one on n-grams, and any others beside it."""
 
-from dcq.training.linear.trainer import LinearTrainer
-from dcq.training.protocols import Folds, ScorerTrainer
+from dataclasses import replace
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+from dask.delayed import Delayed
+
+from dcq.corpus.shards import Corpus
+from dcq.running.run import FIRST
+from dcq.support.errors import DCQError
+from dcq.training.held_out import choose_folds, is_large
+from dcq.training.linear.options import GIVEN, Linear
+from dcq.training.linear.plan import Plan, draft_plan
+from dcq.training.linear.trainer import LinearTasks, train_linear
+from dcq.training.linear.trial import Brief, choose_plan
+from dcq.training.protocols import Folds, ScorerTrainer, TrainedScorer
 from dcq.training.recurrent import GruTrainer
+from dcq.training.trees.trainer import MAX_TREE_COLUMNS, MAX_TREE_COLUMNS_IF_RARE, train_trees
 
 PRESETS = ("fast", "default", "accurate")
+_MAX_DENSE_CLASSES, _MAX_FORCED_DENSE_CLASSES = 256, 5_000
+_MIN_TREE_CLASSES = 16
+_BYTES_PER_COLUMN = 18  # About so much text brings one more n-gram that occurs twice.
+_CLEAN_ACCURACY = 0.6  # In the trial. Below it, labels are too noisy for rare n-grams to help.
+_N_TREES = {"fast": 1, "default": 3, "accurate": 5}
+_BYTES_FOR_ALL_TREES = 64 << 20
 
 
-def preset_trainers(preset: str, folds: Folds) -> list[ScorerTrainer]:
-    networks = [GruTrainer()] if preset == "accurate" and len(folds) == 1 else []
-    return [LinearTrainer(preset), *networks]
+class NgramTraining(NamedTuple):
+    trained: TrainedScorer
+    folds: Folds
+    choices: Delayed
+
+
+def train_on_ngrams(
+    corpus: Corpus, priors: Delayed, preset: str, fixed: Linear, seed: int
+) -> NgramTraining:
+    """A dense table of weights; or label trees, where that would be too large."""
+    run, labels, draft, folds = (
+        corpus.run,
+        corpus.labels,
+        draft_plan(corpus, preset),
+        choose_folds(corpus),
+    )
+    n_classes, n_trees, why = len(labels.classes), fixed.trees, GIVEN
+    if n_trees == 0 and n_classes > _MAX_FORCED_DENSE_CLASSES:
+        raise DCQError(f"with trees=0 the limit is {_MAX_FORCED_DENSE_CLASSES:,} classes")
+    if n_trees and n_classes < 3:
+        raise DCQError("label trees need at least three classes")
+    crowded = (
+        not labels.multilabel
+        and n_classes >= _MIN_TREE_CLASSES
+        and corpus.n_bytes > _BYTES_PER_COLUMN * draft.max_columns
+    )
+    few = (
+        preset == "fast" or n_classes <= _MAX_DENSE_CLASSES or corpus.n_bytes > _BYTES_FOR_ALL_TREES
+    )
+    usual_trees = _N_TREES[preset] - (_N_TREES["default"] - 1) * (few and preset != "fast")
+    if n_trees is None and n_classes > _MAX_DENSE_CLASSES:
+        n_trees, why = usual_trees, f"there are over {_MAX_DENSE_CLASSES} classes"
+    trainings = draft.passes * (1 if is_large(corpus) else 1 + len(folds))
+    effort = (
+        4 + (16 * n_trees if n_trees else 6 if crowded else trainings * (1 + labels.n_outputs / 32))
+    ) / 5
+    plan = choose_plan(corpus, Brief(draft, fixed, preset, corpus.n_rows, effort))
+    if n_trees is None:
+        n_trees, why = 0, "a dense table has room for the n-grams that matter"
+        if crowded:
+            (tried,) = run.compute(plan)
+            plan = run.share(tried)
+            if tried.trial_accuracy >= _CLEAN_ACCURACY:
+                n_trees, why = (
+                    usual_trees,
+                    "a dense table has no room for the rare n-grams, which clean labels need",
+                )
+    plan = run.task("trial", _completed, plan, priors, trees=(n_trees, why), priority=FIRST)
+    tasks = LinearTasks(corpus, plan)
+    if not n_trees:
+        trained, choices = train_linear(tasks, folds)
+        return NgramTraining(trained, folds, choices)
+    held = folds[0][: 1 if len(folds) == 1 else None]
+    return NgramTraining(
+        train_trees(tasks, held, n_trees, seed),
+        [held],
+        run.task("trial", attrgetter("choices"), plan),
+    )
+
+
+def _completed(plan: Plan, priors: np.ndarray, trees: tuple[int, str]) -> Plan:
+    plan = replace(plan, priors=priors, choices=plan.choices | {"trees": trees})
+    if not trees[0]:
+        return plan
+    return replace(plan, max_columns=MAX_TREE_COLUMNS, max_columns_if_rare=MAX_TREE_COLUMNS_IF_RARE)
+
+
+def other_trainers(preset: str, n_outputs: int) -> list[ScorerTrainer]:
+    return [GruTrainer()] if preset == "accurate" and n_outputs <= _MAX_DENSE_CLASSES else []

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from dask.delayed import Delayed
 from scipy.special import logit
 
 from dcq.compiled import simd
@@ -20,19 +21,23 @@ _HIDDEN_SHARE = 0.1  # Of the words in training, which pass as unknown.
 
 @dataclass(frozen=True)
 class GruTrainer:
-    """A network that reads forwards and one that reads backwards, without the first fold."""
+    """A network that reads forwards and one that reads backwards."""
 
     columns = ()
 
     def train(self, corpus: Corpus, folds: Folds) -> TrainedScorer:
-        task, priors = partial(corpus.run.task, priority=URGENT + 2), corpus.priors
-        rest = [shard for number, shard in enumerate(corpus.shards) if number not in folds[0]]
-        networks = [
-            task("network", _train, rest[:COUNTED_SHARDS], priors=priors, backwards=backwards)
-            for backwards in (False, True)
-        ]
-        scorer = task("network", GruScorer, networks)
-        return TrainedScorer(scorer, score_shards(corpus, scorer, folds[0]))
+        """With one fold, the scorer is that fold's: so many rows can spare a few."""
+        task = partial(corpus.run.task, "network", priority=URGENT + 2)
+
+        def without(fold: list[int]) -> Delayed:
+            rest = [shard for number, shard in enumerate(corpus.shards) if number not in fold]
+            train = partial(task, _train, rest[:COUNTED_SHARDS], priors=corpus.priors)
+            return task(GruScorer, [train(backwards=backwards) for backwards in (False, True)])
+
+        scorers, out_of_fold = list(map(without, folds)), dict[int, Delayed]()
+        for scorer, fold in zip(scorers, folds, strict=True):
+            out_of_fold |= score_shards(corpus, scorer, fold)
+        return TrainedScorer(scorers[0] if len(folds) == 1 else without([]), out_of_fold)
 
 
 def _train(shards: list[Shard], priors: np.ndarray, backwards: bool) -> Gru:
@@ -48,7 +53,7 @@ def _train(shards: list[Shard], priors: np.ndarray, backwards: bool) -> Gru:
         texts.values[random.random(len(texts.values), np.float32) < _HIDDEN_SHARE] = UNKNOWN_WORD
         rates = 1 - np.linspace(turn, turn + 1, texts.n_rows, dtype=np.float32) / len(turns)
         outputs, errors = targets.positive_outputs(len(priors)), np.empty(len(priors), np.float32)
-        own = gru.Examples(texts, outputs, targets.weights / usual_weight, rates)
+        own = gru.Sequences(texts, outputs, targets.weights / usual_weight, rates)
         gru.learn(own, network.weights, trace, gradients, errors)
     return network
 

@@ -21,6 +21,9 @@ ALL_PARTS: Schema = {
         "dcq.training.terms:Terms", "source ngrams characters min_count select weighting"
     ),
     "selection": _plain("dcq.training.selection:Select", "by top"),
+    "linear settings": _plain("dcq.training.linear.options:Linear", "ngrams characters C trees"),
     "targets": _plain("dcq.conquer.labels:Targets", "classes weights"),
-    "out-of-fold scores": _plain("dcq.training.held_out:OutOfFoldScores", "scores targets shares"),
+    "out-of-fold scores": _plain(
+        "dcq.training.held_out:OutOfFoldScores", "scores targets shares candidates"
+    ),
 }

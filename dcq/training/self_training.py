@@ -3,9 +3,9 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
+from dcq.compiled.ragged import Ragged
 from dcq.conquer.labels import Labels
 from dcq.corpus.chunks import chunked
 from dcq.corpus.pairing import paired_chunks
@@ -40,7 +40,7 @@ def _confident(model: Model, pair: Any, min_probability: float, size: int) -> pa
     (texts,), parts = pair, []
     for table in model.batches(text_table(texts, model.columns)):
         _, prediction = model.predict_batch(table)
-        table = table.append_column(LABEL, _as_arrow(model.labels, prediction.predicted))
+        table = table.append_column(LABEL, _as_arrow(model.labels, prediction.classes()))
         table = table.append_column(
             _KEY, pa.array(utf8_rows(table[TEXT].combine_chunks()).hashes())
         )
@@ -48,11 +48,9 @@ def _confident(model: Model, pair: Any, min_probability: float, size: int) -> pa
     return _sample(parts, size)
 
 
-def _as_arrow(labels: Labels, predicted: np.ndarray) -> pa.Array:
-    kind = pa.array(labels.classes).type
-    if labels.multilabel:
-        return pa.array(labels.lists(predicted, labels.classes), pa.list_(kind))
-    return pa.array(labels.classes[predicted], kind)
+def _as_arrow(labels: Labels, predicted: Ragged) -> pa.Array:
+    values = pa.array(labels.classes).take(predicted.values)
+    return pa.LargeListArray.from_arrays(predicted.offsets, values) if labels.multilabel else values
 
 
 def _sample(tables: list[pa.Table], size: int) -> pa.Table:

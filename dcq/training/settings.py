@@ -12,6 +12,7 @@ from dcq.model.model import columns_of
 from dcq.support.checks import check_choice, check_count, check_kind
 from dcq.support.errors import DCQError
 from dcq.text.batch import Annotator
+from dcq.training.linear.options import Linear
 from dcq.training.partitioners.baselines import RandomSplit
 from dcq.training.partitioners.clara import Clara
 from dcq.training.presets import PRESETS
@@ -29,6 +30,7 @@ class Settings:
     language: str
     seed: int
     preset: str
+    linear: Linear
     scorers: list[ScorerTrainer]  # Beyond the preset's.
     partitioner: Partitioner
     estimators: list[BaseEstimator]  # None, one for all clusters, or one each.
@@ -51,6 +53,7 @@ class Settings:
             language=parameters["language"],
             seed=_seed(parameters["random_state"]),
             preset=parameters["preset"],
+            linear=Linear() if parameters["linear"] is None else parameters["linear"],
             scorers=_listed(parameters["scorers"]),
             partitioner=Clara() if partitioner is None else partitioner,
             estimators=estimators,
@@ -60,6 +63,10 @@ class Settings:
         )
         if features is not None and not estimators:
             raise DCQError("features are for an estimator; pass one too, such as LinearSVC()")
+        if estimators and (settings.scorers or parameters["linear"] is not None):
+            raise DCQError(
+                "linear and scorers are for the default classifier, not one with an estimator"
+            )
         return settings
 
     def __post_init__(self) -> None:
@@ -68,13 +75,13 @@ class Settings:
             check_count("n_clusters", self.n_clusters, 1, MAX_CLUSTERS)
         check_kind("partitioner", self.partitioner, Partitioner, "Clara()")
         check_kind("features", self.features, Terms, "Terms(ngrams=(1, 2))")
+        check_kind("linear", self.linear, Linear, "Linear(C=0.5)")
+        self.linear.check()
         for trainer in self.scorers:
             check_kind("each of scorers", trainer, ScorerTrainer, "the one in docs/extending.md")
         for estimator in self.estimators:
             if not hasattr(estimator, "fit") or isinstance(estimator, type):
                 raise DCQError(f"estimator must be a scikit-learn classifier, not {estimator!r}")
-        if self.scorers and self.estimators:
-            raise DCQError("scorers are for the default classifier, not one with an estimator")
 
     @property
     def columns(self) -> list[str]:

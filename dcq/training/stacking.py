@@ -1,41 +1,73 @@
 """Training the default classifier: scorers, and then calibrators on their out-of-fold scores."""
 
 from functools import partial
+from itertools import chain
 
+import numpy as np
 from dask.delayed import Delayed
 
-from dcq.conquer.calibration import Calibrator, to_probabilities
+from dcq.conquer.calibration import Calibrator
 from dcq.conquer.decision import Decision
 from dcq.conquer.labels import Labels
-from dcq.conquer.stacked import StackedClassifier
-from dcq.corpus.shards import Corpus
-from dcq.running.run import URGENT
+from dcq.conquer.stacked import StackedClassifier, calibrated
+from dcq.corpus.distinct import without_copies
+from dcq.corpus.shards import COUNTED_SHARDS, Corpus
+from dcq.running.run import FIRST, URGENT
 from dcq.training.calibration import fit_shared_calibrator
 from dcq.training.clusters import fit_clusters
 from dcq.training.decision import fit_decision
-from dcq.training.held_out import OutOfFoldScores, choose_folds, held_out_task
-from dcq.training.presets import preset_trainers
+from dcq.training.held_out import OutOfFoldScores, held_out_task
+from dcq.training.linear.plan import priors_of
+from dcq.training.presets import other_trainers, train_on_ngrams
 from dcq.training.settings import Settings
 
 
 def fit_stacked(
-    corpus: Corpus, clusters: list[Delayed], n_clusters: int, settings: Settings
+    whole: Corpus, clusters: list[Delayed], n_clusters: int, settings: Settings
 ) -> Delayed:
-    run, labels, folds = corpus.run, corpus.labels, choose_folds(corpus)
-    trainers = [*preset_trainers(settings.preset, folds), *settings.scorers]
-    trained = [trainer.train(corpus, folds) for trainer in trainers]
-    scorers = [run.checkpoint(f"scorer-{n}", own.scorer) for n, own in enumerate(trained)]
-    held, held_out = [number for fold in folds for number in fold], []
-    for number in held:
+    (corpus, clusters), run, labels = without_copies(whole, clusters), whole.run, whole.labels
+    priors = run.task(
+        "scales",
+        priors_of,
+        corpus.shards[:COUNTED_SHARDS],
+        n_outputs=labels.n_outputs,
+        priority=FIRST,
+    )
+    linear, folds, choices = train_on_ngrams(
+        corpus, priors, settings.preset, settings.linear, settings.seed
+    )
+    trainers = [*other_trainers(settings.preset, labels.n_outputs), *settings.scorers]
+    trained = [linear, *(trainer.train(corpus, folds) for trainer in trainers)]
+    first, *others = (run.checkpoint(f"scorer-{n}", own.scorer) for n, own in enumerate(trained))
+    held_out = {}
+    for number in chain(*folds):
         task = held_out_task(corpus, number, [own.out_of_fold[number] for own in trained])
-        held_out.append(run.checkpoint(f"held-out-{number}", task))
-    calibrate = partial(run.task, "calibrate", labels=labels, priority=2 * URGENT)
-    shared = calibrate(fit_shared_calibrator, held_out, priors=corpus.priors)
-    decision = calibrate(_decide, shared, held_out)
-    by_cluster = fit_clusters(corpus, clusters, n_clusters, shared, held_out)
-    return run.task("conquer", StackedClassifier, scorers, shared, by_cluster, decision)
+        held_out[number] = run.checkpoint(f"held-out-{number}", task)
+    calibrate = partial(run.task, "calibrate", priority=2 * URGENT)
+    shared = calibrate(
+        _shared, list(held_out.values()), run.checkpoint("priors", priors), labels=labels
+    )
+    decision = calibrate(_decide, shared, list(held_out.values()), labels=labels)
+    by_cluster = fit_clusters(corpus, clusters, n_clusters, shared, held_out, folds)
+    choices = run.task(
+        "conquer", _with_copies, run.checkpoint("choices", choices), n_copies=whole.n_copies
+    )
+    return run.task(
+        "conquer", StackedClassifier, first, others, shared, by_cluster, decision, choices
+    )
+
+
+def _with_copies(choices: dict, n_copies: int) -> dict:
+    return choices | {
+        "copies": (n_copies, "so many rows repeated another, and counted with it as one")
+    }
+
+
+def _shared(held_out: list[OutOfFoldScores], priors: np.ndarray, labels: Labels) -> Calibrator:
+    return fit_shared_calibrator(held_out, labels, priors)
 
 
 def _decide(calibrator: Calibrator, held_out: list[OutOfFoldScores], labels: Labels) -> Decision:
-    scores, targets, _ = OutOfFoldScores.pooled(held_out)
-    return fit_decision(to_probabilities(calibrator.logits(scores), labels), targets, labels)
+    scores, targets, _, found = OutOfFoldScores.pooled(held_out)
+    candidates, probabilities = calibrated(calibrator.logits(scores), found, labels)
+    return fit_decision(probabilities, targets, labels, candidates)

@@ -4,7 +4,6 @@ from collections import defaultdict
 
 import numpy as np
 
-from dcq.conquer.linear import svm
 from dcq.conquer.linear.naming import UNKNOWN_OWNER, owner_of
 from dcq.conquer.linear.ngrams import (
     FORM,
@@ -18,7 +17,7 @@ from dcq.conquer.linear.ngrams import (
     name,
     source,
 )
-from dcq.conquer.linear.scorer import LinearScorer
+from dcq.conquer.linear.scorer import NgramScorer
 from dcq.conquer.linear.vocabulary import COUNT_BITS, Rows
 from dcq.text.tokens import Tokens, from_token_lists
 
@@ -26,7 +25,7 @@ COLLISIONS = "<hash collisions>"
 _PHRASES = (PAIR, TRIPLE, SKIP)
 
 
-def contributions(scorer: LinearScorer, tokens: Tokens, output: int, n: int | None) -> list[tuple]:
+def contributions(scorer: NgramScorer, tokens: Tokens, output: int, n: int | None) -> list[tuple]:
     """The `n` terms of one text that move an output most, and by how much.
 
     A word's effect includes those of its written form, its place and its characters.
@@ -42,7 +41,7 @@ def contributions(scorer: LinearScorer, tokens: Tokens, output: int, n: int | No
     order = known.argsort()
     entries = order[known.searchsorted(columns[at], sorter=order)]
     shares = (effects / np.bincount(entries, minlength=len(known)))[entries]
-    owners = scorer.owners[columns[at]]
+    owners = scorer.owners[columns[at]] if len(scorer.owners) else np.full(len(at), UNKNOWN_OWNER)
     colliding = (owners != UNKNOWN_OWNER) & (owners != owner_of(keys[at]))
 
     # A term is one of the text's distinct words, or else a phrase, by its hash.
@@ -72,18 +71,18 @@ def _places(
 
 
 def counts_for(
-    scorer: LinearScorer, words: list[str], outputs: np.ndarray, signs: np.ndarray
+    scorer: NgramScorer, words: list[str], outputs: np.ndarray, signs: np.ndarray
 ) -> np.ndarray:
     """Whether each word, with its characters, moves its output that way: inside a text or alone."""
-    rows = scorer.vocabulary.encode(from_token_lists([[word] for word in words]))
+    rows = scorer.vocabulary.encode(from_token_lists([[word] for word in words], fold_width=False))
     row = rows.columns.row_of_each_value()
     effects = signs[row] * _effects(scorer, rows, outputs)
     inside = effects * ~np.isin(rows.codes >> COUNT_BITS, _PHRASES)
     return (np.bincount(row, effects, len(words)) > 0) & (np.bincount(row, inside, len(words)) > 0)
 
 
-def _effects(scorer: LinearScorer, rows: Rows, outputs: np.ndarray) -> np.ndarray:
+def _effects(scorer: NgramScorer, rows: Rows, outputs: np.ndarray) -> np.ndarray:
     """What each entry adds to the output that is given for its row."""
-    values = np.empty(len(rows.codes), np.float32)
-    svm.feature_values(rows, scorer.table, values)
-    return values * scorer.table[rows.columns.values, 1 + outputs[rows.columns.row_of_each_value()]]
+    return scorer.values(rows) * scorer.weights(
+        rows.columns.values, outputs[rows.columns.row_of_each_value()]
+    )

@@ -5,12 +5,14 @@ few more bits of its hash.
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from dcq.compiled import inlined, kernel, simd
 from dcq.conquer.linear.ngrams import TRIPLE, WORD, NgramSource, emit, emit_row, name, source
+from dcq.conquer.linear.scorer import NgramScorer
 from dcq.conquer.linear.vocabulary import Vocabulary, look_up
 from dcq.text.tokens import Tokens
 
@@ -19,8 +21,9 @@ MIN_TEXTS_OF_A_WORD, MIN_TEXTS_OF_A_PHRASE = 2, 5  # A rarer term could give a t
 UNKNOWN_OWNER = 0
 _MAX_SHARE_OF_OTHERS = 0.02
 _NGRAMS_SEARCHED, _MAX_NGRAMS_SEARCHED_WHOLE = 1_500_000, 12_000_000
-_CANDIDATE_WEIGHTS = 4_000_000
+_MAX_NAMES = 10_000
 _OWNER, _VOTES, _OTHERS, _TEXT = range(4)
+Named = TypeVar("Named", bound=NgramScorer)
 
 
 class Census(NamedTuple):
@@ -102,25 +105,14 @@ def _tally(
                 tally[_TEXT] = number
 
 
-def strengths(table: np.ndarray, document_frequency: np.ndarray) -> np.ndarray:
-    """A column per class. A term is strong if it moves the score much, and is not rare."""
-    weights = table[:, 1:] * (table[:, 0] * np.sqrt(document_frequency))[:, None]
-    return np.hstack([-weights, weights]) if weights.shape[1] == 1 else weights
-
-
-def strongest_terms(
-    vocabulary: Vocabulary, table: np.ndarray, document_frequency: np.ndarray, census: Census
-) -> dict[int, str]:
-    """The names of each class's strongest words and phrases, by bucket."""
-    chosen = np.argsort(-document_frequency[census.columns], kind="stable")
-    chosen = chosen[: _CANDIDATE_WEIGHTS // table.shape[1]]
-    if len(chosen) > TERMS_PER_CLASS:
-        by_class = strengths(
-            table[census.columns[chosen]], document_frequency[census.columns[chosen]]
-        )
-        best = np.argpartition(-by_class.T, TERMS_PER_CLASS)[:, :TERMS_PER_CLASS]
-        chosen = chosen[np.unique(best)]
-    return _names(vocabulary, census, census.columns[chosen], census.texts[chosen])
+def with_names(scorer: Named, census: Census) -> Named:
+    """The scorer with the names of each class's strongest words and phrases, by bucket."""
+    order = np.argsort(-scorer.document_frequency[census.columns], kind="stable")
+    places, _, strengths = scorer.strongest(census.columns[order], TERMS_PER_CLASS)
+    places = places[np.argsort(-strengths, kind="stable")]
+    chosen = order[places[np.sort(np.unique(places, return_index=True)[1])][:_MAX_NAMES]]
+    names = _names(scorer.vocabulary, census, census.columns[chosen], census.texts[chosen])
+    return replace(scorer, names=names, owners=census.owners)
 
 
 def _names(

@@ -1,6 +1,7 @@
 """A trained linear model."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,20 +10,79 @@ from dcq.conquer.linear.vocabulary import Rows, Vocabulary
 from dcq.support.sized import Sized
 from dcq.text.batch import Batch
 
+_CANDIDATE_WEIGHTS = 4_000_000
 
-@dataclass(frozen=True)
-class LinearScorer(Sized):
+
+@dataclass(frozen=True, kw_only=True)
+class NgramScorer(Sized, ABC):
+    """What the linear scorer and the label trees have in common."""
+
     vocabulary: Vocabulary
-    table: np.ndarray  # A row per column of the vocabulary: see `svm`.
-    offsets: np.ndarray  # The SVMs' intercepts, which `scores` leaves to the calibrator.
+    table: np.ndarray  # A row per column of the vocabulary, which starts with its scale.
     document_frequency: np.ndarray
-    names: dict[int, str]  # Of the strongest terms, by bucket.
-    owners: np.ndarray  # Of each column: see `naming`.
+    names: dict[int, str] = field(default_factory=dict)  # Of the strongest terms, by bucket.
+    owners: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint16))  # See `naming`.
     columns = ()
 
     @property
+    @abstractmethod
     def shape(self) -> tuple[int, int]:
         """Of one text's scores."""
+
+    @abstractmethod
+    def search(self, batch: Batch) -> tuple[np.ndarray | None, np.ndarray]:
+        """Each text's candidates, or None if they are the outputs, and the scores of those."""
+
+    @abstractmethod
+    def weights(self, columns: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """The weight of each column for the output beside it."""
+
+    @abstractmethod
+    def strongest(self, columns: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each class's best `n` of `columns`: their places there, the classes, and the strengths.
+
+        A term is strong if it moves the score much, and is not rare. The commonest come first.
+        """
+
+    def prominence(self, columns: np.ndarray) -> np.ndarray:
+        return self.table[columns, 0] * np.sqrt(self.document_frequency[columns])
+
+    def values(self, rows: Rows) -> np.ndarray:
+        return values_of(rows, self.table)
+
+
+def values_of(rows: Rows, table: np.ndarray) -> np.ndarray:
+    values = np.empty(len(rows.codes), np.float32)
+    svm.feature_values(rows, table, values)
+    return values
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearScorer(NgramScorer):
+    """Its table has, after each scale, a weight for each output."""
+
+    offsets: np.ndarray  # The SVMs' intercepts, which `scores` leaves to the calibrator.
+
+    def search(self, batch: Batch) -> tuple[None, np.ndarray]:
+        return None, self.scores(batch)
+
+    def weights(self, columns: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        return self.table[columns, 1 + outputs]
+
+    def strongest(self, columns: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        columns = columns[: _CANDIDATE_WEIGHTS // self.table.shape[1]]
+        by_class = self.table[columns, 1:].T * self.prominence(columns)
+        by_class = np.vstack([-by_class, by_class]) if len(by_class) == 1 else by_class
+        best = (
+            np.argpartition(-by_class, min(n, len(columns)) - 1)[:, :n]
+            if len(columns)
+            else by_class.astype(int)
+        )
+        classes = np.arange(len(best)).repeat(best.shape[1])
+        return best.ravel(), classes, by_class[classes, best.ravel()]
+
+    @property
+    def shape(self) -> tuple[int, int]:
         return len(self.offsets), _n_kinds(len(self.offsets))
 
     def scores(self, batch: Batch) -> np.ndarray:

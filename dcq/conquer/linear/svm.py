@@ -52,13 +52,11 @@ def count_classes(rows: Rows, outputs: Ragged, counts: np.ndarray) -> None:
 
 
 @kernel
-def set_scales(
-    counts: np.ndarray, n_rows: int, priors: np.ndarray, least: int, table: np.ndarray
-) -> None:
+def set_scales(counts: np.ndarray, n_rows: int, priors: np.ndarray, table: np.ndarray) -> None:
     """Inverse document frequency, times the root of how far a feature moves the odds of a class."""
     for column in range(len(counts)):
         document_frequency, greatest = counts[column, 0], 1.0
-        if document_frequency < least:
+        if not document_frequency:
             continue
         for output in range(len(priors)):
             hits, prior = counts[column, 1 + output], priors[output]

@@ -22,6 +22,16 @@ class Rows(NamedTuple):
     columns: Ragged
     codes: np.ndarray
 
+    @classmethod
+    def concatenate(cls, parts: list["Rows"]) -> "Rows":
+        columns, codes = zip(*parts, strict=True)
+        return cls(Ragged.concatenate(columns), np.concatenate(codes))
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        return Rows(
+            self.columns.take(rows), Ragged(self.codes, self.columns.offsets).take(rows).values
+        )
+
 
 @dataclass(frozen=True)
 class Vocabulary:
@@ -80,40 +90,50 @@ class Vocabulary:
         return Rows(Ragged(columns.values[:used], columns.offsets), codes[:used])
 
 
-def count_buckets(batches: list[Tokens], ngrams: Ngrams) -> np.ndarray:
-    """How often each bucket is hit, up to 255."""
-    counts = np.zeros(1 << ngrams.bits, np.uint8)
-    for tokens in batches:
-        _count(source(tokens, ngrams)[0], counts)
+def count_buckets(
+    batches: list[Tokens],
+    ngrams: Ngrams,
+    increments: list[np.ndarray] | None = None,
+    counts: np.ndarray | None = None,
+) -> np.ndarray:
+    """Add each row's increment to `counts`, up to 255, at each bucket that the row hits."""
+    counts = np.zeros(1 << ngrams.bits, np.uint8) if counts is None else counts
+    for number, tokens in enumerate(batches):
+        own = increments[number] if increments else np.ones(tokens.ids.n_rows, np.uint8)
+        _count(source(tokens, ngrams)[0], own, counts)
     return counts
 
 
-def select(counts: list[np.ndarray], ngrams: Ngrams, max_if_rare: int, most: int) -> Vocabulary:
+def select(
+    counts: list[np.ndarray], ngrams: Ngrams, max_if_rare: int, max_columns: int
+) -> Vocabulary:
     """Keep all buckets seen, if few; else those seen twice, or as often as makes them fit."""
-    least = 1 if max_if_rare else 2
+    minimum = 1 if max_if_rare else 2
     while True:
-        vocabulary = Vocabulary.from_flags(ngrams, _flags(counts, least))
-        if vocabulary.n_columns <= (most if least > 1 else max_if_rare) or least == 255:
+        vocabulary = Vocabulary.from_flags(ngrams, _flags(counts, minimum))
+        if vocabulary.n_columns <= (max_columns if minimum > 1 else max_if_rare) or minimum == 255:
             return vocabulary
-        least = min(255, least + 1 + least // 4)
+        minimum = min(255, minimum + 1 + minimum // 4)
 
 
-def _flags(counts: list[np.ndarray], least: int) -> np.ndarray:
+def _flags(counts: list[np.ndarray], minimum: int) -> np.ndarray:
     flags, step = [], 1 << 19  # A piece at a time stays in the cache.
     for start in range(0, len(counts[0]), step):
         first, *others = (own[start : start + step] for own in counts)
-        flags.append(np.packbits(sum(others, first.astype(np.uint16)) >= least, bitorder="little"))
+        flags.append(
+            np.packbits(sum(others, first.astype(np.uint16)) >= minimum, bitorder="little")
+        )
     return np.concatenate(flags).view("<u4")
 
 
 @kernel
-def _count(text: NgramSource, counts: np.ndarray) -> None:
+def _count(text: NgramSource, increments: np.ndarray, counts: np.ndarray) -> None:
     for row in range(len(text.ids.offsets) - 1):
         buckets = text.buckets[: emit(text, row)]
         for bucket in buckets:
             simd.prefetch(counts, bucket)
         for bucket in buckets:
-            counts[bucket] += counts[bucket] < 255
+            counts[bucket] = min(counts[bucket] + increments[row], 255)
 
 
 @inlined

@@ -26,7 +26,7 @@ class Weights(NamedTuple):
     output: np.ndarray  # By output and summary.
 
 
-class Examples(NamedTuple):
+class Sequences(NamedTuple):
     texts: Ragged
     outputs: Ragged  # Those that are positive.
     weights: np.ndarray
@@ -183,7 +183,7 @@ def score(texts: Ragged, weights: Weights, trace: Trace, out: np.ndarray) -> Non
 
 @kernel_with_loose_sums
 def learn(
-    examples: Examples, weights: Weights, trace: Trace, gradients: Gradients, errors: np.ndarray
+    examples: Sequences, weights: Weights, trace: Trace, gradients: Gradients, errors: np.ndarray
 ) -> None:
     """A pass of logistic regression for each output."""
     texts, outputs, row_weights, rates = examples

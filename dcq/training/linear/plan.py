@@ -1,16 +1,19 @@
-"""How the linear scorer's settings follow from the preset and the size of the corpus."""
+"""How a linear model is to be trained. The corpus's size sets its budgets, and a trial the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from dcq.conquer.linear.ngrams import FORM, PAIR, PIECE, PLACE, SKIP, TRIPLE, WORD, Ngrams
-from dcq.corpus.shards import Corpus
+from dcq.conquer.linear.ngrams import WORD, Ngrams
+from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
 from dcq.training.held_out import is_large
 
+MAX_WEIGHTS = 24_000_000
+MAX_COLUMNS = 6_000_000
+_MAX_COLUMNS_IF_RARE = 1_000_000
 _MAX_BITS = {"fast": 24, "default": 25, "accurate": 26}  # Fewer buckets stay in the cache.
-_MAX_WEIGHTS = 24_000_000
-_BYTES_OF_A_LONG_TEXT = 300
+_MAX_INCREMENT = 16
 
 
 @dataclass(frozen=True)
@@ -18,57 +21,60 @@ class Plan:
     ngrams: Ngrams
     max_columns: int
     max_columns_if_rare: int  # The same, for keeping even the n-grams that were seen once.
-    min_document_frequency: int  # A feature in fewer training texts gets no weight.
     passes: int
     costs: tuple[float, float]  # For easy rows and for hard ones.
     priors: np.ndarray  # The share of rows in which each output is positive.
-    offsets: np.ndarray  # The scores of a text with no known feature.
+    increments: np.ndarray | None = None  # What an n-gram of each class counts for in selection.
+    choices: dict[str, tuple[Any, str]] = field(default_factory=dict)
+    trial_accuracy: float = 0
+
+    @property
+    def offsets(self) -> np.ndarray:
+        return offsets_for(self.priors)
 
     def cost(self, difficulty: float) -> float:
         """The SVM's C. Labels that are hard to predict are mostly noisy, and not to be trusted."""
         return float(np.interp(difficulty, (0.37, 0.46), self.costs))
 
 
-def make_plan(corpus: Corpus, preset: str) -> Plan:
-    n_rows, labels, large, priors = corpus.n_rows, corpus.labels, is_large(corpus), corpus.priors
-    passes = 1 if large else 2 if n_rows >= 100_000 or preset == "fast" else 4
-
-    if not large and corpus.n_bytes < 1 << 20:
-        passes += 2  # They cost next to nothing here.
-
-    max_columns = max(48_000, min(6_000_000, _MAX_WEIGHTS // labels.n_outputs))
-    few = n_rows < 20_000
-    return Plan(
-        ngrams=_ngrams(corpus, preset, large),
-        max_columns=max_columns,
-        max_columns_if_rare=max_columns if few else 0,
-        min_document_frequency=1 if few else 2,
-        passes=passes,
-        costs=_costs(n_rows, len(labels.classes)),
-        priors=priors,
-        offsets=offsets_for(priors),
-    )
-
-
 def offsets_for(priors: np.ndarray) -> np.ndarray:
+    """The scores of a text with no known feature."""
     return (2 * priors - 1).astype(np.float32)
 
 
-def _costs(n_rows: int, n_classes: int) -> tuple[float, float]:
+def priors_of(shards: list[Shard], n_outputs: int) -> np.ndarray:
+    positives = np.concatenate(
+        [shard.targets.positive_outputs(n_outputs).values for shard in shards]
+    )
+    return (np.bincount(positives, minlength=n_outputs) + 0.5) / (
+        sum(s.batch.n_rows for s in shards) + 1
+    )
+
+
+def draft_plan(corpus: Corpus, preset: str) -> Plan:
+    """With words for its only n-grams."""
+    n_rows, labels = corpus.n_rows, corpus.labels
+    passes = 1 if is_large(corpus) else 2 if n_rows >= 100_000 or preset == "fast" else 4
+    if passes > 1 and corpus.n_bytes < 1 << 20:
+        passes += 2  # They cost next to nothing here.
+    max_bits = _MAX_BITS[preset] + min(2, (len(corpus.shards) // COUNTED_SHARDS // 2).bit_length())
+    bits = int(np.clip((2 * corpus.n_bytes).bit_length(), 22, max_bits))
+    max_columns = max(48_000, min(MAX_COLUMNS, MAX_WEIGHTS // labels.n_outputs))
+    rarity = np.sqrt(labels.counts.mean() / np.maximum(labels.counts, 1))
+    return Plan(
+        ngrams=Ngrams((WORD,), bits, 2, 5),
+        max_columns=max_columns,
+        max_columns_if_rare=min(max_columns, _MAX_COLUMNS_IF_RARE) if passes > 1 else 0,
+        passes=passes,
+        costs=usual_costs(n_rows, len(labels.classes)),
+        priors=corpus.priors,
+        increments=rarity.clip(1, _MAX_INCREMENT).astype(np.uint8),
+    )
+
+
+def usual_costs(n_rows: int, n_classes: int) -> tuple[float, float]:
     highest = 1.2
     # With few rows to a class, even clean labels are hard.
     lowest = min(highest, max(0.23, 30 * n_classes / n_rows))
     caution = min(1, (1_000_000 / n_rows) ** 0.5)  # Many rows need only small steps.
     return caution * highest, caution * lowest
-
-
-def _ngrams(corpus: Corpus, preset: str, large: bool) -> Ngrams:
-    # A long text says the same in many ways, so a few kinds of n-gram are enough.
-    lean = preset != "accurate" and corpus.n_bytes > _BYTES_OF_A_LONG_TEXT * corpus.n_rows
-    families: tuple[int, ...] = (WORD, PAIR, FORM)
-    if preset != "fast" and not lean:
-        families += (TRIPLE, SKIP, PLACE)
-    if preset != "fast" and corpus.n_rows < 250_000 and not large:
-        families += (PIECE,)  # With more rows than that, whole words say as much.
-    bits = int(np.clip((2 * corpus.n_bytes).bit_length(), 22, _MAX_BITS[preset]))
-    return Ngrams(families, bits, *((4, 4) if lean else (2, 5)))

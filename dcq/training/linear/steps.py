@@ -1,6 +1,8 @@
 """The work of each task that trains the linear scorer."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from dcq.compiled.memory import on_small_pages, release_unused
 from dcq.compiled.ragged import Ragged
 from dcq.conquer.labels import Targets
 from dcq.conquer.linear import svm
-from dcq.conquer.linear.naming import Census, strongest_terms, take_census
+from dcq.conquer.linear.naming import Census, take_census
 from dcq.conquer.linear.scorer import LinearScorer, linear_scores, room_for_a_row
 from dcq.conquer.linear.vocabulary import Rows, Vocabulary, count_buckets, select
 from dcq.corpus.shards import Shard
@@ -26,6 +28,17 @@ class Examples(Sized):
     outputs: Ragged  # The outputs that should be positive.
     targets: Targets
 
+    @classmethod
+    def concatenate(cls, parts: list["Examples"]) -> "Examples":
+        rows, outputs = (
+            Rows.concatenate([p.rows for p in parts]),
+            Ragged.concatenate(p.outputs for p in parts),
+        )
+        return cls(rows, outputs, Targets.concatenate([part.targets for part in parts]))
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        return Examples(self.rows.take(rows), self.outputs.take(rows), self.targets.take(rows))
+
 
 @dataclass(frozen=True)
 class SvmState(Sized):
@@ -33,14 +46,21 @@ class SvmState(Sized):
 
     table: np.ndarray
     average: np.ndarray
-    n_averaged: int
+    offsets: np.ndarray
     document_frequency: np.ndarray  # That have each feature.
+    n_averaged: int = 0
     difficulty: float = 0.4  # The recent loss on rows not seen before, as a share of chance's.
 
 
-def count_ngrams(shards: list[Shard], plan: Plan) -> np.ndarray:
+def count_ngrams(earlier: np.ndarray | None, shards: list[Shard], plan: Plan) -> np.ndarray:
+    """A row of a rare class counts for more, so that its n-grams are kept however few they are."""
     release_unused()
-    return count_buckets([shard.batch.tokens for shard in shards], plan.ngrams)
+    increments = [np.ones(shard.batch.n_rows, np.uint8) for shard in shards]
+    if plan.increments is not None and plan.increments.max() > 1:
+        for own, (classes, _) in zip(increments, (shard.targets for shard in shards), strict=True):
+            np.maximum.at(own, classes.row_of_each_value(), plan.increments[classes.values])
+    counts = None if earlier is None else earlier.copy()
+    return count_buckets([shard.batch.tokens for shard in shards], plan.ngrams, increments, counts)
 
 
 def choose_vocabulary(counts: list[np.ndarray], plan: Plan) -> Vocabulary:
@@ -52,23 +72,35 @@ def examples(vocabulary: Vocabulary, shard: Shard, plan: Plan) -> Examples:
     return Examples(rows, shard.targets.positive_outputs(len(plan.priors)), shard.targets)
 
 
+ClassCounts = tuple[np.ndarray, int]  # As `svm.count_classes` fills it, and the rows counted.
+
+
 def count_classes(
-    vocabulary: Vocabulary, shards: list[Examples], plan: Plan
-) -> tuple[np.ndarray, int]:
+    earlier: ClassCounts | None,
+    shards: Iterable[Examples | Shard],
+    vocabulary: Vocabulary,
+    plan: Plan,
+) -> ClassCounts:
+    """A `Shard` is encoded only for this, where keeping it encoded would take too much room."""
     if vocabulary.n_columns > _FEW_COLUMNS:
         release_unused()  # Memory peaks here.
-    counts = np.zeros((vocabulary.n_columns, 1 + len(plan.priors)), np.int32)
+    shape = vocabulary.n_columns, 1 + len(plan.priors)
+    counts, n_rows = (
+        (np.zeros(shape, np.int32), 0) if earlier is None else (earlier[0].copy(), earlier[1])
+    )
     for shard in shards:
-        svm.count_classes(shard.rows, shard.outputs, counts)
-    return counts, sum(shard.outputs.n_rows for shard in shards)
+        own = examples(vocabulary, shard, plan) if isinstance(shard, Shard) else shard
+        svm.count_classes(own.rows, own.outputs, counts)
+        n_rows += own.outputs.n_rows
+    return counts, n_rows
 
 
-def start(parts: list[tuple[np.ndarray, int]], plan: Plan, n_earlier_rows: int = 0) -> SvmState:
+def start(parts: list[ClassCounts], plan: Plan, n_earlier_rows: int = 0) -> SvmState:
     tables, sizes = zip(*parts, strict=True)
     counts, n_rows = sum(tables[1:], tables[0]), sum(sizes) + n_earlier_rows
     table = np.zeros(counts.shape, np.float32)
-    svm.set_scales(counts, n_rows, plan.priors, plan.min_document_frequency, table)
-    return SvmState(table, table, 0, counts[:, 0].astype(np.float32))
+    svm.set_scales(counts, n_rows, plan.priors, table)
+    return SvmState(table, table, plan.offsets, counts[:, 0].astype(np.float32))
 
 
 def train(state: SvmState, shards: list[Examples], plan: Plan) -> SvmState:
@@ -87,20 +119,24 @@ def start_and_train(
 
 def fit(vocabulary: Vocabulary, shards: list[Examples], plan: Plan) -> SvmState:
     """All of the training, so that no more than two tables exist at a time."""
-    state = start_and_train([count_classes(vocabulary, shards, plan)], shards, plan)
+    state = start_and_train([count_classes(None, shards, vocabulary, plan)], shards, plan)
     return replace(state, table=state.average)
+
+
+def train_pass(problem: svm.Problem, table: np.ndarray) -> float:
+    by_output = np.empty((2, len(problem.offsets)), np.float32)
+    return svm.train_pass(problem, table, room_for_a_row(problem.rows), *by_output)
 
 
 def _train_in_place(state: SvmState, shards: list[Examples], plan: Plan) -> SvmState:
     table, n_averaged, n_outputs = state.table, state.n_averaged, len(plan.priors)
     duals = [np.zeros((shard.outputs.n_rows, n_outputs), np.float32) for shard in shards]
     turns, work = list(zip(shards, duals, strict=True)) * plan.passes, 0
-    difficulty, loss_by_chance = state.difficulty, float((1 - plan.offsets**2).sum())
+    difficulty, loss_by_chance = state.difficulty, float((1 - state.offsets**2).sum())
     for turn, (shard, own_duals) in enumerate(turns, 1):
         costs = np.float32(plan.cost(difficulty)) * shard.targets.weights
-        problem = svm.Problem(shard.rows, shard.outputs, costs, plan.offsets, own_duals)
-        by_output = np.empty((2, n_outputs), np.float32)
-        loss = svm.train_pass(problem, table, room_for_a_row(shard.rows), *by_output)
+        problem = svm.Problem(shard.rows, shard.outputs, costs, state.offsets, own_duals)
+        loss = train_pass(problem, table)
         if turn <= len(shards) and len(costs):
             difficulty += 0.4 * (loss / len(costs) / loss_by_chance - difficulty)
         work += len(shard.rows.codes)
@@ -118,18 +154,25 @@ def census(vocabulary: Vocabulary, shards: list[Shard]) -> Census:
     return take_census(vocabulary, [shard.batch.tokens for shard in shards], len(shards) > 1)
 
 
-def finish(vocabulary: Vocabulary, state: SvmState, census: Census, plan: Plan) -> LinearScorer:
-    table, frequency = state.average, state.document_frequency
-    names = strongest_terms(vocabulary, table, frequency, census)
-    return LinearScorer(vocabulary, table, plan.offsets, frequency, names, census.owners)
+def finish(vocabulary: Vocabulary, state: SvmState) -> LinearScorer:
+    """Its terms have no names yet."""
+    return LinearScorer(
+        vocabulary=vocabulary,
+        table=state.average,
+        offsets=state.offsets,
+        document_frequency=state.document_frequency,
+    )
+
+
+def choices(state: SvmState, plan: Plan) -> dict[str, tuple[Any, str]]:
+    """With the C that the first pass ended on."""
+    return plan.choices | {"C": (round(plan.cost(state.difficulty), 3), plan.choices["C"][1])}
 
 
 def fit_at_once(shards: list[Shard], plan: Plan) -> LinearScorer:
-    """Every step in turn, for a small model. Its terms have no names."""
+    """Every step in turn, for a small model."""
     counts = count_buckets([shard.batch.tokens for shard in shards], plan.ngrams)
     vocabulary = choose_vocabulary([counts], plan)
-    state = fit(vocabulary, [examples(vocabulary, shard, plan) for shard in shards], plan)
-    owners = np.zeros(vocabulary.n_columns, np.uint16)
-    return LinearScorer(
-        vocabulary, state.average, plan.offsets, state.document_frequency, {}, owners
+    return finish(
+        vocabulary, fit(vocabulary, [examples(vocabulary, s, plan) for s in shards], plan)
     )

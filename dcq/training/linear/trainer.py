@@ -1,68 +1,75 @@
 """Laying out the tasks that train the linear scorer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from dask.delayed import Delayed
 
+from dcq.conquer.linear.naming import with_names
 from dcq.corpus.shards import COUNTED_SHARDS, SHARDS_IN_MEMORY, Corpus
 from dcq.running.run import URGENT
+from dcq.training.held_out import is_large
 from dcq.training.linear import steps
-from dcq.training.linear.plan import Plan, make_plan
 from dcq.training.protocols import Folds, TrainedScorer
 
 _SHARDS_PER_STEP = 4  # Of a corpus that is too large for memory: what a task reads cannot spill.
 _MAX_LANES = 4
 
 
-@dataclass(frozen=True)
-class LinearTrainer:
-    preset: str
-    columns = ()
-
-    def train(self, corpus: Corpus, folds: Folds) -> TrainedScorer:
-        tasks, out_of_fold = (
-            LinearTasks(corpus, make_plan(corpus, self.preset)),
-            dict[int, Delayed](),
-        )
-        vocabulary = tasks.vocabulary()
-        examples = tasks.examples(vocabulary)
-        for fold in folds:
-            state = tasks.fit(vocabulary, [e for n, e in enumerate(examples) if n not in fold])
-            out_of_fold |= {number: tasks.scores(state, examples[number]) for number in fold}
-        if tasks.plan.passes == 1:  # Too long to repeat, so it goes on to the rows it scored.
-            state = tasks.partial_fit(state, [examples[number] for number in fold])
-        else:
-            state = tasks.fit(vocabulary, examples)
-        return TrainedScorer(tasks.finish(vocabulary, state), out_of_fold)
+def train_linear(tasks: "LinearTasks", folds: Folds) -> tuple[TrainedScorer, Delayed]:
+    """Also return a task that gives the choices that were made."""
+    vocabulary, out_of_fold = tasks.vocabulary(), dict[int, Delayed]()
+    examples = tasks.examples(vocabulary)
+    for fold in folds:
+        state = tasks.fit(vocabulary, examples, fold)
+        out_of_fold |= {number: tasks.scores(state, examples[number]) for number in fold}
+    if tasks.one_pass:  # Too long to repeat, so it goes on to the rows it scored.
+        state = tasks.partial_fit(state, [examples[number] for number in fold])
+    else:
+        state = tasks.fit(vocabulary, examples, [])
+    scorer = tasks.named(
+        vocabulary, tasks.corpus.run.task("shared", steps.finish, vocabulary, state)
+    )
+    return TrainedScorer(scorer, out_of_fold), tasks.task("shared", steps.choices, state)
 
 
 @dataclass
 class LinearTasks:
-    """The steps of training on one corpus."""
+    """The steps of training on one corpus. `plan` is a task that gives a `Plan`."""
 
     corpus: Corpus
-    plan: Plan
+    plan: Delayed
+
+    @property
+    def one_pass(self) -> bool:
+        return is_large(self.corpus)
 
     def vocabulary(self) -> Delayed:
         counts = self._in_lanes("vocabulary", steps.count_ngrams, self.corpus.shards)
-        return self._task("vocabulary", steps.choose_vocabulary, counts)
+        return self.task("vocabulary", steps.choose_vocabulary, counts)
 
     def examples(self, vocabulary: Delayed) -> list[Delayed]:
-        encode = partial(steps.examples, plan=self.plan)
-        return self.corpus.map("features", encode, vocabulary, self.corpus.shards, priority=URGENT)
+        return self.corpus.map(
+            "features", steps.examples, vocabulary, self.corpus.shards, self.plan, priority=URGENT
+        )
 
-    def class_counts(self, vocabulary: Delayed, examples: list[Delayed]) -> list[Delayed]:
-        return self._in_lanes("scales", steps.count_classes, examples, vocabulary)
+    def class_counts(
+        self, vocabulary: Delayed, examples: list[Delayed], held: Collection[int] = ()
+    ) -> list[Delayed]:
+        parts = examples[:COUNTED_SHARDS] + self.corpus.shards[COUNTED_SHARDS:]
+        parts = [part for number, part in enumerate(parts) if number not in held]
+        return self._in_lanes("scales", steps.count_classes, parts, vocabulary)
 
-    def fit(self, vocabulary: Delayed, examples: list[Delayed]) -> Delayed:
-        if self.plan.passes > 1:
-            return self._train(steps.fit, vocabulary, examples)
-        counts, step = self.class_counts(vocabulary, examples), self._shards_per_step
-        state = self._train(steps.start_and_train, counts, examples[:step])
-        return self.partial_fit(state, examples[step:])
+    def fit(self, vocabulary: Delayed, examples: list[Delayed], held: list[int]) -> Delayed:
+        rest, step = [own for n, own in enumerate(examples) if n not in held], self._shards_per_step
+        if not self.one_pass:
+            return self._train(steps.fit, vocabulary, rest)
+        counts = self.class_counts(vocabulary, examples, held)
+        return self.partial_fit(
+            self._train(steps.start_and_train, counts, rest[:step]), rest[step:]
+        )
 
     def partial_fit(self, state: Delayed, examples: list[Delayed]) -> Delayed:
         for first in range(0, len(examples), self._shards_per_step):
@@ -73,31 +80,36 @@ class LinearTasks:
         task = partial(self.corpus.run.task, priority=URGENT + 2, rows=self.corpus.rows_per_shard)
         return task("validate", steps.score, state, examples)
 
-    def finish(self, vocabulary: Delayed, state: Delayed) -> Delayed:
-        shards = self.corpus.shards[: 1 if self.plan.passes == 1 else SHARDS_IN_MEMORY]
-        census = self.corpus.run.task(
-            "vocabulary", steps.census, vocabulary, shards, priority=URGENT
+    def named(self, vocabulary: Delayed, scorer: Delayed) -> Delayed:
+        task = partial(self.corpus.run.task, priority=URGENT)
+        shards = self.corpus.shards[: 1 if self.one_pass else SHARDS_IN_MEMORY]
+        return task(
+            "shared", with_names, scorer, task("vocabulary", steps.census, vocabulary, shards)
         )
-        return self._task("shared", steps.finish, vocabulary, state, census)
+
+    def task(self, stage: str, *call: Any, rows: int = 0) -> Delayed:
+        """The plan is its last input."""
+        return self.corpus.run.task(stage, *call, self.plan, priority=URGENT + 1, rows=rows)
 
     @property
     def _shards_per_step(self) -> int:
-        fits = len(self.corpus.shards) <= SHARDS_IN_MEMORY
-        return SHARDS_IN_MEMORY if fits else _SHARDS_PER_STEP
+        return SHARDS_IN_MEMORY if len(self.corpus.shards) <= SHARDS_IN_MEMORY else _SHARDS_PER_STEP
 
     def _in_lanes(
         self, stage: str, count: Callable, parts: list[Delayed], *inputs: Delayed
     ) -> list[Delayed]:
-        """Deal the shards that statistics come from to a few tasks, with a table each."""
-        counted = parts[:COUNTED_SHARDS]
-        n_lanes = min(self.corpus.run.n_threads, _MAX_LANES) if self.plan.passes == 1 else 1
-        n_lanes = max(n_lanes, -(-len(counted) // self._shards_per_step))
-        return [self._task(stage, count, *inputs, counted[n::n_lanes]) for n in range(n_lanes)]
+        """Deal the shards to a few chains of tasks, which each fill a table."""
+        n_lanes, lanes = min(self.corpus.run.n_threads, _MAX_LANES) if self.one_pass else 1, []
+        for lane in range(n_lanes):
+            own, table = parts[lane::n_lanes], None
+            for first in range(0, len(own), self._shards_per_step):
+                table = self.task(
+                    stage, count, table, own[first : first + self._shards_per_step], *inputs
+                )
+            lanes.append(table)
+        return [table for table in lanes if table is not None]
 
     def _train(self, step: Callable, start: Any, examples: list[Delayed]) -> Delayed:
-        return self._task(
+        return self.task(
             "shared", step, start, examples, rows=self.corpus.rows_per_shard * len(examples)
         )
-
-    def _task(self, stage: str, *call: Any, rows: int = 0) -> Delayed:
-        return self.corpus.run.task(stage, *call, priority=URGENT + 1, rows=rows, plan=self.plan)

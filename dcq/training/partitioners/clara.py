@@ -142,7 +142,7 @@ def _by_medoids(corpus: Corpus, search: _Search) -> tuple[Delayed, Delayed, list
     router = run.checkpoint(
         "medoids", run.task("balance", balance, annotator, pool, replicas, first)
     )
-    return pool, router, assign(corpus, router, search.annotator)
+    return pool, router, assign(corpus, router, search.annotator, search.n_clusters)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Label trees: sparse linear classifiers for very many classes, searched with a beam."""

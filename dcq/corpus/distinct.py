@@ -1,0 +1,67 @@
+"""A corpus in which each group of copies is one piece of evidence.
+
+A group is stood for by its shortest text with each label, weighted by that label's share of it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from dask.delayed import Delayed
+
+from dcq.corpus.shards import Corpus, Shard, shards_for
+from dcq.running.run import FIRST
+
+
+def without_copies(corpus: Corpus, by_row: list[Delayed]) -> tuple[Corpus, list[Delayed]]:
+    """`by_row` is an array for each shard, which loses the same rows."""
+    if not corpus.n_copies:
+        return corpus, by_row
+    n_rows = corpus.n_rows - corpus.n_copies
+    n_bytes, n_shards = corpus.n_bytes * n_rows // corpus.n_rows, len(corpus.shards)
+    chosen = corpus.map("copies", _representatives, corpus.shards, priority=FIRST)
+    shards = corpus.map("copies", _thinned, corpus.shards, chosen, priority=FIRST)
+    by_row = corpus.map("copies", _thinned_array, by_row, chosen)
+    if shards_for(n_bytes) < 0.9 * n_shards:
+        runs = [
+            slice(own[0], own[-1] + 1)
+            for own in np.array_split(range(n_shards), shards_for(n_bytes))
+        ]
+        shards = [
+            corpus.run.task("copies", Shard.concatenate, shards[own], priority=FIRST)
+            for own in runs
+        ]
+        by_row = [corpus.run.task("copies", np.concatenate, by_row[own]) for own in runs]
+    return Corpus(corpus.run, shards, corpus.labels, n_rows, n_bytes), by_row
+
+
+def _representatives(shard: Shard) -> tuple[np.ndarray, np.ndarray]:
+    """Their rows, and their weights."""
+    weights = shard.targets.weights.copy()
+    copied = np.flatnonzero(pd.Series(shard.groups, copy=False).duplicated(keep=False))
+    copied = copied[shard.batch.tokens.ids.lengths[copied].argsort(kind="stable")]
+    classes, groups = shard.targets.classes.take(copied), shard.groups[copied]
+    label_sets = groups + classes.sum_of_hashes()
+    _, firsts, label_set = np.unique(label_sets, return_index=True, return_inverse=True)
+    totals = np.bincount(label_set, weights[copied] * shares_of_groups(groups))
+    weights[copied], weights[copied[firsts]] = 0, totals
+    rows = np.flatnonzero(weights)
+    return rows, weights[rows]
+
+
+def shares_of_groups(groups: np.ndarray) -> np.ndarray:
+    """One over the size of each row's group."""
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return 1 / sizes[group]
+
+
+def _thinned(shard: Shard, chosen: tuple[np.ndarray, np.ndarray]) -> Shard:
+    rows, weights = chosen
+    kept = shard.take(rows)
+    if 2 * len(rows) < shard.batch.n_rows:
+        kept = kept.compacted()
+    return replace(kept, targets=kept.targets._replace(weights=weights))
+
+
+def _thinned_array(values: np.ndarray, chosen: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    return values[chosen[0]]

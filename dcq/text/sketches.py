@@ -1,0 +1,104 @@
+"""Fingerprints of raw texts that copies share: exactly, or for near-copies mostly.
+
+A sketch is a byte from each of 16 MinHashes of a text's words, so the share of bytes in which two
+agree estimates the Jaccard similarity. It ignores case, punctuation, mentions, links and numbers.
+"""
+
+import string
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dcq.compiled import inlined, kernel, simd
+from dcq.compiled.hashing import hash_bytes, hash_span
+from dcq.compiled.ragged import Ragged
+
+SKETCH_BYTES = 16
+_MIN_WORDS = 5  # A shorter text has no near-copies, only copies with the same words.
+_SPACE, _IGNORED, _DIGIT, _LETTER, _MASKS, _WIDE = 0, 1, 2, 4, 8, 16
+_ODD = np.uint32(0x9E3779B1)
+_FACTORS = np.random.default_rng(0).integers(1 << 31, size=SKETCH_BYTES, dtype=np.uint32) * 2 + 1
+_RETWEET = tuple(b"RT @")
+
+
+def _byte_classes() -> np.ndarray:
+    classes = np.full(256, _IGNORED, np.uint8)
+    classes[: ord(" ") + 1], classes[0x80:], classes[0xE0:] = _SPACE, _LETTER, _LETTER | _WIDE
+    classes[list(string.digits.encode())] = _DIGIT
+    classes[list(string.ascii_letters.encode())] = _LETTER
+    classes[list(b"@/")] = _MASKS
+    return classes
+
+
+_CLASSES = _byte_classes()
+
+
+class Sketches(NamedTuple):
+    exact: np.ndarray  # A hash of each text, less any "RT @name:" before it.
+    lengths: np.ndarray  # Of that, in bytes.
+    near: np.ndarray  # A row of bytes for each text.
+
+
+def sketch(texts: Ragged) -> Sketches:
+    """`texts` are rows of UTF-8."""
+    n_rows = texts.n_rows
+    out = Sketches(
+        np.empty(n_rows, np.uint64),
+        np.empty(n_rows, np.uint64),
+        np.empty((n_rows, SKETCH_BYTES), np.uint8),
+    )
+    words = np.empty(texts.lengths.max(initial=0) + 2, np.uint32)
+    _sketch(texts, words, np.empty(SKETCH_BYTES, np.uint32), out)
+    return out
+
+
+@inlined
+def _after_retweet_marks(data: np.ndarray, at: int, stop: int) -> int:
+    while stop - at > len(_RETWEET):
+        for step in range(len(_RETWEET)):
+            if data[at + step] != _RETWEET[step]:
+                return at
+        at += len(_RETWEET)
+        while at < stop and _CLASSES[data[at]] != _SPACE:
+            at += 1
+        while at < stop and _CLASSES[data[at]] == _SPACE:
+            at += 1
+    return at
+
+
+@inlined
+def _hash_words(text: np.ndarray, words: np.ndarray) -> Any:
+    """Return their number. It is free of branches but for scripts that may have no spaces."""
+    n, state, seen = np.uint64(0), np.uint32(0), np.uint8(0)
+    for at in range(len(text)):
+        byte = text[at]
+        kind = _CLASSES[byte]
+        if kind & _WIDE and at >= 9 and not seen & _MASKS:  # Each three characters are a word.
+            words[n] = hash_span(text, at - 9, at)
+            n += np.uint64(1)
+        words[n] = state
+        ended, counts = kind == _SPACE, kind & (_DIGIT | _LETTER) != 0
+        n += np.uint64(ended & (seen & (_LETTER | _MASKS) == _LETTER))
+        extended = np.uint32((state ^ np.uint32(byte | (byte < 0x80) << 5)) * _ODD)
+        state = extended if counts else np.uint32(0) if ended else state
+        seen = np.uint8(0) if ended else np.uint8(seen | kind)
+    words[n] = state
+    return np.int64(n) + (seen & (_LETTER | _MASKS) == _LETTER)
+
+
+@kernel
+def _sketch(texts: Ragged, words: np.ndarray, minima: np.ndarray, out: Sketches) -> None:
+    for row in range(len(out.exact)):
+        stop = texts.offsets[row + 1]
+        start = _after_retweet_marks(texts.values, texts.offsets[row], stop)
+        out.exact[row], out.lengths[row] = hash_bytes(texts.values, start, stop), stop - start
+        n_words = _hash_words(texts.values[start:stop], words)
+        if n_words < _MIN_WORDS:
+            words[0], n_words = hash_span(words, 0, n_words) if n_words else out.exact[row], 1
+        least = simd.fill(minima, -1)
+        for word in words[:n_words]:
+            mixed = simd.fill(minima, (word ^ word >> 15) * _ODD >> 7)
+            least = simd.minimum(least, mixed * simd.load(_FACTORS, 0))
+        simd.store(minima, 0, least)
+        for lane in range(SKETCH_BYTES):
+            out.near[row, lane] = np.uint32(minima[lane] * _ODD) >> 24

@@ -1,0 +1,65 @@
+"""How far new rows may move a weight, given the rows that stand behind it."""
+
+from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from dcq.conquer.labels import Labels
+from dcq.conquer.linear.naming import UNKNOWN_OWNER
+from dcq.conquer.linear.scorer import NgramScorer
+from dcq.conquer.linear.vocabulary import Vocabulary
+
+# A weight moves all the way to what the new rows want while few texts stand behind it, and then by
+# their share of the evidence. This many texts are "few".
+_FEW_TEXTS = 30
+_USUAL_MARGIN = 0.5  # That a class's own training rows have.
+_MAX_STRETCH = 4
+_MAX_SKEW = 0.3  # The share of the rows that would have to change class.
+
+
+class Update(NamedTuple):
+    before: Labels
+    after: Labels  # With the counts of the new rows alone.
+    n_old_rows: int
+    fade: float
+
+    @property
+    def old_counts(self) -> np.ndarray:
+        counts = np.zeros(len(self.after.classes), np.int64)
+        counts[self.after.numbers(self.before.classes.tolist())] = self.before.counts
+        return counts
+
+    @property
+    def adds_classes(self) -> bool:
+        return len(self.after.classes) > len(self.before.classes)
+
+    @property
+    def is_skewed(self) -> bool:
+        """Whether the new rows' classes are far from being mixed as the old rows' were."""
+        old, new = (counts / counts.sum() for counts in (self.old_counts, self.after.counts))
+        return abs(old - new).sum() / 2 > _MAX_SKEW or bool(new[old == 0].any())
+
+
+def shares_of_evidence(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """From the document frequencies of the columns."""
+    return (new + _FEW_TEXTS) / (old + new + _FEW_TEXTS)
+
+
+def stretch(mean_change: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """What a new class's held-back weights must be multiplied by, for its rows to be claimed."""
+    return ((_USUAL_MARGIN - offsets) / np.maximum(mean_change, 1e-6)).clip(1, _MAX_STRETCH)
+
+
+def old_columns(old: NgramScorer, vocabulary: Vocabulary) -> np.ndarray:
+    return vocabulary.columns_of(old.vocabulary.buckets())
+
+
+def with_old_names(old: NgramScorer, new: NgramScorer) -> NgramScorer:
+    """New rows may hold another n-gram of an old column, which must not give it its name."""
+    owners, known = new.owners.copy(), np.flatnonzero(old.owners != UNKNOWN_OWNER)
+    owners[old_columns(old, new.vocabulary)[known]] = old.owners[known]
+    columns = new.vocabulary.columns_of(np.array(list(new.names)))
+    names = dict(compress(new.names.items(), owners[columns] == new.owners[columns]))
+    return replace(new, names=names | old.names, owners=owners)

@@ -1,0 +1,245 @@
+"""A short trial on training rows, which chooses the families of n-grams and then C.
+
+Each candidate is trained on the same sample and scored on the same other rows. A sample is noisy,
+and says little of what only a large corpus can learn, so each family starts from its usual gain
+and moves from there as far as the evidence demands. It must then earn its time.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.delayed import Delayed
+
+from dcq.compiled.ragged import Ragged
+from dcq.conquer.labels import Targets
+from dcq.conquer.linear.ngrams import FORM, PAIR, PIECE, PLACE, SKIP, TRIPLE, WORD, Ngrams, source
+from dcq.conquer.prediction import every_class
+from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
+from dcq.running.run import FIRST
+from dcq.training.linear import steps
+from dcq.training.linear.options import FAMILIES, GIVEN, Linear
+from dcq.training.linear.plan import MAX_WEIGHTS, Plan, priors_of, usual_costs
+
+_MIN_ROWS = 400
+_SAMPLE_BYTES, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_BYTES = 300_000, 1_200, 1_000_000
+_HELD_OUT_SHARE = 0.3
+_MAX_CLASSES = 96
+_BASIC, _CONTEXT = (WORD, PAIR, FORM), (WORD, PAIR, TRIPLE, SKIP, FORM, PLACE)
+# Gains are shares of the loss. Character n-grams matter less, and context more, as rows double.
+_USUAL_GAIN_OF_PIECES = {(2, 5): 0.04, (1, 3): 0.02, (4, 4): 0.025}
+_FADING_OF_PIECES, _USUAL_GAIN_OF_CONTEXT, _GROWTH_OF_CONTEXT = 0.9, 0.005, 0.004
+_WORDS_OF_A_LONG_TEXT = 50  # Such a text says the same in many ways, so context adds nothing.
+_STANDARD_ERRORS = 2
+_PRICE = {"fast": 0.25, "default": 0.03, "accurate": 0.015}  # The gain that 100M steps must bring.
+_MIN_GAIN = {"fast": 0.08, "default": 0, "accurate": 0}
+_FACTORS_OF_C = (1, 1 / 3, 3)
+_MIN_GAIN_OF_C = 0.01
+
+
+class Sample(NamedTuple):
+    train: Shard
+    held_out: Shard
+    n_outputs: int
+
+
+class Result(NamedTuple):
+    losses: np.ndarray  # Of each held-out row.
+    accuracy: float
+    ngrams_per_row: float
+    words_per_row: float
+
+
+class Brief(NamedTuple):
+    """What the trial must know of the real fit."""
+
+    draft: Plan
+    fixed: Linear
+    preset: str
+    n_rows: int
+    effort: float  # The time that an n-gram takes in training, where 1 is one pass for two classes.
+
+
+def choose_plan(corpus: Corpus, brief: Brief) -> Delayed:
+    task = partial(corpus.run.task, "trial", priority=FIRST + 1)
+    features = _candidates(brief)
+    if corpus.n_rows < _MIN_ROWS:
+        return task(_without_trial, brief=brief)
+    sample = _sample(corpus)
+    tried = [task(_try, sample, ngrams=each, factor=1) for each in features]
+    best = task(_best_ngrams, sample, tried, brief=brief)
+    if brief.fixed.C is not None:
+        return task(_planned, best, tried, [], brief=brief)
+    others = [task(_try_best, sample, best, brief=brief, factor=f) for f in _FACTORS_OF_C[1:]]
+    return task(_planned, best, tried, others, brief=brief)
+
+
+def _candidates(brief: Brief) -> list[Ngrams]:
+    """The first is the cheapest, and each other adds either context or character n-grams to it."""
+    families, pieces = brief.fixed.families(), brief.fixed.characters
+    first = _ngrams(brief, families or _BASIC, pieces)
+    context = [] if families else [_ngrams(brief, _CONTEXT, pieces)]
+    sizes = _USUAL_GAIN_OF_PIECES if pieces is None else []
+    return [first, *context, *(_ngrams(brief, first.families, each) for each in sizes)]
+
+
+def _ngrams(brief: Brief, families: tuple[int, ...], pieces: Any) -> Ngrams:
+    if not pieces:
+        return brief.draft.ngrams._replace(families=families)
+    return Ngrams(tuple(sorted({*families, PIECE})), brief.draft.ngrams.bits, *map(int, pieces))
+
+
+def _sample(corpus: Corpus) -> Delayed:
+    """Of very many classes it has a few, with enough rows of each."""
+    counts, classes, n_rows = corpus.labels.counts, None, corpus.n_rows
+    if len(counts) > _MAX_CLASSES:
+        keys = np.random.default_rng(0).exponential(size=len(counts)) / np.sqrt(counts + 1e-9)
+        classes = np.sort(keys.argsort()[:_MAX_CLASSES])
+        n_rows = max(1, min(n_rows, int(counts[classes].sum())))
+    row_bytes = max(1, corpus.n_bytes / corpus.n_rows)
+    size = min(max(_SAMPLE_BYTES / row_bytes, _MIN_SAMPLE_ROWS), _MAX_SAMPLE_BYTES / row_bytes)
+    n_shards = min(COUNTED_SHARDS, math.ceil(len(corpus.shards) * size / n_rows))
+    draw = partial(
+        _draw, size=max(4, int(size)), classes=classes, n_outputs=corpus.labels.n_outputs
+    )
+    return corpus.run.task("trial", draw, corpus.shards[:n_shards], priority=FIRST + 1)
+
+
+def _draw(shards: list[Shard], size: int, classes: np.ndarray | None, n_outputs: int) -> Sample:
+    parts = []
+    for shard in shards:
+        if classes is not None:
+            own = shard.targets.classes
+            own = own.where(np.isin(own.values, classes))
+            own = Ragged(classes.searchsorted(own.values).astype(np.int32), own.offsets)
+            shard = replace(shard, targets=shard.targets._replace(classes=own)).take(
+                np.flatnonzero(own.lengths)
+            )
+        parts.append(
+            shard.take(np.arange(min(shard.batch.n_rows, -(-size // len(shards))))).compacted()
+        )
+    whole = Shard.concatenate(parts).compacted()
+    held = whole.groups % np.uint64(1000) < 1000 * _HELD_OUT_SHARE
+    train, held_out = (whole.take(np.flatnonzero(own)) for own in (~held, held))
+    return Sample(train, held_out, n_outputs if classes is None else len(classes))
+
+
+def _try(sample: Sample, ngrams: Ngrams, factor: float) -> Result:
+    train, held_out, n_outputs = sample
+    n_rows, max_columns = max(1, train.batch.n_rows), MAX_WEIGHTS // 4 // n_outputs
+    easy, hard = usual_costs(n_rows, max(2, n_outputs))
+    plan = Plan(
+        ngrams._replace(bits=21),
+        max_columns,
+        0,
+        2,
+        (factor * easy, factor * hard),
+        priors_of([train], n_outputs),
+    )
+    scorer = steps.fit_at_once([train], plan)
+    margins = _margins(scorer.scores(held_out.batch)[:, :, 0] + plan.offsets, held_out.targets)
+    by_slope = (
+        np.logaddexp(0, -np.geomspace(0.5, 16, 16)[:, None] * margins) * held_out.targets.weights
+    )
+    n_ngrams, n_words = source(train.batch.tokens, ngrams)[1], len(train.batch.tokens.ids.values)
+    n_ngrams -= (
+        len(_CONTEXT) - len(set(ngrams.families) - {PIECE})
+    ) * n_words  # It bounds all families.
+    accuracy = float((margins > 0).sum() / max(1, len(margins)))
+    return Result(
+        by_slope[by_slope.sum(axis=1).argmin()], accuracy, n_ngrams / n_rows, n_words / n_rows
+    )
+
+
+def _margins(scores: np.ndarray, targets: Targets) -> np.ndarray:
+    """How far the best true class is ahead of the best false one."""
+    if scores.shape[1] == 1:
+        return scores[:, 0] * (2 * targets.classes.values - 1)
+    truth = targets.among(every_class(*scores.shape))
+    best_true, best_false = (scores.max(axis=1, initial=-2, where=own) for own in (truth, ~truth))
+    return np.where(truth.any(axis=1), best_true, 0) - np.where(truth.all(axis=1), 0, best_false)
+
+
+def _gain(result: Result, base: Result, usual: float) -> tuple[float, float]:
+    """As measured, and as it is to be expected."""
+    gains = (base.losses - result.losses) / (base.losses.sum() + 1)
+    measured, noise = gains.sum(), _STANDARD_ERRORS * math.sqrt(np.square(gains).sum())
+    return measured, float(np.clip(usual, measured - noise, measured + noise)) if len(
+        gains
+    ) > 30 else usual
+
+
+class _Best(NamedTuple):
+    ngrams: Ngrams
+    nearest: int  # Among the candidates that were tried.
+    reasons: dict[str, str]
+
+
+def _best_ngrams(sample: Sample, results: list[Result], brief: Brief) -> _Best:
+    (first, *others), base = _candidates(brief), results[0]
+    doublings = math.log2(max(1, brief.n_rows / max(1, len(base.losses) / _HELD_OUT_SHARE)))
+    worth: dict[str, list[tuple[float, int, str]]] = {"ngrams": [], "characters": []}
+    for number, ngrams in enumerate(others, 1):
+        if adds_pieces := (PIECE in ngrams.families) > (PIECE in first.families):
+            measured, gain = _gain(results[number], base, _USUAL_GAIN_OF_PIECES[ngrams[2:]])
+            gain, name = gain * _FADING_OF_PIECES**doublings, f"{ngrams[2:]}"
+        else:
+            measured, gain = _gain(results[number], base, _USUAL_GAIN_OF_CONTEXT)
+            gain += _GROWTH_OF_CONTEXT * doublings * (base.words_per_row < _WORDS_OF_A_LONG_TEXT)
+            name = "triples, skips and places"
+        work = (results[number].ngrams_per_row - base.ngrams_per_row) * brief.n_rows * brief.effort
+        price = _MIN_GAIN[brief.preset] + _PRICE[brief.preset] * work / 1e8
+        reason = (
+            f"{name} cut the loss on {len(base.losses):,} held-out rows by {measured:.1%}; "
+            f"{gain:.1%} was expected on all rows, and their time asked for {price:.1%}"
+        )
+        worth["characters" if adds_pieces else "ngrams"].append((gain - price, number, reason))
+    best = {setting: max(own) for setting, own in worth.items() if own}
+    context, pieces = (best[name][1] if name in best and best[name][0] > 0 else 0 for name in worth)
+    candidates = [first, *others]
+    families = tuple(sorted({*candidates[context].families, *candidates[pieces].families}))
+    reasons = {setting: reason for setting, (_, _, reason) in best.items()}
+    return _Best(candidates[pieces]._replace(families=families), pieces or context, reasons)
+
+
+def _try_best(sample: Sample, best: _Best, brief: Brief, factor: float) -> Result:
+    return _try(sample, _candidates(brief)[best.nearest], factor)
+
+
+def _planned(best: _Best, tried: list[Result], by_cost: list[Result], brief: Brief) -> Plan:
+    base = tried[best.nearest]
+    gains = [(0.0, 0.0), *(_gain(result, base, 0) for result in by_cost)]
+    number = max(range(len(gains)), key=lambda n: gains[n][1] - _MIN_GAIN_OF_C * (n > 0))
+    reason = "a third of it and three times it were not clearly better"
+    if number:
+        reason = (
+            f"{_FACTORS_OF_C[number]:.2g} times the usual cut the loss by {gains[number][0]:.1%}"
+        )
+    plan = _plan(brief, best.ngrams, _FACTORS_OF_C[number], best.reasons | {"C": reason})
+    return replace(plan, trial_accuracy=base.accuracy)
+
+
+def _without_trial(brief: Brief) -> Plan:
+    fixed, rich = brief.fixed, brief.preset != "fast"
+    pieces = (2, 5) if fixed.characters is None and rich else fixed.characters
+    ngrams = _ngrams(brief, fixed.families() or (_CONTEXT if rich else _BASIC), pieces)
+    return _plan(
+        brief, ngrams, 1, dict.fromkeys(["ngrams", "characters", "C"], "too few rows for a trial")
+    )
+
+
+def _plan(brief: Brief, ngrams: Ngrams, factor: float, reasons: dict[str, str]) -> Plan:
+    fixed, (easy, hard) = brief.fixed, brief.draft.costs
+    costs = (factor * easy, factor * hard) if fixed.C is None else (fixed.C, fixed.C)
+    values = {
+        "ngrams": [name for name, family in FAMILIES.items() if family in ngrams.families],
+        "characters": ngrams[2:] if PIECE in ngrams.families else False,
+        "C": round(costs[0], 3),
+    }
+    choices = {
+        name: (value, reasons[name] if getattr(fixed, name) is None else GIVEN)
+        for name, value in values.items()
+    }
+    return replace(brief.draft, ngrams=ngrams, costs=costs, choices=choices)

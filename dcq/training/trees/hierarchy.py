@@ -1,0 +1,77 @@
+"""The shape of a label tree: balanced groups of the classes whose texts are alike."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+
+from dcq.compiled.ragged import Ragged
+from dcq.conquer.linear.scorer import values_of
+from dcq.conquer.trees.tree import Tree
+from dcq.divide.balanced_kmeans import balanced_kmeans, unit_rows
+from dcq.text.terms import count_matrix
+from dcq.training.linear.steps import Examples
+
+_ROWS_PER_CLASS = 100
+_DIMENSIONS = 1 << 17
+_MAX_ENTRIES, _MAX_ENTRIES_PER_CLASS = 10_000_000, 300
+_MAX_CHILDREN = 128
+FLAT_CLASSES = 31  # So few need no groups.
+
+
+def class_sums(examples: Examples, table: np.ndarray, counts: np.ndarray) -> sparse.csr_matrix:
+    """For each class, the sum of the feature vectors of a sample of its rows."""
+    classes = examples.targets.classes
+    draws = np.random.default_rng(0).random(len(classes.values))
+    classes = classes.where(draws * counts[classes.values] < _ROWS_PER_CLASS)
+    used = np.flatnonzero(classes.lengths)
+    rows, members = examples.rows.take(used), count_matrix(classes.take(used), len(counts))
+    entries = values_of(rows, table), rows.columns.values % _DIMENSIONS, rows.columns.offsets
+    return _strongest(
+        members.T.tocsr().astype(np.float32) @ sparse.csr_matrix(entries, (len(used), _DIMENSIONS))
+    )
+
+
+def add_sums(parts: list[sparse.csr_matrix]) -> sparse.csr_matrix:
+    n_classes = parts[0].shape[0]
+    return _strongest(
+        sparse.hstack([sparse.identity(n_classes, np.float32)] * len(parts), "csr")
+        @ sparse.vstack(parts, "csr")
+    )
+
+
+def _strongest(sums: sparse.csr_matrix) -> sparse.csr_matrix:
+    kept = min(_MAX_ENTRIES_PER_CLASS, _MAX_ENTRIES // sums.shape[0])
+    for row in np.flatnonzero(np.diff(sums.indptr) > kept):
+        values = sums.data[sums.indptr[row] : sums.indptr[row + 1]]
+        values[values.argpartition(-kept)[:-kept]] = 0
+    sums.eliminate_zeros()
+    return sums.copy()  # Without the room that it had.
+
+
+def branching(n_classes: int) -> tuple[int, int]:
+    """The depth of a tree, and about how many children its nodes have."""
+    depth = 1 if n_classes <= FLAT_CLASSES else 2 if n_classes <= _MAX_CHILDREN**2 else 3
+    return depth, math.ceil(n_classes ** (1 / depth) - 1e-9)
+
+
+def empty_tree(sums: sparse.csr_matrix, seed: tuple[int, int]) -> Tree:
+    """With its nodes, and no weights."""
+    vectors, random = unit_rows(sums), np.random.default_rng(seed)
+    (depth, width), sizes = branching(sums.shape[0]), []
+    level = [np.arange(sums.shape[0])]
+    for _ in range(depth - 1):
+        below = []
+        for classes in level:
+            groups = balanced_kmeans(vectors[classes], min(width, len(classes)), random)
+            below += [classes[groups == group] for group in range(groups.max() + 1)]
+            sizes.append(groups.max() + 1)
+        level = below
+    children = np.cumsum([1, *sizes, *map(len, level)], dtype=np.int32)
+    nothing = Ragged(np.empty(0, np.int32), np.zeros(1, np.int64)), np.empty(0, np.int16)
+    return Tree(
+        children,
+        np.concatenate(level, dtype=np.int32),
+        np.zeros(children[-1], np.float32),
+        *nothing,
+    )

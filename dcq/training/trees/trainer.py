@@ -1,0 +1,130 @@
+"""Laying out the tasks that train label trees: a task per group of classes, and a few per root."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter
+
+import numpy as np
+from dask.delayed import Delayed
+
+from dcq.compiled.ragged import Ragged
+from dcq.conquer.linear import svm
+from dcq.conquer.linear.vocabulary import Vocabulary
+from dcq.conquer.trees.scorer import LabelTrees
+from dcq.conquer.trees.tree import Tree
+from dcq.corpus.shards import COUNTED_SHARDS, SHARDS_IN_MEMORY, Corpus
+from dcq.running.regroup import Grouping, regroup
+from dcq.running.run import URGENT
+from dcq.training.linear.plan import Plan
+from dcq.training.linear.steps import Examples
+from dcq.training.linear.trainer import LinearTasks
+from dcq.training.protocols import TrainedScorer
+from dcq.training.trees import nodes
+from dcq.training.trees.hierarchy import add_sums, branching, class_sums, empty_tree
+
+MAX_TREE_COLUMNS, MAX_TREE_COLUMNS_IF_RARE = 2_000_000, 300_000
+MAX_TREE_WEIGHTS = 30_000_000  # In all the trees together.
+_N_CANDIDATES = 32
+_IDF_POWER, _USUAL_IDF = 0.6, 8.0
+
+
+def train_trees(tasks: LinearTasks, held: list[int], n_trees: int, seed: int) -> TrainedScorer:
+    """What it gives for a held-out shard is its candidates and their scores."""
+    corpus, run, vocabulary = tasks.corpus, tasks.corpus.run, tasks.vocabulary()
+    examples = tasks.examples(vocabulary)
+    base = tasks.task("scales", treeless, vocabulary, examples[:COUNTED_SHARDS])
+    table = run.task("scales", attrgetter("table"), base, priority=URGENT)
+    sums = corpus.map(
+        "group", class_sums, examples, table, priority=URGENT, counts=corpus.labels.counts
+    )
+    sums_of_all, trees = run.reduce("group", add_sums, sums), []
+    for number in range(n_trees):
+        task = partial(run.task, priority=URGENT - number)  # A tree at a time takes least memory.
+        tree = task("group", empty_tree, sums_of_all, seed=(seed, number))
+        layout = task(
+            "group", nodes.Layout.of, tree, tasks.plan, max_weights=MAX_TREE_WEIGHTS // n_trees
+        )
+        trained = _node_tasks(corpus, task, layout, table, examples, held)
+        trees.append([task("trees", _filled, tree, trained, table, side=side) for side in (0, 1)])
+    without, whole = (
+        run.task("trees", _with_trees, base, list(own)) for own in zip(*trees, strict=True)
+    )
+    out_of_fold = {
+        n: run.task("validate", _search, without, examples[n], priority=URGENT) for n in held
+    }
+    return TrainedScorer(tasks.named(vocabulary, whole), out_of_fold)
+
+
+def _node_tasks(
+    corpus: Corpus,
+    task: Callable[..., Delayed],
+    layout: Delayed,
+    table: Delayed,
+    examples: list[Delayed],
+    held: list[int],
+) -> list[Delayed]:
+    rest, held_out = (
+        [e for n, e in enumerate(examples) if n not in held],
+        [examples[n] for n in held],
+    )
+    depth, width = branching(len(corpus.labels.classes))
+    roots = [
+        task("trees", nodes.train_root, layout, table, rest[:COUNTED_SHARDS], held_out, block=block)
+        for block in range(-(-width // nodes.BLOCK))
+    ]
+    by_group = [rest] * (width if depth > 1 else 0)
+    if by_group and len(examples) > SHARDS_IN_MEMORY:
+        pairs = [task("trees", _pair, layout, part) for part in rest]
+        into = Grouping(width, _of_group, Examples.concatenate)
+        by_group = [[own] for own in regroup(corpus.run, "trees", pairs, 4 * corpus.n_bytes, into)]
+    rows = corpus.n_rows // width
+    return roots + [
+        task("trees", nodes.train_group, layout, table, own, held_out, node=node, rows=rows)
+        for node, own in enumerate(by_group, 1)
+    ]
+
+
+def _pair(layout: nodes.Layout, examples: Examples) -> tuple[np.ndarray, Examples]:
+    return layout.paths, examples
+
+
+def _of_group(pair: tuple[np.ndarray, Examples], target: int) -> Examples:
+    return nodes.below(pair[0], 1, 1 + target, pair[1])
+
+
+def treeless(
+    vocabulary: Vocabulary, shards: list[Examples], plan: Plan, n_earlier_rows: int = 0
+) -> LabelTrees:
+    """With the scales of its features, which are a root of their inverse document frequency."""
+    counts, n_rows = np.zeros((vocabulary.n_columns, 1), np.int32), n_earlier_rows
+    for shard in shards:
+        svm.count_classes(
+            shard.rows, Ragged(np.empty(0, np.int32), 0 * shard.outputs.offsets), counts
+        )
+        n_rows += shard.outputs.n_rows
+    idf = 1 + np.log((1 + n_rows) / (1 + counts))
+    return LabelTrees(
+        vocabulary=vocabulary,
+        table=(_USUAL_IDF * (idf / _USUAL_IDF) ** _IDF_POWER).astype(np.float32),
+        document_frequency=counts[:, 0].astype(np.float32),
+        trees=[],
+        log_priors=log_priors(plan.priors),
+        n_candidates=min(_N_CANDIDATES, len(plan.priors) - 1),
+    )
+
+
+def log_priors(counts: np.ndarray) -> np.ndarray:
+    return np.log(counts / counts.mean()).astype(np.float32)
+
+
+def _filled(tree: Tree, trained: list[nodes.Trained], table: np.ndarray, side: int) -> Tree:
+    return nodes.filled(tree, [pair[side] for own in trained for pair in own], len(table))
+
+
+def _with_trees(base: LabelTrees, trees: list[Tree]) -> LabelTrees:
+    return replace(base, trees=trees)
+
+
+def _search(scorer: LabelTrees, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+    return scorer.search_rows(examples.rows)
