@@ -22,10 +22,11 @@ from dcq.dashboard.loopback import GuardWorkerPages, refuse_other_sites
 from dcq.support.checks import check_count
 from dcq.support.errors import DCQError
 from dcq.support.forking import own_default_client
+from dcq.support.start_up import exit_quickly
 
 _LOOPBACK = "127.0.0.1"
 _USUAL_PORT = 8787
-_CHUNK_BYTES_PER_CORE = 350_000_000
+_CHUNK_BYTES_PER_CORE = 450_000_000
 _PROCESS_BYTES, _TASK_BYTES = 600_000_000, 200_000_000  # Of the libraries and model; of a task.
 _STARTING = threading.RLock()  # Dask's settings and Python's warnings belong to all threads.
 _SETTINGS = {
@@ -95,7 +96,7 @@ def local_cluster(
         By default 8787, or any free port if that one is taken.
     memory_limit : bytes, or a string such as "2GB", optional
         A budget for all the workers together, kept by spilling chunks to the temporary folder. By
-        default there is none, but chunks are still spilled once they pass 350 MB per core.
+        default there is none, but chunks are still spilled once they pass 450 MB per core.
     **options
         Passed to `distributed.LocalCluster`.
     """
@@ -103,6 +104,7 @@ def local_cluster(
     check_count("workers", cores)
     if getattr(multiprocessing.current_process(), "_inheriting", False):
         os._exit(1)  # A worker is running the user's script again. Its parent will explain.
+    exit_quickly()
     with _STARTING:
         client = _start(cores, processes, dashboard_port, memory_limit, options)
     print(f"Dashboard: {add_dashboard(client, examples=True)}", file=sys.stderr)

@@ -7,7 +7,7 @@ import sys
 
 from dcq.cli.arguments import parser
 from dcq.support.errors import DCQError
-from dcq.support.start_up import collection_paused
+from dcq.support.start_up import collection_paused, exit_quickly
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -30,7 +30,7 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def program() -> None:
-    atexit.register(gc.freeze)  # Python would spend most of a second taking the libraries apart.
+    exit_quickly()
     sys.exit(main())
 
 

@@ -45,21 +45,21 @@ def zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return room[-room.ctypes.data % VECTOR_BYTES :][:size].view(dtype).reshape(shape)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: ir.Type) -> Any:
+def address(context: Any, builder: Any, signature: Any, args: Any, pointee: ir.Type) -> Any:
     """Point at `args[0][args[1]]`, a flat index into a contiguous array."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     index = context.cast(builder, args[1], signature.args[1], types.intp)
     return builder.bitcast(builder.gep(array.data, [index]), pointee.as_pointer())
 
 
-def _call(builder: Any, name: str, result: ir.Type, *args: Any) -> Any:
+def call(builder: Any, name: str, result: ir.Type, *args: Any) -> Any:
     signature = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
-def _broadcast(builder: Any, vector: Vector, scalar: Any) -> Any:
-    first = builder.insert_element(vector.llvm(ir.Undefined), scalar, _I32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_I32, vector.lanes)(None))
+def broadcast(builder: Any, kind: ir.VectorType, scalar: Any) -> Any:
+    first = builder.insert_element(kind(ir.Undefined), scalar, _I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, kind.count)(None))
 
 
 def _first_flag(builder: Any, flags: Any) -> Any:
@@ -73,7 +73,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     vector = Vector(array.dtype.bitwidth)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args, vector.llvm), align=1)
+        return builder.load(address(context, builder, signature, args, vector.llvm), align=1)
 
     return vector(array, index), build
 
@@ -85,7 +85,7 @@ def load_sixteen(_: Any, array: Any, index: Any) -> Any:
     narrow = ir.VectorType(ir.IntType(array.dtype.bitwidth), vector.lanes)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        loaded = builder.load(_address(context, builder, signature, args, narrow), align=1)
+        loaded = builder.load(address(context, builder, signature, args, narrow), align=1)
         return builder.sext(loaded, vector.llvm)
 
     return vector(array, index), build
@@ -99,8 +99,8 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         resize = builder.trunc if bits < vector.bits else builder.sext
-        address = _address(context, builder, signature, args, stored)
-        builder.store(resize(args[2], stored), address, align=1)
+        at = address(context, builder, signature, args, stored)
+        builder.store(resize(args[2], stored), at, align=1)
 
     return types.void(array, index, vector), build
 
@@ -111,7 +111,7 @@ def fill(_: Any, like: Any, value: Any) -> Any:
     vector = Vector(like.dtype.bitwidth)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _broadcast(builder, vector, context.cast(builder, args[1], value, like.dtype))
+        return broadcast(builder, vector.llvm, context.cast(builder, args[1], value, like.dtype))
 
     return vector(like, value), build
 
@@ -119,7 +119,7 @@ def fill(_: Any, like: Any, value: Any) -> Any:
 @intrinsic
 def popcount(_: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call(builder, f"llvm.ctpop.v{vector.lanes}i{vector.bits}", vector.llvm, args[0])
+        return call(builder, f"llvm.ctpop.v{vector.lanes}i{vector.bits}", vector.llvm, args[0])
 
     return vector(vector), build
 
@@ -129,7 +129,7 @@ def minimum(_: Any, left: Any, right: Any) -> Any:
     """Of each pair of lanes, as unsigned integers."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call(builder, f"llvm.umin.v{left.lanes}i{left.bits}", left.llvm, *args)
+        return call(builder, f"llvm.umin.v{left.lanes}i{left.bits}", left.llvm, *args)
 
     return left(left, right), build
 
@@ -150,10 +150,10 @@ def argmax(_: Any, vector: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         name = f"llvm.vector.reduce.smax.v{vector.lanes}i{vector.bits}"
-        greatest = _call(builder, name, vector.llvm.element, args[0])
+        greatest = call(builder, name, vector.llvm.element, args[0])
         zero = greatest.type(0)
-        greatest = _call(builder, f"llvm.smax.i{vector.bits}", zero.type, greatest, zero)
-        equal = builder.icmp_signed("==", args[0], _broadcast(builder, vector, greatest))
+        greatest = call(builder, f"llvm.smax.i{vector.bits}", zero.type, greatest, zero)
+        equal = builder.icmp_signed("==", args[0], broadcast(builder, vector.llvm, greatest))
         return _first_flag(builder, equal)
 
     return types.int64(vector), build
@@ -165,8 +165,8 @@ def first_above(_: Any, array: Any, index: Any, limit: Any) -> Any:
     vector = Vector(8, 16)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        loaded = builder.load(_address(context, builder, signature, args, vector.llvm), align=1)
-        limits = _broadcast(builder, vector, args[2])
+        loaded = builder.load(address(context, builder, signature, args, vector.llvm), align=1)
+        limits = broadcast(builder, vector.llvm, args[2])
         return _first_flag(builder, builder.icmp_unsigned(">", loaded, limits))
 
     return types.int64(array, index, types.uint8), build
@@ -177,7 +177,7 @@ def first_among(_: Any, vector: Any, a: Any, b: Any, c: Any) -> Any:
     """The first lane that holds one of three bytes, or else the number of lanes."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        wanted = (_broadcast(builder, vector, byte) for byte in args[1:])
+        wanted = (broadcast(builder, vector.llvm, byte) for byte in args[1:])
         equal = (builder.icmp_unsigned("==", args[0], each) for each in wanted)
         return _first_flag(builder, reduce(builder.or_, equal))
 
@@ -190,9 +190,9 @@ def pack_eight(_: Any, array: Any, index: Any, count: Any) -> Any:
     vector = Vector(32, 8)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        loaded = builder.load(_address(context, builder, signature, args, vector.llvm), align=1)
-        capped = _call(builder, "llvm.umin.v8i32", vector.llvm, loaded, vector.llvm([255] * 8))
-        counts = _broadcast(builder, vector, args[2])
+        loaded = builder.load(address(context, builder, signature, args, vector.llvm), align=1)
+        capped = call(builder, "llvm.umin.v8i32", vector.llvm, loaded, vector.llvm([255] * 8))
+        counts = broadcast(builder, vector.llvm, args[2])
         wanted = builder.icmp_signed("<", vector.llvm(list(range(8))), counts)
         kept = builder.select(wanted, capped, vector.llvm([127] * 8))
         return builder.bitcast(builder.trunc(kept, Vector(8, 8).llvm), ir.IntType(64))
@@ -207,13 +207,13 @@ def sum_of_minima(_: Any, a: Any, start: Any, b: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         left, right = (
-            builder.load(_address(context, builder, signature, (array, args[1]), run), align=1)
+            builder.load(address(context, builder, signature, (array, args[1]), run), align=1)
             for array in (args[0], args[2])
         )
         minima = builder.zext(
-            _call(builder, f"llvm.umin.v{RUN_LENGTH}i8", run, left, right), widened
+            call(builder, f"llvm.umin.v{RUN_LENGTH}i8", run, left, right), widened
         )
-        return _call(builder, f"llvm.vector.reduce.add.v{RUN_LENGTH}i32", _I32, minima)
+        return call(builder, f"llvm.vector.reduce.add.v{RUN_LENGTH}i32", _I32, minima)
 
     return types.int32(a, start, b), build
 
@@ -228,17 +228,17 @@ def transpose_16_by_16(_: Any, array: Any, source: Any, target: Any, stride: Any
     ]
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def address(corner: Any, row: int) -> Any:
+        def row_at(corner: Any, row: int) -> Any:
             index = builder.add(corner, builder.mul(args[3], corner.type(row)))
-            return _address(context, builder, signature, (args[0], index), line)
+            return address(context, builder, signature, (args[0], index), line)
 
-        rows = [builder.load(address(args[1], row), align=1) for row in range(16)]
+        rows = [builder.load(row_at(args[1], row), align=1) for row in range(16)]
         for _ in range(4):  # Four perfect shuffles of 16 rows are a transposition.
             rows = [
                 builder.shuffle_vector(rows[i], rows[i + 8], h) for i in range(8) for h in halves
             ]
         for row, values in enumerate(rows):
-            builder.store(values, address(args[2], row), align=1)
+            builder.store(values, row_at(args[2], row), align=1)
 
     return types.void(array, types.intp, types.intp, types.intp), build
 
@@ -254,8 +254,8 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start fetching an element into the cache. Harmless past the end of the array."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, signature, args, ir.IntType(8))
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+        at = address(context, builder, signature, args, ir.IntType(8))
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), at, _I32(0), _I32(3), _I32(1))
 
     return types.void(array, index), build
 

@@ -20,7 +20,7 @@ from dcq.corpus.chunks import Chunk
 from dcq.running.regroup import Grouping, regroup
 from dcq.running.run import FIRST, Run
 from dcq.support.columns import LABEL, TEXT
-from dcq.text.sketches import SKETCH_BYTES, sketch
+from dcq.text.sketches import SKETCH_BYTES, exact_hashes, sketch
 from dcq.text.tokens import utf8_rows
 
 # A record is a row of integers. A text's leader, sketch and length become those of its group.
@@ -31,6 +31,9 @@ _MIN_EQUAL_BYTES = 11
 _BAND_BYTES = 4
 # The rows and the columns of the sketch, laid out as a square.
 _BANDS = np.vstack([square := np.arange(SKETCH_BYTES).reshape(-1, _BAND_BYTES), square.T])
+# A larger corpus is searched only if near-copies are common enough in it to show in a sample.
+_ALWAYS_SEARCHED_ROWS, _SAMPLED_ONE_IN, _MIN_SHARE_OF_SAMPLE = 200_000, 16, 0.005
+_CHUNKS_PER_COUNT = 50
 _ROWS_PER_PART = 2_000_000
 _N_ROUNDS = 3  # Of a corpus in several parts. Near-copies meet in a round if one MinHash is equal.
 _LARGE_GROUP, _MAX_DISSENTERS = 40, 2
@@ -38,24 +41,90 @@ _MIN_AGREEMENT = 0.9
 _LOW, _HIGH = np.uint64(0xFFFFFFFF), np.uint64(32)
 
 
-class Groups(NamedTuple):
-    """Of some rows: how many groups they make, and those that follow another text."""
+class Followers(NamedTuple):
+    """Rows that are near-copies of another text."""
 
-    n_groups: int
     places: np.ndarray  # Sorted: the chunk's number in the high half, the row's in the low.
-    leaders: np.ndarray
+    leaders: np.ndarray  # The exact hashes of those texts.
 
 
-def records(chunk: Chunk, number: int) -> np.ndarray:
-    exact, lengths, near = sketch(utf8_rows(chunk.table[TEXT].combine_chunks()))
-    out = np.empty((len(exact), _WIDTH), np.uint64)
-    out[:, _SKETCH], out[:, _OWN], out[:, _LEADER] = near.view(np.uint64), exact, exact
-    out[:, _LENGTH] = lengths.clip(max=0xFFFF) << np.uint64(48) | np.arange(
-        len(exact), dtype=np.uint64
+class Copies:
+    """Lays out the search. `first_look` is to be computed with whatever else reads the chunks."""
+
+    def __init__(self, run: Run, chunks: list[Delayed]) -> None:
+        self._run, self._chunks, self._task = (
+            run,
+            chunks,
+            partial(run.task, "copies", priority=FIRST),
+        )
+        self._hashes = run.persist([self._task(_exact, chunk) for chunk in chunks])
+        sampled = self._task(_followers_in_all, self._records(_SAMPLED_ONE_IN))
+        self.first_look = self._task(
+            _pair, self._task(_count_followers, sampled), self._n_groups(self._hashes)
+        )
+
+    def group_hashes(self, first_look: tuple[int, int], n_rows: int) -> tuple[list[Delayed], int]:
+        """For each chunk, a hash per row that its group shares; and the number of groups."""
+        n_sampled, n_exact_groups = first_look
+        if (
+            n_rows > _ALWAYS_SEARCHED_ROWS
+            and n_sampled * _SAMPLED_ONE_IN < _MIN_SHARE_OF_SAMPLE * n_rows
+        ):
+            return self._hashes, n_exact_groups
+        parts = _find_followers(self._run, self._records(1), n_rows)
+        hashes = self._run.persist(
+            [self._task(_followed, own, parts, chunk=n) for n, own in enumerate(self._hashes)]
+        )
+        return hashes, self._run.compute(self._n_groups(hashes))[0]
+
+    def _records(self, one_in: int) -> list[Delayed]:
+        numbered = enumerate(zip(self._chunks, self._hashes, strict=True))
+        return [
+            self._task(_records, *own, number=number, one_in=one_in) for number, own in numbered
+        ]
+
+    def _n_groups(self, hashes: list[Delayed]) -> Delayed:
+        n_parts = -(-len(hashes) // _CHUNKS_PER_COUNT)
+        return self._task(
+            sum,
+            [self._task(_count_distinct, hashes, part=n, n_parts=n_parts) for n in range(n_parts)],
+        )
+
+
+def _pair(first: int, second: int) -> tuple[int, int]:
+    return first, second
+
+
+def _exact(chunk: Chunk) -> np.ndarray:
+    return exact_hashes(utf8_rows(chunk.table[TEXT].combine_chunks()))
+
+
+def _count_followers(followers: Followers) -> int:
+    return len(followers.places)
+
+
+def _count_distinct(by_chunk: list[np.ndarray], part: int, n_parts: int) -> int:
+    own = (
+        by_chunk
+        if n_parts == 1
+        else [hashes[hashes % np.uint64(n_parts) == part] for hashes in by_chunk]
     )
-    out[:, _LABEL_AND_CHUNK] = _label_hashes(
-        chunk.table[LABEL].combine_chunks()
-    ) << _HIGH | np.uint64(number)
+    hashes = np.sort(np.concatenate(own))
+    return int(np.count_nonzero(np.diff(hashes))) + (len(hashes) > 0)
+
+
+def _records(chunk: Chunk, hashes: np.ndarray, number: int, one_in: int) -> np.ndarray:
+    rows = np.flatnonzero(hashes % np.uint64(one_in) == 0)
+    sketches, lengths = sketch(utf8_rows(chunk.table[TEXT].combine_chunks()), rows)
+    labels = _label_hashes(chunk.table[LABEL].take(rows).combine_chunks())
+    out = np.empty((len(rows), _WIDTH), np.uint64)
+    out[:, _SKETCH], out[:, _OWN], out[:, _LEADER] = (
+        sketches.view(np.uint64),
+        hashes[rows],
+        hashes[rows],
+    )
+    out[:, _LENGTH] = lengths.clip(max=0xFFFF) << np.uint64(48) | rows.view(np.uint64)
+    out[:, _LABEL_AND_CHUNK] = labels << _HIGH | np.uint64(number)
     return out
 
 
@@ -66,40 +135,32 @@ def _label_hashes(labels: pa.Array) -> np.ndarray:
     return Ragged.from_lengths(hashes, np.diff(labels.offsets)).sums() if nested else hashes
 
 
-def find_groups(run: Run, by_chunk: list[Delayed], n_rows: int) -> list[Delayed]:
-    """A `Groups` for each part of the corpus, from the `records` of each chunk."""
+def _find_followers(run: Run, by_chunk: list[Delayed], n_rows: int) -> list[Delayed]:
+    """For each part of the corpus, from the records of each chunk."""
     n_parts, n_bytes = -(-n_rows // _ROWS_PER_PART), 8 * _WIDTH * n_rows
-    if n_parts == 1:
-        return [run.task("copies", _groups_of_all, by_chunk, priority=FIRST)]
-    parts = by_chunk
+    task, parts = partial(run.task, "copies", priority=FIRST), by_chunk
+    if n_parts <= 1:
+        return [task(_followers_in_all, by_chunk)]
     for lane in range(_N_ROUNDS):
         into = Grouping(n_parts, partial(_of_part, lane=lane, n_parts=n_parts), np.concatenate)
-        parts = [
-            run.task("copies", _linked, part, priority=FIRST)
-            for part in regroup(run, "copies", parts, n_bytes, into)
-        ]
-    return [run.task("copies", _groups, part, priority=FIRST) for part in parts]
+        parts = [task(_linked, part) for part in regroup(run, "copies", parts, n_bytes, into)]
+    return [task(_followers, part) for part in parts]
 
 
-def group_hashes(own: np.ndarray, groups: list[Groups], chunk: int) -> np.ndarray:
-    """For each row of a chunk, a hash that its group shares. `own` are the rows' exact hashes."""
+def _followed(own: np.ndarray, parts: list[Followers], chunk: int) -> np.ndarray:
     hashes, bounds = own.copy(), np.array([chunk, chunk + 1], np.uint64) << _HIGH
-    for _, places, leaders in groups:
+    for places, leaders in parts:
         mine = slice(*places.searchsorted(bounds))
         hashes[places[mine] & _LOW] = leaders[mine]
     return hashes
-
-
-def own_hashes(part: np.ndarray) -> np.ndarray:
-    return part[:, _OWN].copy()
 
 
 def _of_part(part: np.ndarray, target: int, lane: int, n_parts: int) -> np.ndarray:
     return part[(np.arange(256) % n_parts == target)[part.view(np.uint8)[:, lane]]]
 
 
-def _groups_of_all(by_chunk: list[np.ndarray]) -> Groups:
-    return _groups(_linked(np.concatenate(by_chunk)))
+def _followers_in_all(by_chunk: list[np.ndarray]) -> Followers:
+    return _followers(_linked(np.concatenate(by_chunk)))
 
 
 def _linked(part: np.ndarray) -> np.ndarray:
@@ -140,22 +201,24 @@ def _link(
             packed = own[band[0]] | own[band[1]] << 8 | own[band[2]] << 16 | own[band[3]] << 24
             keys[row] = extend(np.uint64(0), packed) >> _HIGH
         for row in range(n_rows):
-            simd.prefetch(table, keys[min(row + 16, n_rows - 1)] & mask)
-            at = np.uint64(keys[row]) & mask
-            while table[at] and table[at] >> _HIGH != keys[row]:
-                at = (at + np.uint64(1)) & mask
-            if not table[at]:
-                table[at] = np.uint64(keys[row]) << _HIGH | np.uint64(row + 1)
-            elif leaders[row] == row:
-                leader, n_equal = leaders[np.int64(table[at] & _LOW) - 1], 0
+            simd.prefetch(table, keys[np.uint64(min(row + 32, n_rows - 1))] & mask)
+            key = np.uint64(keys[row])
+            at = key & mask
+            # Two places and no more: a text that finds both taken has other bands to try.
+            at ^= np.uint64((table[at] != 0) & (table[at] >> _HIGH != key))
+            entry = table[at]
+            table[at] = entry if entry else key << _HIGH | np.uint64(row + 1)
+            if entry >> _HIGH == key and entry and leaders[row] == row:
+                leader, n_equal = leaders[np.int64(entry & _LOW) - 1], 0
                 for lane in range(SKETCH_BYTES):
                     n_equal += sketches[row, lane] == sketches[leader, lane]
                 if n_equal >= _MIN_EQUAL_BYTES:
                     leaders[row] = leader
+        for row in range(n_rows):
             leaders[row] = leaders[leaders[row]]
 
 
-def _groups(part: np.ndarray) -> Groups:
+def _followers(part: np.ndarray) -> Followers:
     """Keep the links of the groups whose labels agree."""
     own, leaders = part[:, _OWN], part[:, _LEADER]
     led = pd.Series(leaders, copy=False).isin(leaders[own != leaders]).to_numpy()
@@ -177,6 +240,5 @@ def _groups(part: np.ndarray) -> Groups:
         np.flatnonzero(led)[rows["leader"].isin(kept) & (rows["own"] != rows["leader"])]
     ]
     places = (followers[:, _LABEL_AND_CHUNK] & _LOW) << _HIGH | followers[:, _ROW] & _LOW
-    n_groups = 1 + np.count_nonzero(np.diff(np.sort(own))) - len(pd.unique(followers[:, _OWN]))
     order = places.argsort()
-    return Groups(int(n_groups) if len(own) else 0, places[order], followers[order, _LEADER])
+    return Followers(places[order], followers[order, _LEADER])

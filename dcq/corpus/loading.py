@@ -8,7 +8,6 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,9 +18,8 @@ from dask.delayed import Delayed
 
 from dcq.compiled.hashing import hash_byte_rows, salt
 from dcq.conquer.labels import Labels, Targets
-from dcq.corpus import copies
 from dcq.corpus.chunks import Chunk, chunked, labelled_chunk
-from dcq.corpus.copies import Groups
+from dcq.corpus.copies import Copies
 from dcq.corpus.label_survey import LabelSurvey, find_classes, with_new_classes
 from dcq.corpus.pairing import paired_chunks
 from dcq.corpus.shards import Corpus, Shard, shards_for, turn
@@ -64,13 +62,12 @@ def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
         _read, columns=options.columns, separator=options.separator, weightless=weightless
     )
     chunks = run.persist([run.task("read", read, pair) for pair in pairs])
-    sketched = run.persist(
-        [run.task("copies", copies.records, c, number=n) for n, c in enumerate(chunks)]
+    copies, measures = (
+        Copies(run, chunks),
+        (run.task("read", _measure, c, digest=options.digest) for c in chunks),
     )
-    surveys, met, greatest, *sizes = zip(
-        *run.compute(*(run.task("read", _measure, c, digest=options.digest) for c in chunks)),
-        strict=True,
-    )
+    first_look, *measured = run.compute(copies.first_look, *measures)
+    surveys, met, greatest, *sizes = zip(*measured, strict=True)
     n_rows, n_bytes, n_unlabelled, n_weightless, total = map(sum, sizes)
     if n_weightless and not n_rows:
         raise DCQError("the weights of all labelled rows are zero, so there is nothing to train on")
@@ -88,15 +85,9 @@ def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
         )
         weighting = _normalised(run, weighting, chunks, n_rows)
 
-    own = run.persist([run.task("copies", copies.own_hashes, part) for part in sketched])
-    groups = run.persist(copies.find_groups(run, sketched, n_rows), spending=sketched)
-    n_groups = sum(run.compute(*(run.task("copies", attrgetter("n_groups"), g) for g in groups)))
-    keyed = [
-        run.task(
-            "shuffle", _keyed, *inputs, groups, number=number, seed=options.seed, priority=FIRST
-        )
-        for number, inputs in enumerate(zip(chunks, own, strict=True))
-    ]
+    hashes, n_groups = copies.group_hashes(first_look, n_rows)
+    key = partial(run.task, "shuffle", _keyed, seed=options.seed, priority=FIRST)
+    keyed = list(map(key, chunks, hashes))
     n_shards = shards_for(n_bytes)
     into = Grouping(n_shards, partial(_rows_of_shard, n_shards=n_shards), _concatenate, turn)
     tables = regroup(run, "shuffle", keyed, n_bytes, into)
@@ -128,9 +119,9 @@ def _read(pair: Any, **options: Any) -> Chunk:
     return chunk
 
 
-def _keyed(chunk: Chunk, own: np.ndarray, groups: list[Groups], number: int, seed: int) -> pa.Table:
-    keys = copies.group_hashes(own, groups, number)
-    salt(keys, seed, keys)
+def _keyed(chunk: Chunk, hashes: np.ndarray, seed: int) -> pa.Table:
+    keys = np.empty_like(hashes)
+    salt(hashes, seed, keys)
     return chunk.table.append_column(_KEY, pa.array(keys)).take(keys.argsort())
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from dcq.compiled.ragged import Ragged
 from dcq.divide.balance import cheapest, fit_prices
 
 _ROUNDS = 6
@@ -32,6 +33,8 @@ def balanced_kmeans(
 
 
 def unit_rows(vectors: sparse.csr_matrix) -> sparse.csr_matrix:
-    lengths = np.sqrt(vectors.power(2).sum(axis=1).A1) + np.float32(1e-9)
+    # SciPy's own squaring would sort the matrix in place, which other tasks may be reading.
+    squares = Ragged(np.square(vectors.data, dtype=float), vectors.indptr).sums()
+    lengths = np.sqrt(squares + 1e-9).astype(np.float32)
     values = vectors.data / lengths.repeat(np.diff(vectors.indptr))
     return sparse.csr_matrix((values, vectors.indices, vectors.indptr), vectors.shape)

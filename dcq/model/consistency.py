@@ -49,7 +49,12 @@ def centroid_router(part: Any) -> bool:
 
 def ngrams(part: Any) -> bool:
     known = set(part.families) <= set(range(N_FAMILIES))
-    return known and 5 <= part.bits <= 32 and 1 <= part.shortest_piece <= part.longest_piece <= 32
+    return (
+        known
+        and 0 < part.piece_share < 1
+        and 5 <= part.bits <= 32
+        and 1 <= part.shortest_piece <= part.longest_piece <= 32
+    )
 
 
 def hashed_vocabulary(part: Any) -> bool:

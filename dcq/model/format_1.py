@@ -65,6 +65,8 @@ def _reshaped(part: dict[str, Any]) -> dict[str, Any]:
             part["packed"] = None
         case "model":
             part["folds_width"] = False  # It has weights for full-width characters as they are.
+        case "n-grams":
+            part["piece_share"] = 0.5
         case "linear scorer":
             part["owners"] = {"empty": "u2"}
         case "stacked classifier":

@@ -127,6 +127,7 @@ MODEL_PARTS: Schema = {
         bits=int,
         shortest_piece=int,
         longest_piece=int,
+        piece_share=float,
     ),
     "hashed vocabulary": part(
         "dcq.conquer.linear.vocabulary:Vocabulary.from_flags",

@@ -130,17 +130,10 @@ class Run:
         self._to_save[task.key] = task, save  # Only the client can be sure to reach the folder.
         return task
 
-    def persist(self, tasks: Sequence[Delayed], spending: Sequence[Delayed] = ()) -> list[Delayed]:
-        """Start tasks now, and keep their results on the workers; `spending` are needed no more."""
+    def persist(self, tasks: Sequence[Delayed]) -> list[Delayed]:
+        """Start tasks now, and keep their results on the workers."""
         started = list(dask.persist(*tasks, **self._submission(tasks)))
-        spent = {task.key for task in spending}
-        self._held = [task for task in self._held if task.key not in spent] + started
-        if self.client is not None and spent:
-            from distributed import futures_of, wait
-
-            wait(started)
-            for future in futures_of(list(spending)):
-                future.release()
+        self._held += started
         return started
 
     def compute(self, *tasks: Delayed, last: bool = False) -> tuple:

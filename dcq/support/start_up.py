@@ -1,8 +1,10 @@
-"""Starting quickly."""
+"""Starting and ending quickly."""
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 
 @contextmanager
@@ -18,3 +20,9 @@ def collection_paused() -> Iterator[None]:
                 gc.freeze()
                 gc.unfreeze()
             gc.enable()
+
+
+@cache
+def exit_quickly() -> None:
+    """Python would spend most of a second at exit looking for garbage among the libraries."""
+    atexit.register(gc.freeze)

@@ -5,7 +5,7 @@ agree estimates the Jaccard similarity. It ignores case, punctuation, mentions, 
 """
 
 import string
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -33,23 +33,22 @@ def _byte_classes() -> np.ndarray:
 _CLASSES = _byte_classes()
 
 
-class Sketches(NamedTuple):
-    exact: np.ndarray  # A hash of each text, less any "RT @name:" before it.
-    lengths: np.ndarray  # Of that, in bytes.
-    near: np.ndarray  # A row of bytes for each text.
+def exact_hashes(texts: Ragged) -> np.ndarray:
+    """Of rows of UTF-8, less any "RT @name:" before them."""
+    hashes = np.empty(texts.n_rows, np.uint64)
+    _hash_exactly(texts, hashes)
+    return hashes
 
 
-def sketch(texts: Ragged) -> Sketches:
-    """`texts` are rows of UTF-8."""
-    n_rows = texts.n_rows
-    out = Sketches(
-        np.empty(n_rows, np.uint64),
-        np.empty(n_rows, np.uint64),
-        np.empty((n_rows, SKETCH_BYTES), np.uint8),
+def sketch(texts: Ragged, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For those rows of UTF-8: a row of bytes each, and their lengths less any retweet marks."""
+    sketches, lengths = (
+        np.empty((len(rows), SKETCH_BYTES), np.uint8),
+        np.empty(len(rows), np.uint64),
     )
     words = np.empty(texts.lengths.max(initial=0) + 2, np.uint32)
-    _sketch(texts, words, np.empty(SKETCH_BYTES, np.uint32), out)
-    return out
+    _sketch(texts, rows, words, np.empty(SKETCH_BYTES, np.uint32), sketches, lengths)
+    return sketches, lengths
 
 
 @inlined
@@ -87,18 +86,36 @@ def _hash_words(text: np.ndarray, words: np.ndarray) -> Any:
 
 
 @kernel
-def _sketch(texts: Ragged, words: np.ndarray, minima: np.ndarray, out: Sketches) -> None:
-    for row in range(len(out.exact)):
+def _hash_exactly(texts: Ragged, hashes: np.ndarray) -> None:
+    for row in range(len(hashes)):
+        stop = texts.offsets[row + 1]
+        hashes[row] = hash_bytes(
+            texts.values, _after_retweet_marks(texts.values, texts.offsets[row], stop), stop
+        )
+
+
+@kernel
+def _sketch(
+    texts: Ragged,
+    rows: np.ndarray,
+    words: np.ndarray,
+    minima: np.ndarray,
+    sketches: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
+    for number, row in enumerate(rows):
         stop = texts.offsets[row + 1]
         start = _after_retweet_marks(texts.values, texts.offsets[row], stop)
-        out.exact[row], out.lengths[row] = hash_bytes(texts.values, start, stop), stop - start
-        n_words = _hash_words(texts.values[start:stop], words)
+        lengths[number], n_words = stop - start, _hash_words(texts.values[start:stop], words)
         if n_words < _MIN_WORDS:
-            words[0], n_words = hash_span(words, 0, n_words) if n_words else out.exact[row], 1
+            words[0] = (
+                hash_span(words, 0, n_words) if n_words else hash_bytes(texts.values, start, stop)
+            )
+            n_words = 1
         least = simd.fill(minima, -1)
         for word in words[:n_words]:
             mixed = simd.fill(minima, (word ^ word >> 15) * _ODD >> 7)
             least = simd.minimum(least, mixed * simd.load(_FACTORS, 0))
         simd.store(minima, 0, least)
         for lane in range(SKETCH_BYTES):
-            out.near[row, lane] = np.uint32(minima[lane] * _ODD) >> 24
+            sketches[number, lane] = np.uint32(minima[lane] * _ODD) >> 24

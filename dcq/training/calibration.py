@@ -18,7 +18,9 @@ from dcq.training.linear.plan import offsets_for
 # Fewer held-out texts mislead: leaving one out tilts the model against that text's own class.
 _MIN_TEXTS = 100
 MIN_TEXTS_OF_A_CLUSTER = 200
-_MAX_SCORES = 400_000  # More would only take longer.
+_MAX_SCORES, _MAX_SCORES_OF_A_CLUSTER = 200_000, 40_000  # More would only take longer.
+_ROWS_ALWAYS_USED = 1_000
+_MIN_WIDTH = 8  # One score has many kinds, which take as long.
 _SHARED_L2, _CLUSTER_L2 = 3.0, 100.0
 
 
@@ -30,9 +32,16 @@ class _Problem(NamedTuple):
     exclusive: bool  # Whether the outputs share one unit of probability.
 
     @classmethod
-    def of(cls, held_out: OutOfFoldScores, labels: Labels) -> "_Problem":
+    def of(
+        cls, held_out: OutOfFoldScores, labels: Labels, max_scores: int = _MAX_SCORES
+    ) -> "_Problem":
         held_out = held_out.take(
-            np.arange(min(len(held_out.scores), _MAX_SCORES // held_out.scores.shape[1]))
+            np.arange(
+                min(
+                    len(held_out.scores),
+                    max(_ROWS_ALWAYS_USED, max_scores // max(_MIN_WIDTH, held_out.scores.shape[1])),
+                )
+            )
         )
         exclusive = labels.n_outputs > 1 and not labels.multilabel
         return cls(
@@ -99,7 +108,10 @@ def fit_cluster_calibrator(
     shared: Calibrator, held_out: OutOfFoldScores, labels: Labels, freely: bool = False
 ) -> Checked:
     """`held_out` has the cluster's rows, and may have a last kind of score that is its own."""
-    problem, l2 = _Problem.of(held_out, labels), _SHARED_L2 if freely else _CLUSTER_L2
+    problem, l2 = (
+        _Problem.of(held_out, labels, _MAX_SCORES_OF_A_CLUSTER),
+        _SHARED_L2 if freely else _CLUSTER_L2,
+    )
     if problem.scores.shape[2] > len(shared.slopes):
         shared = shared._replace(slopes=np.append(shared.slopes, 0))
     calibrator, loss = shared, problem.loss(shared)

@@ -24,6 +24,7 @@ _MAX_DENSE_CLASSES, _MAX_FORCED_DENSE_CLASSES = 256, 5_000
 _MIN_TREE_CLASSES = 16
 _BYTES_PER_COLUMN = 18  # About so much text brings one more n-gram that occurs twice.
 _CLEAN_ACCURACY = 0.6  # In the trial. Below it, labels are too noisy for rare n-grams to help.
+_ENOUGH_HELD_OUT_ROWS = 2_000
 _N_TREES = {"fast": 1, "default": 3, "accurate": 5}
 _BYTES_FOR_ALL_TREES = 64 << 20
 
@@ -80,7 +81,7 @@ def train_on_ngrams(
     if not n_trees:
         trained, choices = train_linear(tasks, folds)
         return NgramTraining(trained, folds, choices)
-    held = folds[0][: 1 if len(folds) == 1 else None]
+    held = folds[0][: 1 if corpus.rows_per_shard >= _ENOUGH_HELD_OUT_ROWS else None]
     return NgramTraining(
         train_trees(tasks, held, n_trees, seed),
         [held],

@@ -24,6 +24,11 @@ class Ngrams(NamedTuple):
     bits: int  # There are 2 ** bits buckets.
     shortest_piece: int
     longest_piece: int
+    piece_share: float = 0.5  # Of a text's squared length. The rest is that of its words.
+
+    @property
+    def piece_sizes(self) -> tuple[int, int]:
+        return self.shortest_piece, self.longest_piece
 
 
 class NgramSource(NamedTuple):
@@ -45,7 +50,7 @@ def source(tokens: Tokens, ngrams: Ngrams, whole_keys: bool = False) -> tuple[Ng
 
     With `whole_keys`, buckets are the n-grams' 64-bit hashes.
     """
-    (families, bits, shortest, longest), words = ngrams, tokens.types.words
+    (families, bits, shortest, longest, _), words = ngrams, tokens.types.words
     pieces = Ragged(np.empty(0, np.uint64), np.zeros(words.n_rows + 1, np.int64))
     most = (N_FAMILIES - 1) * tokens.ids.offsets + np.arange(len(tokens.ids.offsets))
     if PIECE in families:

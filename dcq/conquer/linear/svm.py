@@ -1,20 +1,21 @@
 """Kernels of the linear scorer: one-against-rest linear SVMs, by dual coordinate descent.
 
-A feature's value is (1 + log count) x its scale, and a text's words and its pieces are each brought
-to unit length. `table` has a row per column of the vocabulary: the scale, then a weight per output.
+A feature's value is (1 + log count) x its scale, and a text's words and its pieces each get a share
+of a unit length. `table` has a row per column: the scale, then a weight per output.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from dcq.compiled import inlined, kernel, simd
+from dcq.compiled import floats, inlined, kernel, simd
 from dcq.compiled.ragged import Ragged
 from dcq.conquer.linear.ngrams import N_FAMILIES, PIECE, PLACE, SKIP
 from dcq.conquer.linear.vocabulary import COUNT_BITS, MAX_COUNT, Rows
 
 # For a single output, `score` also gives each family's part, and the greatest and least terms.
 N_DETAILS = N_FAMILIES + 2
+_ONE_LINE = 16  # Of the cache, in weights.
 _FIRST_PIECE_CODE = PIECE << COUNT_BITS
 _LENGTH_FLOOR = np.float32(60)  # Added to a squared length, so one weak word is not made strong.
 
@@ -83,7 +84,7 @@ def load_row(
     while n_words and codes[n_words - 1] >= _FIRST_PIECE_CODE:  # Pieces come last.
         n_words -= 1
     ahead, last = 48, len(rows.codes) - 1
-    share, squared_length = np.float32(0.5 if n_words < len(codes) else 1), np.float32(0)
+    share, squared_length = np.float32(1 - rows.piece_share * (n_words < len(codes))), np.float32(0)
     for first, end in ((np.int64(0), n_words), (n_words, len(codes))):
         total = np.float32(0)
         for at in range(np.uint64(first), np.uint64(end)):
@@ -94,7 +95,10 @@ def load_row(
         factor = np.sqrt(share / (total + _LENGTH_FLOOR))
         for at in range(np.uint64(first), np.uint64(end)):
             values[at] *= factor
-        squared_length += total * factor * factor
+        squared_length, share = (
+            squared_length + total * factor * factor,
+            np.float32(rows.piece_share),
+        )
     return columns, squared_length
 
 
@@ -106,21 +110,45 @@ def _multiply(columns: np.ndarray, values: np.ndarray, table: np.ndarray, out: n
             total += values[at] * table[columns[at], 1]
         out[0] = total
         return
-    for output in range(len(out)):
-        out[output] = 0
-    last = len(columns) - 1
-    for at in range(0, len(columns), 4):  # Four rows at once, for fewer trips to `out`.
-        b, c, d = min(at + 1, last), min(at + 2, last), min(at + 3, last)
-        for ahead in range(at + 8, min(at + 12, len(columns))):
-            for output in range(0, table.shape[1], 16):
-                simd.prefetch(table, columns[ahead] * table.shape[1] + output)
-        first, second = table[columns[at]], table[columns[b]]
-        third, fourth = table[columns[c]], table[columns[d]]
-        w, x = values[at], values[b] * np.float32(b > at)
-        y, z = values[c] * np.float32(c > b), values[d] * np.float32(d > c)
-        for output in range(len(out)):
-            own = output + 1
-            out[output] += (w * first[own] + x * second[own]) + (y * third[own] + z * fourth[own])
+    width = table.shape[1]
+    for column in columns if width > _ONE_LINE else columns[:0]:
+        for output in range(_ONE_LINE, width + _ONE_LINE - 1, _ONE_LINE):
+            simd.prefetch(table, np.int64(column) * width + min(output, width - 1))
+    for first in range(0, len(out), floats.LANES):
+        count, even, odd = len(out) - first, floats.zeros(), floats.zeros()
+        for at in range(0, len(columns) - 1, 2):  # Two sums, so that neither waits for the other.
+            even = floats.add_scaled(
+                even,
+                values[at],
+                floats.load(table, np.int64(columns[at]) * width + 1 + first, count),
+            )
+            odd = floats.add_scaled(
+                odd,
+                values[at + 1],
+                floats.load(table, np.int64(columns[at + 1]) * width + 1 + first, count),
+            )
+        if len(columns) % 2:
+            last = floats.load(table, np.int64(columns[-1]) * width + 1 + first, count)
+            even = floats.add_scaled(even, values[len(columns) - 1], last)
+        floats.store(out, first, count, floats.add_scaled(even, np.float32(1), odd))
+
+
+@inlined
+def _update(columns: np.ndarray, values: np.ndarray, steps: np.ndarray, table: np.ndarray) -> None:
+    for first in range(0, len(steps), floats.LANES):
+        count, n_moved, moved = min(floats.LANES, len(steps) - first), 0, first
+        for output in range(first, first + count):
+            n_moved, moved = (n_moved + 1, output) if steps[output] else (n_moved, moved)
+        if n_moved == 1:
+            step = steps[moved]
+            for at in range(len(columns)):
+                table[columns[at], np.uint64(1 + moved)] += step * values[at]
+        elif n_moved:
+            own = floats.load(steps, first, count)
+            for at in range(len(columns)):
+                index = np.int64(columns[at]) * table.shape[1] + 1 + first
+                weights = floats.add_scaled(floats.load(table, index, count), values[at], own)
+                floats.store(table, index, count, weights)
 
 
 @kernel
@@ -139,25 +167,15 @@ def train_pass(
             signs[output] = -1
         for output in outputs.values[outputs.offsets[row] : outputs.offsets[row + 1]]:
             signs[output] = 1
-        softness, n_moved, own_loss = np.float32(0.5) / costs[row], 0, np.float32(0)
+        softness, own_loss = np.float32(0.5) / costs[row], np.float32(0)
         for output in range(len(steps)):
             dual, margin = duals[row, output], signs[output] * (steps[output] + offsets[output])
             shortfall = np.float32(1) - margin - softness * dual
             change = max(-dual, shortfall / (squared_length + softness))
             duals[row, output], steps[output] = dual + change, change * signs[output]
-            n_moved += change != 0
             own_loss += max(np.float32(1) - margin, np.float32(0)) ** 2
         loss += float(own_loss)
-        if n_moved <= 1 + len(steps) // 16:
-            for output in range(len(steps)):
-                step = steps[output]
-                for at in range(len(columns) if step else 0):
-                    table[columns[at], np.uint64(1 + output)] += step * values[at]
-        else:
-            for at in range(len(columns)):
-                weights, value = table[columns[at]], values[at]
-                for output in range(len(steps)):
-                    weights[output + 1] += value * steps[output]
+        _update(columns, values, steps, table)
     return loss
 
 

@@ -21,16 +21,16 @@ class Rows(NamedTuple):
 
     columns: Ragged
     codes: np.ndarray
+    piece_share: float
 
     @classmethod
     def concatenate(cls, parts: list["Rows"]) -> "Rows":
-        columns, codes = zip(*parts, strict=True)
-        return cls(Ragged.concatenate(columns), np.concatenate(codes))
+        columns, codes, shares = zip(*parts, strict=True)
+        return cls(Ragged.concatenate(columns), np.concatenate(codes), shares[0])
 
     def take(self, rows: np.ndarray) -> "Rows":
-        return Rows(
-            self.columns.take(rows), Ragged(self.codes, self.columns.offsets).take(rows).values
-        )
+        codes = Ragged(self.codes, self.columns.offsets).take(rows).values
+        return Rows(self.columns.take(rows), codes, self.piece_share)
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,11 @@ class Vocabulary:
         positions = np.full(1 << n_slots.bit_length(), -1, np.int64)
         _encode(text, self.index, positions, columns, codes)
         used = columns.offsets[-1]
-        return Rows(Ragged(columns.values[:used], columns.offsets), codes[:used])
+        return Rows(
+            Ragged(columns.values[:used], columns.offsets),
+            codes[:used],
+            float(self.ngrams.piece_share),
+        )
 
 
 def count_buckets(

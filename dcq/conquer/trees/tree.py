@@ -9,7 +9,7 @@ from dcq.compiled.ragged import Ragged
 
 WEIGHT_UNIT = np.float32(1 / 2048)
 BEAM = 10
-_MAX_GAP = np.float32(2.5)  # A node that scores so far below the best is not worth opening.
+_MAX_GAP = np.float32(3.5)  # A node that scores so far below the best is not worth opening.
 
 
 class Tree(NamedTuple):

@@ -26,12 +26,16 @@ from dcq.training.linear.plan import MAX_WEIGHTS, Plan, priors_of, usual_costs
 _MIN_ROWS = 400
 _SAMPLE_BYTES, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_BYTES = 300_000, 1_200, 1_000_000
 _HELD_OUT_SHARE = 0.3
-_MAX_CLASSES = 96
+_MAX_CLASSES = 192
 _BASIC, _CONTEXT = (WORD, PAIR, FORM), (WORD, PAIR, TRIPLE, SKIP, FORM, PLACE)
-# Gains are shares of the loss. Character n-grams matter less, and context more, as rows double.
-_USUAL_GAIN_OF_PIECES = {(2, 5): 0.04, (1, 3): 0.02, (4, 4): 0.025}
-_FADING_OF_PIECES, _USUAL_GAIN_OF_CONTEXT, _GROWTH_OF_CONTEXT = 0.9, 0.005, 0.004
+# Gains are shares of the loss. Character n-grams are tried as shortest, longest and share.
+_PIECES = ((2, 5, 0.5), (1, 4, 0.75), (4, 4, 0.5))
+_USUAL_GAIN_OF_PIECES = 0.04
+# With each doubling of a class's rows, words can say more themselves, and context more still.
+_FADING_OF_PIECES, _GROWTH_OF_CONTEXT = 0.005, 0.004
+_USUAL_GAIN_OF_CONTEXT, _ROWS_THAT_CONTEXT_NEEDS = 0.005, 1_000
 _WORDS_OF_A_LONG_TEXT = 50  # Such a text says the same in many ways, so context adds nothing.
+_DECISIVE_GAIN = 0.2  # Nor does it where character n-grams gain this much.
 _STANDARD_ERRORS = 2
 _PRICE = {"fast": 0.25, "default": 0.03, "accurate": 0.015}  # The gain that 100M steps must bring.
 _MIN_GAIN = {"fast": 0.08, "default": 0, "accurate": 0}
@@ -43,6 +47,7 @@ class Sample(NamedTuple):
     train: Shard
     held_out: Shard
     n_outputs: int
+    scale: float  # How many times as many rows its classes have in the corpus.
 
 
 class Result(NamedTuple):
@@ -50,6 +55,7 @@ class Result(NamedTuple):
     accuracy: float
     ngrams_per_row: float
     words_per_row: float
+    scale: float
 
 
 class Brief(NamedTuple):
@@ -61,6 +67,11 @@ class Brief(NamedTuple):
     n_rows: int
     effort: float  # The time that an n-gram takes in training, where 1 is one pass for two classes.
 
+    @property
+    def samples_classes(self) -> bool:
+        """Telling a few classes apart is another task than telling all, and shows only gross gains."""
+        return len(self.draft.priors) > _MAX_CLASSES
+
 
 def choose_plan(corpus: Corpus, brief: Brief) -> Delayed:
     task = partial(corpus.run.task, "trial", priority=FIRST + 1)
@@ -69,8 +80,8 @@ def choose_plan(corpus: Corpus, brief: Brief) -> Delayed:
         return task(_without_trial, brief=brief)
     sample = _sample(corpus)
     tried = [task(_try, sample, ngrams=each, factor=1) for each in features]
-    best = task(_best_ngrams, sample, tried, brief=brief)
-    if brief.fixed.C is not None:
+    best = task(_best_ngrams, tried, brief=brief)
+    if brief.fixed.C is not None or brief.samples_classes:
         return task(_planned, best, tried, [], brief=brief)
     others = [task(_try_best, sample, best, brief=brief, factor=f) for f in _FACTORS_OF_C[1:]]
     return task(_planned, best, tried, others, brief=brief)
@@ -81,14 +92,20 @@ def _candidates(brief: Brief) -> list[Ngrams]:
     families, pieces = brief.fixed.families(), brief.fixed.characters
     first = _ngrams(brief, families or _BASIC, pieces)
     context = [] if families else [_ngrams(brief, _CONTEXT, pieces)]
-    sizes = _USUAL_GAIN_OF_PIECES if pieces is None else []
+    sizes = _PIECES if pieces is None else ()
     return [first, *context, *(_ngrams(brief, first.families, each) for each in sizes)]
 
 
 def _ngrams(brief: Brief, families: tuple[int, ...], pieces: Any) -> Ngrams:
     if not pieces:
         return brief.draft.ngrams._replace(families=families)
-    return Ngrams(tuple(sorted({*families, PIECE})), brief.draft.ngrams.bits, *map(int, pieces))
+    return Ngrams(
+        tuple(sorted({*families, PIECE})),
+        brief.draft.ngrams.bits,
+        int(pieces[0]),
+        int(pieces[1]),
+        *pieces[2:],
+    )
 
 
 def _sample(corpus: Corpus) -> Delayed:
@@ -102,12 +119,18 @@ def _sample(corpus: Corpus) -> Delayed:
     size = min(max(_SAMPLE_BYTES / row_bytes, _MIN_SAMPLE_ROWS), _MAX_SAMPLE_BYTES / row_bytes)
     n_shards = min(COUNTED_SHARDS, math.ceil(len(corpus.shards) * size / n_rows))
     draw = partial(
-        _draw, size=max(4, int(size)), classes=classes, n_outputs=corpus.labels.n_outputs
+        _draw,
+        size=max(4, int(size)),
+        n_rows=n_rows,
+        classes=classes,
+        n_outputs=corpus.labels.n_outputs,
     )
     return corpus.run.task("trial", draw, corpus.shards[:n_shards], priority=FIRST + 1)
 
 
-def _draw(shards: list[Shard], size: int, classes: np.ndarray | None, n_outputs: int) -> Sample:
+def _draw(
+    shards: list[Shard], size: int, n_rows: int, classes: np.ndarray | None, n_outputs: int
+) -> Sample:
     parts = []
     for shard in shards:
         if classes is not None:
@@ -123,11 +146,16 @@ def _draw(shards: list[Shard], size: int, classes: np.ndarray | None, n_outputs:
     whole = Shard.concatenate(parts).compacted()
     held = whole.groups % np.uint64(1000) < 1000 * _HELD_OUT_SHARE
     train, held_out = (whole.take(np.flatnonzero(own)) for own in (~held, held))
-    return Sample(train, held_out, n_outputs if classes is None else len(classes))
+    return Sample(
+        train,
+        held_out,
+        n_outputs if classes is None else len(classes),
+        n_rows / max(1, whole.batch.n_rows),
+    )
 
 
 def _try(sample: Sample, ngrams: Ngrams, factor: float) -> Result:
-    train, held_out, n_outputs = sample
+    train, held_out, n_outputs, scale = sample
     n_rows, max_columns = max(1, train.batch.n_rows), MAX_WEIGHTS // 4 // n_outputs
     easy, hard = usual_costs(n_rows, max(2, n_outputs))
     plan = Plan(
@@ -149,7 +177,11 @@ def _try(sample: Sample, ngrams: Ngrams, factor: float) -> Result:
     ) * n_words  # It bounds all families.
     accuracy = float((margins > 0).sum() / max(1, len(margins)))
     return Result(
-        by_slope[by_slope.sum(axis=1).argmin()], accuracy, n_ngrams / n_rows, n_words / n_rows
+        by_slope[by_slope.sum(axis=1).argmin()],
+        accuracy,
+        n_ngrams / n_rows,
+        n_words / n_rows,
+        scale,
     )
 
 
@@ -162,10 +194,12 @@ def _margins(scores: np.ndarray, targets: Targets) -> np.ndarray:
     return np.where(truth.any(axis=1), best_true, 0) - np.where(truth.all(axis=1), 0, best_false)
 
 
-def _gain(result: Result, base: Result, usual: float) -> tuple[float, float]:
+def _gain(
+    result: Result, base: Result, usual: float, n_errors: float = _STANDARD_ERRORS
+) -> tuple[float, float]:
     """As measured, and as it is to be expected."""
     gains = (base.losses - result.losses) / (base.losses.sum() + 1)
-    measured, noise = gains.sum(), _STANDARD_ERRORS * math.sqrt(np.square(gains).sum())
+    measured, noise = gains.sum(), n_errors * math.sqrt(np.square(gains).sum())
     return measured, float(np.clip(usual, measured - noise, measured + noise)) if len(
         gains
     ) > 30 else usual
@@ -177,30 +211,61 @@ class _Best(NamedTuple):
     reasons: dict[str, str]
 
 
-def _best_ngrams(sample: Sample, results: list[Result], brief: Brief) -> _Best:
-    (first, *others), base = _candidates(brief), results[0]
-    doublings = math.log2(max(1, brief.n_rows / max(1, len(base.losses) / _HELD_OUT_SHARE)))
-    worth: dict[str, list[tuple[float, int, str]]] = {"ngrams": [], "characters": []}
-    for number, ngrams in enumerate(others, 1):
-        if adds_pieces := (PIECE in ngrams.families) > (PIECE in first.families):
-            measured, gain = _gain(results[number], base, _USUAL_GAIN_OF_PIECES[ngrams[2:]])
-            gain, name = gain * _FADING_OF_PIECES**doublings, f"{ngrams[2:]}"
-        else:
-            measured, gain = _gain(results[number], base, _USUAL_GAIN_OF_CONTEXT)
-            gain += _GROWTH_OF_CONTEXT * doublings * (base.words_per_row < _WORDS_OF_A_LONG_TEXT)
-            name = "triples, skips and places"
+class _Offer(NamedTuple):
+    worth: float  # The expected gain, less the price.
+    number: int
+    gain: float
+    reason: str
+
+
+def _best_ngrams(results: list[Result], brief: Brief) -> _Best:
+    candidates, base = _candidates(brief), results[0]
+    doublings = math.log2(max(1, base.scale))
+
+    def offer(number: int, name: str, measured: float, gain: float) -> _Offer:
         work = (results[number].ngrams_per_row - base.ngrams_per_row) * brief.n_rows * brief.effort
         price = _MIN_GAIN[brief.preset] + _PRICE[brief.preset] * work / 1e8
         reason = (
             f"{name} cut the loss on {len(base.losses):,} held-out rows by {measured:.1%}; "
             f"{gain:.1%} was expected on all rows, and their time asked for {price:.1%}"
         )
-        worth["characters" if adds_pieces else "ngrams"].append((gain - price, number, reason))
-    best = {setting: max(own) for setting, own in worth.items() if own}
-    context, pieces = (best[name][1] if name in best and best[name][0] > 0 else 0 for name in worth)
-    candidates = [first, *others]
+        return _Offer(gain - price, number, gain, reason)
+
+    best: dict[str, _Offer] = {}
+    n_errors = _STANDARD_ERRORS * (3 if brief.samples_classes else 1)
+    if brief.fixed.characters is None:
+        numbers, offers = range(len(candidates))[-len(_PIECES) :], []
+        first = results[numbers[0]]
+        common = _gain(first, base, _USUAL_GAIN_OF_PIECES)[1]
+        # The more that spelling matters, the more short n-grams and a large share for them pay.
+        usual = 0, (common - _USUAL_GAIN_OF_PIECES) / 4 - 0.005, -abs(common) / 3
+        for number, own in zip(numbers, usual, strict=True):
+            beside_first = (1 - common) * _gain(results[number], first, own, n_errors)[1]
+            gain, name = (
+                common + beside_first - _FADING_OF_PIECES * doublings,
+                str(candidates[number].piece_sizes),
+            )
+            offers.append(offer(number, name, _gain(results[number], base, 0)[0], gain))
+        best["characters"] = max(offers)
+    if brief.fixed.ngrams is None:
+        spelling_decides = "characters" in best and best["characters"].gain > _DECISIVE_GAIN
+        promising = base.words_per_row < _WORDS_OF_A_LONG_TEXT and not spelling_decides
+        promising &= brief.n_rows * brief.draft.priors.mean() >= _ROWS_THAT_CONTEXT_NEEDS
+        measured, gain = _gain(
+            results[1], base, _USUAL_GAIN_OF_CONTEXT * (1 if promising else -1), n_errors
+        )
+        best["ngrams"] = offer(
+            1,
+            "triples, skips and places",
+            measured,
+            gain + _GROWTH_OF_CONTEXT * doublings * promising,
+        )
+    context, pieces = (
+        best[name].number if name in best and best[name].worth > 0 else 0
+        for name in ("ngrams", "characters")
+    )
     families = tuple(sorted({*candidates[context].families, *candidates[pieces].families}))
-    reasons = {setting: reason for setting, (_, _, reason) in best.items()}
+    reasons = {setting: own.reason for setting, own in best.items()}
     return _Best(candidates[pieces]._replace(families=families), pieces or context, reasons)
 
 
@@ -212,7 +277,11 @@ def _planned(best: _Best, tried: list[Result], by_cost: list[Result], brief: Bri
     base = tried[best.nearest]
     gains = [(0.0, 0.0), *(_gain(result, base, 0) for result in by_cost)]
     number = max(range(len(gains)), key=lambda n: gains[n][1] - _MIN_GAIN_OF_C * (n > 0))
-    reason = "a third of it and three times it were not clearly better"
+    reason = (
+        "a third of it and three times it were not clearly better"
+        if by_cost
+        else "it is usual for so many classes"
+    )
     if number:
         reason = (
             f"{_FACTORS_OF_C[number]:.2g} times the usual cut the loss by {gains[number][0]:.1%}"
@@ -235,7 +304,7 @@ def _plan(brief: Brief, ngrams: Ngrams, factor: float, reasons: dict[str, str]) 
     costs = (factor * easy, factor * hard) if fixed.C is None else (fixed.C, fixed.C)
     values = {
         "ngrams": [name for name, family in FAMILIES.items() if family in ngrams.families],
-        "characters": ngrams[2:] if PIECE in ngrams.families else False,
+        "characters": ngrams.piece_sizes if PIECE in ngrams.families else False,
         "C": round(costs[0], 3),
     }
     choices = {

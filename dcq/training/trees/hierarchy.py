@@ -46,7 +46,7 @@ def _strongest(sums: sparse.csr_matrix) -> sparse.csr_matrix:
         values = sums.data[sums.indptr[row] : sums.indptr[row + 1]]
         values[values.argpartition(-kept)[:-kept]] = 0
     sums.eliminate_zeros()
-    return sums.copy()  # Without the room that it had.
+    return sums.sorted_indices()  # A copy, without the room that it had.
 
 
 def branching(n_classes: int) -> tuple[int, int]:

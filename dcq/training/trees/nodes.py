@@ -11,7 +11,6 @@ import numpy as np
 from dcq.compiled import inlined, kernel, simd
 from dcq.compiled.ragged import Ragged
 from dcq.conquer.linear import svm
-from dcq.conquer.linear.vocabulary import Rows
 from dcq.conquer.trees.tree import WEIGHT_UNIT, Tree
 from dcq.support.sized import Sized
 from dcq.training.linear.plan import Plan, offsets_for
@@ -113,7 +112,7 @@ def renumbered(rest: list[Examples], held_out: list[Examples], table: np.ndarray
 
     def local(part: Examples) -> Examples:
         values, offsets = part.rows.columns
-        return replace(part, rows=Rows(Ragged(numbers.take(values), offsets), part.rows.codes))
+        return replace(part, rows=part.rows._replace(columns=Ragged(numbers.take(values), offsets)))
 
     return NodeRows(list(map(local, rest)), list(map(local, held_out)), table[columns, 0], columns)
 
@@ -136,7 +135,9 @@ def _train_block(
     hits = np.bincount(np.concatenate([own.values for own in outputs]), minlength=width)
     offsets = offsets_for((hits / (1 + sum(own.n_rows for own in outputs))).clip(max=1))
     problems = [problem(*own, offsets, layout.cost) for own in zip(parts, outputs, strict=True)]
-    table = simd.zeros((len(rows.scales), 1 + width), np.float32)
+    table = simd.zeros(
+        (len(rows.scales), -(-(1 + width) // 16) * 16), np.float32
+    )  # Whole cache lines.
     table[:, 0], allowance = rows.scales, layout.allowances[children.start : children.stop].sum()
     many = sum(len(part.rows.codes) for part in parts) > _MANY_ENTRIES
     rest, held_out = problems[: len(rows.rest)], problems[len(rows.rest) :]
