@@ -42,7 +42,7 @@ def solve(rows, table, truth, costs, offsets):
     outputs = Ragged.from_rows([np.flatnonzero(own).tolist() for own in truth], np.int32)
     duals = np.zeros(truth.shape, np.float32)
     problem = svm.Problem(rows, outputs, costs.astype("f4"), offsets.astype("f4"), duals)
-    buffers = room_for_a_row(rows), *np.empty((2, truth.shape[1]), np.float32)
+    buffers = room_for_a_row(rows), np.empty((2, table.shape[1]), np.float32)
     for _ in range(2_000):  # Rows are taken in one order, which is slow to converge.
         loss = svm.train_pass(problem, table, *buffers)
     return loss, duals

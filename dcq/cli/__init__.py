@@ -1,7 +1,5 @@
 """The `dcq` command: argument parsing and printing only."""
 
-import atexit
-import gc
 import os
 import sys
 

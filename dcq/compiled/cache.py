@@ -5,7 +5,6 @@ This module is dcq's one use of numba's cache classes.
 """
 
 import hashlib
-import os
 import pickle
 import re
 import sys
@@ -21,16 +20,12 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
 
 from dcq.support.atomic import atomic_write
+from dcq.support.forking import held_across_forks
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^from (dcq[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
-if hasattr(os, "register_at_fork"):  # A child would wait for ever on a lock that a thread held.
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
+held_across_forks(global_compiler_lock)
 
 
 def keep_on_disk(compiled: Any) -> None:

@@ -82,6 +82,10 @@ class PerClusterEstimators(Sized):
     def columns(self) -> tuple[str, ...]:
         return ()
 
+    @property
+    def uses_clusters(self) -> bool:
+        return len(self.estimators) > 1
+
     def width(self, labels: Labels) -> int:
         return len(labels.classes)
 

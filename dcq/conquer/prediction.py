@@ -82,6 +82,10 @@ class Classifier(Protocol):
     @property
     def columns(self) -> Sequence[str]: ...
 
+    @property
+    def uses_clusters(self) -> bool:
+        """Whether a text's cluster makes any difference."""
+
     def width(self, labels: Labels) -> int:
         """The most scores that it holds at once for a text."""
 

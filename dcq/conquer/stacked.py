@@ -1,6 +1,7 @@
 """The default classifier: scorers that all clusters share, and a classifier per cluster on top."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,14 @@ class StackedClassifier(Sized):
     @property
     def columns(self) -> list[str]:
         return [column for scorer in self.scorers for column in scorer.columns]
+
+    @cached_property
+    def uses_clusters(self) -> bool:
+        shared = self.shared_calibrator
+        return any(
+            each.own or not all(map(np.array_equal, each.calibrator, shared))
+            for each in self.clusters
+        )
 
     def width(self, labels: Labels) -> int:
         return len(labels.classes) if self.scorers else 1 + self.linear.shape[0]

@@ -49,7 +49,7 @@ class Followers(NamedTuple):
 
 
 class Copies:
-    """Lays out the search. `first_look` is to be computed with whatever else reads the chunks."""
+    """Lays out the search. `first_look` is to be computed with what else reads the chunks."""
 
     def __init__(self, run: Run, chunks: list[Delayed]) -> None:
         self._run, self._chunks, self._task = (

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
 
-from dcq.corpus.shards import Corpus, Shard, shards_for
+from dcq.corpus.shards import SHARDS_IN_MEMORY, Corpus, Shard, shards_for
 from dcq.running.run import FIRST
 
 
@@ -20,7 +20,14 @@ def without_copies(corpus: Corpus, by_row: list[Delayed]) -> tuple[Corpus, list[
     n_rows = corpus.n_rows - corpus.n_copies
     n_bytes, n_shards = corpus.n_bytes * n_rows // corpus.n_rows, len(corpus.shards)
     chosen = corpus.map("copies", _representatives, corpus.shards, priority=FIRST)
-    shards = corpus.map("copies", _thinned, corpus.shards, chosen, priority=FIRST)
+    shards = corpus.map(
+        "copies",
+        _thinned,
+        corpus.shards,
+        chosen,
+        priority=FIRST,
+        in_memory=n_shards <= SHARDS_IN_MEMORY,
+    )
     by_row = corpus.map("copies", _thinned_array, by_row, chosen)
     if shards_for(n_bytes) < 0.9 * n_shards:
         runs = [
@@ -55,11 +62,14 @@ def shares_of_groups(groups: np.ndarray) -> np.ndarray:
     return 1 / sizes[group]
 
 
-def _thinned(shard: Shard, chosen: tuple[np.ndarray, np.ndarray]) -> Shard:
+def _thinned(shard: Shard, chosen: tuple[np.ndarray, np.ndarray], in_memory: bool) -> Shard:
     rows, weights = chosen
     kept = shard.take(rows)
-    if 2 * len(rows) < shard.batch.n_rows:
-        kept = kept.compacted()
+    kept = (
+        kept.compacted()
+        if 2 * len(rows) < shard.batch.n_rows
+        else replace(kept, borrows_types=in_memory)
+    )
     return replace(kept, targets=kept.targets._replace(weights=weights))
 
 

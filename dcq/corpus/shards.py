@@ -13,7 +13,7 @@ from dask.delayed import Delayed
 
 from dcq.conquer.labels import Labels, Targets
 from dcq.running.run import Run
-from dcq.support.sized import Sized
+from dcq.support.sized import Sized, size_of
 from dcq.text.batch import Annotator, Batch, Tags
 
 SHARDS_IN_MEMORY = 12  # One task may read so many at once, of a corpus that has no more.
@@ -28,10 +28,16 @@ class Shard(Sized):
     batch: Batch
     targets: Targets
     groups: np.ndarray  # A number that copies of one text share.
+    borrows_types: bool = False  # From a shard that stays in memory, and answers for their size.
+
+    def __sizeof__(self) -> int:
+        return super().__sizeof__() - self.borrows_types * size_of(self.batch.tokens.types)
 
     @classmethod
     def concatenate(cls, parts: list["Shard"]) -> "Shard":
-        batches, targets, groups = ([getattr(part, f.name) for part in parts] for f in fields(cls))
+        batches, targets, groups = (
+            [getattr(part, f.name) for part in parts] for f in fields(cls)[:3]
+        )
         return cls(Batch.concatenate(batches), Targets.concatenate(targets), np.concatenate(groups))
 
     def compacted(self) -> "Shard":

@@ -6,7 +6,7 @@ from scipy import sparse
 from dcq.compiled.ragged import Ragged
 from dcq.divide.balance import cheapest, fit_prices
 
-_ROUNDS = 6
+_ROUNDS = 5
 _UNITS = 100  # Of distance, to a cosine of 1. Ties within one unit are broken at random.
 
 

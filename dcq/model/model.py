@@ -55,6 +55,15 @@ class Model(Sized):
         """Slices whose texts, and whose scores, take little memory."""
         return in_chunks(table, 1, self.max_batch_rows)
 
+    def predict_unrouted(self, table: pa.Table) -> Prediction:
+        """The same prediction, without tagging the texts if their clusters do not matter."""
+        if self.classifier.uses_clusters or self.classifier.annotator:
+            return self.predict_batch(table)[1]
+        batch = Batch.from_table(table, self.classifier.columns, self.folds_width)
+        return self.classifier.predict_batch(
+            batch, None, np.zeros(len(table), np.int32), self.labels, False
+        )
+
     def predict_batch(
         self, table: pa.Table, compare: bool = False
     ) -> tuple[np.ndarray, Prediction]:

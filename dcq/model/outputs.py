@@ -12,15 +12,13 @@ from dcq.model.model import Model
 if TYPE_CHECKING:
     import pandas as pd
 
-# Turns the clusters and the prediction of a batch into an array or a frame with as many rows.
-Output = Callable[[Model, np.ndarray, Prediction], Any]
+# Turns a batch of texts into an array or a frame with as many rows.
+Output = Callable[[Model, pa.Table], Any]
 
 
 def predict_rows(model: Model, table: pa.Table, output: Output) -> Any:
     """Every prediction, by an estimator or a predictor, goes through here."""
-    return concatenate(
-        [output(model, *model.predict_batch(batch)) for batch in model.batches(table)]
-    )
+    return concatenate([output(model, batch) for batch in model.batches(table)])
 
 
 def concatenate(parts: Sequence) -> Any:
@@ -36,9 +34,11 @@ def concatenate(parts: Sequence) -> Any:
     )
 
 
-def labels_of(
-    model: Model, clusters: np.ndarray, prediction: Prediction, min_probability: float | None = None
-) -> Any:
+def labels_of(model: Model, table: pa.Table, min_probability: float | None = None) -> Any:
+    return _labels(model, model.predict_unrouted(table), min_probability)
+
+
+def _labels(model: Model, prediction: Prediction, min_probability: float | None) -> Any:
     labels = model.labels.decode(_sure_enough(prediction, min_probability).classes())
     if min_probability is None or model.labels.multilabel:
         return labels
@@ -54,26 +54,24 @@ def _sure_enough(prediction: Prediction, min_probability: float | None) -> Predi
     )
 
 
-def probabilities_of(model: Model, clusters: np.ndarray, prediction: Prediction) -> np.ndarray:
-    return prediction.of_every_class(model.labels)
+def probabilities_of(model: Model, table: pa.Table) -> np.ndarray:
+    return model.predict_unrouted(table).of_every_class(model.labels)
 
 
-def clusters_of(model: Model, clusters: np.ndarray, prediction: Prediction) -> np.ndarray:
-    return clusters
+def clusters_of(model: Model, table: pa.Table) -> np.ndarray:
+    return model.predict_batch(table)[0]
 
 
-def table_of(
-    model: Model, clusters: np.ndarray, prediction: Prediction, min_probability: float | None = None
-) -> "pd.DataFrame":
+def table_of(model: Model, table: pa.Table, min_probability: float | None = None) -> "pd.DataFrame":
     import pandas as pd
 
-    labels = model.labels
+    labels, (clusters, prediction) = model.labels, model.predict_batch(table)
     if labels.multilabel:
         sure = _sure_enough(prediction, min_probability)
         predicted = (labels.decode if labels.gives_strings else labels.lists)(sure.classes())
         probabilities = np.fromiter(sure.of_predicted(sure.probabilities).to_lists(), object)
     else:
-        predicted = labels_of(model, clusters, prediction, min_probability)
+        predicted = _labels(model, prediction, min_probability)
         probabilities = prediction.confidence()
     return pd.DataFrame(
         {
@@ -84,10 +82,10 @@ def table_of(
     )
 
 
-def top_of(model: Model, clusters: np.ndarray, prediction: Prediction, k: int) -> "pd.DataFrame":
+def top_of(model: Model, table: pa.Table, k: int) -> "pd.DataFrame":
     import pandas as pd
 
-    columns, (classes, probabilities) = {}, prediction.top(k, model.labels)
+    columns, (classes, probabilities) = {}, model.predict_unrouted(table).top(k, model.labels)
     for rank in range(classes.shape[1]):
         columns[f"label_{rank + 1}"] = as_series(
             model.labels.classes[classes[:, rank]], model, one_each=True

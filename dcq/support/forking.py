@@ -26,3 +26,12 @@ def _default_client() -> Any:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _inherited_clients.append(_default_client()))
+
+
+def held_across_forks(lock: Any) -> Any:
+    """A child would wait for ever on a lock that one of its parent's threads held."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+        )
+    return lock

@@ -8,14 +8,14 @@ class Sized:
     """A base for dataclasses."""
 
     def __sizeof__(self) -> int:
-        return sum(map(_size, vars(self).values()))
+        return sum(map(size_of, vars(self).values()))
 
 
-def _size(part: Any) -> int:
+def size_of(part: Any) -> int:
     if isinstance(part, tuple | list | dict):
         items = list(part.values() if isinstance(part, dict) else part)
         some = items[:: 1 + len(items) // 100]
-        return sum(map(_size, some)) * len(items) // max(1, len(some))
+        return sum(map(size_of, some)) * len(items) // max(1, len(some))
     if hasattr(part, "indptr"):
-        return _size((part.data, part.indices, part.indptr))
+        return size_of((part.data, part.indices, part.indptr))
     return part.nbytes if hasattr(part, "nbytes") else sys.getsizeof(part)

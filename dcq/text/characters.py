@@ -1,5 +1,6 @@
 """Character classes, and the decoding of UTF-8 and HTML entities into code points."""
 
+import threading
 import unicodedata
 from functools import cache
 from html.entities import name2codepoint
@@ -10,6 +11,7 @@ import numpy as np
 from dcq.compiled import inlined
 from dcq.compiled.hashing import hash_span
 from dcq.compiled.ragged import Ragged
+from dcq.support.forking import held_across_forks
 
 # The classes that can be inside a word come first, so that one comparison finds them.
 LETTER, DIGIT, MARK, UNDERSCORE, SPACE, IDEOGRAPH, PICTURE, SYMBOL, PUNCTUATION, IGNORED = range(10)
@@ -40,6 +42,7 @@ _CLASS_OF_RANGE = [
     (0xFE00, 0xFE0F, IGNORED),  # variation selectors
     (0x1F3FB, 0x1F3FF, MARK),  # skin tones
 ]
+_BUILDING = held_across_forks(threading.Lock())
 _OTHER_WIDTHS = range(0xFF01, 0xFFA0)  # Full-width ASCII, and half-width kana.
 _PLAIN_QUOTES = str.maketrans("‘’ʼ´“”", "''''\"\"")
 
@@ -54,8 +57,13 @@ class Characters(NamedTuple):
     entity_values: np.ndarray
 
 
-@cache
 def characters(fold_width: bool = True) -> Characters:
+    with _BUILDING:  # Or every thread of a first run would build its own.
+        return _characters(fold_width)
+
+
+@cache
+def _characters(fold_width: bool) -> Characters:
     plain = np.arange(_TABLE_SIZE, dtype=np.int32)
     categories = list(map(unicodedata.category, map(chr, range(_TABLE_SIZE))))
     class_of = {c: _CLASS_OF_CATEGORY.get(c, _CLASS_OF_CATEGORY[c[0]]) for c in set(categories)}

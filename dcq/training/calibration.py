@@ -18,9 +18,8 @@ from dcq.training.linear.plan import offsets_for
 # Fewer held-out texts mislead: leaving one out tilts the model against that text's own class.
 _MIN_TEXTS = 100
 MIN_TEXTS_OF_A_CLUSTER = 200
-_MAX_SCORES, _MAX_SCORES_OF_A_CLUSTER = 200_000, 40_000  # More would only take longer.
+_MAX_SCORES, _MAX_SCORES_OF_A_CLUSTER = 200_000, 10_000  # More would only take longer.
 _ROWS_ALWAYS_USED = 1_000
-_MIN_WIDTH = 8  # One score has many kinds, which take as long.
 _SHARED_L2, _CLUSTER_L2 = 3.0, 100.0
 
 
@@ -39,7 +38,7 @@ class _Problem(NamedTuple):
             np.arange(
                 min(
                     len(held_out.scores),
-                    max(_ROWS_ALWAYS_USED, max_scores // max(_MIN_WIDTH, held_out.scores.shape[1])),
+                    max(_ROWS_ALWAYS_USED, max_scores // held_out.scores.shape[1]),
                 )
             )
         )
@@ -117,8 +116,8 @@ def fit_cluster_calibrator(
     calibrator, loss = shared, problem.loss(shared)
     if problem.shares.sum() >= MIN_TEXTS_OF_A_CLUSTER:
         halves = [problem.take(np.arange(first, len(problem.truth), 2)) for first in (0, 1)]
-        pairs = halves, halves[::-1]
-        if (own := sum(test.loss(_fit(train, shared, l2)) for train, test in pairs)) < loss:
+        own = sum(test.loss(_fit(train, shared, l2)) for train, test in (halves, halves[::-1]))
+        if own < loss:
             calibrator, loss = _fit(problem, shared, l2), own
     logits = calibrator.logits(problem.scores)
     predicted = logits == logits.max(axis=1, keepdims=True) if problem.exclusive else logits > 0

@@ -1,7 +1,6 @@
 """The scorers that each preset trains: one on n-grams, and any others beside it."""
 
 from dataclasses import replace
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -82,11 +81,8 @@ def train_on_ngrams(
         trained, choices = train_linear(tasks, folds)
         return NgramTraining(trained, folds, choices)
     held = folds[0][: 1 if corpus.rows_per_shard >= _ENOUGH_HELD_OUT_ROWS else None]
-    return NgramTraining(
-        train_trees(tasks, held, n_trees, seed),
-        [held],
-        run.task("trial", attrgetter("choices"), plan),
-    )
+    trained, choices = train_trees(tasks, held, n_trees, seed, fixed)
+    return NgramTraining(trained, [held], choices)
 
 
 def _completed(plan: Plan, priors: np.ndarray, trees: tuple[int, str]) -> Plan:

@@ -102,5 +102,5 @@ def linear_scores(table: np.ndarray, rows: Rows) -> np.ndarray:
     n_rows, n_outputs = rows.columns.n_rows, table.shape[1] - 1
     n_kinds = _n_kinds(n_outputs)
     out = np.zeros((n_rows, n_outputs * n_kinds), np.float32)
-    svm.score(rows, table, room_for_a_row(rows), out)
+    svm.score(rows, table, room_for_a_row(rows), np.empty(table.shape[1], np.float32), out)
     return out.reshape(n_rows, n_outputs, n_kinds)

@@ -15,7 +15,6 @@ from dcq.conquer.linear.vocabulary import COUNT_BITS, MAX_COUNT, Rows
 
 # For a single output, `score` also gives each family's part, and the greatest and least terms.
 N_DETAILS = N_FAMILIES + 2
-_ONE_LINE = 16  # Of the cache, in weights.
 _FIRST_PIECE_CODE = PIECE << COUNT_BITS
 _LENGTH_FLOOR = np.float32(60)  # Added to a squared length, so one weak word is not made strong.
 
@@ -90,6 +89,8 @@ def load_row(
         for at in range(np.uint64(first), np.uint64(end)):
             upcoming = rows.columns.values[np.uint64(min(start + np.int64(at) + ahead, last))]
             simd.prefetch(table, upcoming * table.shape[1])
+            if table.shape[1] > floats.LANES:
+                simd.prefetch(table, upcoming * table.shape[1] + floats.LANES)
             values[at] = value = _CODE_VALUES[codes[at]] * table[columns[at], 0]
             total += value * value
         factor = np.sqrt(share / (total + _LENGTH_FLOOR))
@@ -104,65 +105,58 @@ def load_row(
 
 @inlined
 def _multiply(columns: np.ndarray, values: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
-    if len(out) == 1:
+    """`out` is laid out as a row of the table, so that vectors line up. Its first is no score."""
+    width = table.shape[1]
+    if len(out) == 2:
         total = np.float32(0)
         for at in range(len(columns)):
             total += values[at] * table[columns[at], 1]
-        out[0] = total
+        out[1] = total
         return
-    width = table.shape[1]
-    for column in columns if width > _ONE_LINE else columns[:0]:
-        for output in range(_ONE_LINE, width + _ONE_LINE - 1, _ONE_LINE):
-            simd.prefetch(table, np.int64(column) * width + min(output, width - 1))
-    for first in range(0, len(out), floats.LANES):
-        count, even, odd = len(out) - first, floats.zeros(), floats.zeros()
-        for at in range(0, len(columns) - 1, 2):  # Two sums, so that neither waits for the other.
-            even = floats.add_scaled(
-                even,
-                values[at],
-                floats.load(table, np.int64(columns[at]) * width + 1 + first, count),
+    for first in range(0, len(out), 2 * floats.LANES):
+        count, low, high = len(out) - first, floats.zeros(), floats.zeros()
+        for at in range(len(columns)):
+            index = np.int64(columns[at]) * width + first
+            simd.prefetch(table, index + 2 * floats.LANES * (count > 2 * floats.LANES))
+            simd.prefetch(table, index + 3 * floats.LANES * (count > 3 * floats.LANES))
+            low = floats.add_scaled(low, values[at], floats.load(table, index, count))
+            high = floats.add_scaled(
+                high, values[at], floats.load(table, index + floats.LANES, count - floats.LANES)
             )
-            odd = floats.add_scaled(
-                odd,
-                values[at + 1],
-                floats.load(table, np.int64(columns[at + 1]) * width + 1 + first, count),
-            )
-        if len(columns) % 2:
-            last = floats.load(table, np.int64(columns[-1]) * width + 1 + first, count)
-            even = floats.add_scaled(even, values[len(columns) - 1], last)
-        floats.store(out, first, count, floats.add_scaled(even, np.float32(1), odd))
+        floats.store(out, first, count, low)
+        floats.store(out, first + floats.LANES, count - floats.LANES, high)
 
 
 @inlined
 def _update(columns: np.ndarray, values: np.ndarray, steps: np.ndarray, table: np.ndarray) -> None:
+    """`steps` are laid out as a row of the table, with 0 for the scale."""
     for first in range(0, len(steps), floats.LANES):
-        count, n_moved, moved = min(floats.LANES, len(steps) - first), 0, first
-        for output in range(first, first + count):
-            n_moved, moved = (n_moved + 1, output) if steps[output] else (n_moved, moved)
-        if n_moved == 1:
-            step = steps[moved]
+        count, n_moved = min(floats.LANES, len(steps) - first), 0
+        for output in range(np.uint64(first), np.uint64(first + count)):
+            n_moved += steps[output] != 0
+        if n_moved and len(steps) == 2:
+            step = steps[1]
             for at in range(len(columns)):
-                table[columns[at], np.uint64(1 + moved)] += step * values[at]
+                table[columns[at], 1] += step * values[at]
         elif n_moved:
             own = floats.load(steps, first, count)
             for at in range(len(columns)):
-                index = np.int64(columns[at]) * table.shape[1] + 1 + first
+                index = np.int64(columns[at]) * table.shape[1] + first
                 weights = floats.add_scaled(floats.load(table, index, count), values[at], own)
                 floats.store(table, index, count, weights)
 
 
 @kernel
-def train_pass(
-    problem: Problem, table: np.ndarray, values: np.ndarray, steps: np.ndarray, signs: np.ndarray
-) -> float:
+def train_pass(problem: Problem, table: np.ndarray, values: np.ndarray, room: np.ndarray) -> float:
     """Solve for each row's dual variables in turn, under the squared hinge loss.
 
-    Return the sum of the losses that the rows had as their turns came.
+    `room` has two rows as wide as the table's. Return the sum of the losses as the turns came.
     """
     (rows, outputs, costs, offsets, duals), loss = problem, 0.0
+    sums, steps, signs = room[0], room[0, 1:], room[1, 1:]
     for row in range(len(costs)):
         columns, squared_length = load_row(rows, row, table, values)
-        _multiply(columns, values, table, steps)
+        _multiply(columns, values, table, sums)
         for output in range(len(signs)):
             signs[output] = -1
         for output in outputs.values[outputs.offsets[row] : outputs.offsets[row + 1]]:
@@ -175,7 +169,8 @@ def train_pass(
             duals[row, output], steps[output] = dual + change, change * signs[output]
             own_loss += max(np.float32(1) - margin, np.float32(0)) ** 2
         loss += float(own_loss)
-        _update(columns, values, steps, table)
+        sums[0] = 0
+        _update(columns, values, sums, table)
     return loss
 
 
@@ -186,13 +181,17 @@ def blend(average: np.ndarray, latest: np.ndarray, share: np.float32) -> None:
 
 
 @kernel
-def score(rows: Rows, table: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+def score(
+    rows: Rows, table: np.ndarray, values: np.ndarray, sums: np.ndarray, out: np.ndarray
+) -> None:
     """Fill `out[row]`, which starts as zeros, with a score per output and then any details."""
     n_outputs = table.shape[1] - 1
     for row in range(len(out)):
         columns, _ = load_row(rows, row, table, values)
         scores = out[row]
-        _multiply(columns, values, table, scores[:n_outputs])
+        _multiply(columns, values, table, sums)
+        for output in range(n_outputs):
+            scores[output] = sums[1 + output]
         if len(scores) > n_outputs:
             codes = rows.codes[rows.columns.offsets[row] :]
             greatest = least = np.float32(0)

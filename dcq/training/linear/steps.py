@@ -124,8 +124,8 @@ def fit(vocabulary: Vocabulary, shards: list[Examples], plan: Plan) -> SvmState:
 
 
 def train_pass(problem: svm.Problem, table: np.ndarray) -> float:
-    by_output = np.empty((2, len(problem.offsets)), np.float32)
-    return svm.train_pass(problem, table, room_for_a_row(problem.rows), *by_output)
+    room = np.empty((2, 1 + len(problem.offsets)), np.float32)
+    return svm.train_pass(problem, table, room_for_a_row(problem.rows), room)
 
 
 def _train_in_place(state: SvmState, shards: list[Examples], plan: Plan) -> SvmState:

@@ -81,7 +81,7 @@ class LinearTasks:
         return task("validate", steps.score, state, examples)
 
     def named(self, vocabulary: Delayed, scorer: Delayed) -> Delayed:
-        task = partial(self.corpus.run.task, priority=URGENT)
+        task = self.corpus.run.task
         shards = self.corpus.shards[: 1 if self.one_pass else SHARDS_IN_MEMORY]
         return task(
             "shared", with_names, scorer, task("vocabulary", steps.census, vocabulary, shards)

@@ -14,12 +14,11 @@ import numpy as np
 from dask.delayed import Delayed
 
 from dcq.compiled.ragged import Ragged
-from dcq.conquer.labels import Targets
 from dcq.conquer.linear.ngrams import FORM, PAIR, PIECE, PLACE, SKIP, TRIPLE, WORD, Ngrams, source
-from dcq.conquer.prediction import every_class
 from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
 from dcq.running.run import FIRST
 from dcq.training.linear import steps
+from dcq.training.linear.margins import STANDARD_ERRORS, gain_over, losses_of, margins_of
 from dcq.training.linear.options import FAMILIES, GIVEN, Linear
 from dcq.training.linear.plan import MAX_WEIGHTS, Plan, priors_of, usual_costs
 
@@ -27,6 +26,7 @@ _MIN_ROWS = 400
 _SAMPLE_BYTES, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_BYTES = 300_000, 1_200, 1_000_000
 _HELD_OUT_SHARE = 0.3
 _MAX_CLASSES = 192
+_PLAIN = (WORD, PAIR)  # With few rows to a class, the way that a word is written is noise.
 _BASIC, _CONTEXT = (WORD, PAIR, FORM), (WORD, PAIR, TRIPLE, SKIP, FORM, PLACE)
 # Gains are shares of the loss. Character n-grams are tried as shortest, longest and share.
 _PIECES = ((2, 5, 0.5), (1, 4, 0.75), (4, 4, 0.5))
@@ -36,7 +36,6 @@ _FADING_OF_PIECES, _GROWTH_OF_CONTEXT = 0.005, 0.004
 _USUAL_GAIN_OF_CONTEXT, _ROWS_THAT_CONTEXT_NEEDS = 0.005, 1_000
 _WORDS_OF_A_LONG_TEXT = 50  # Such a text says the same in many ways, so context adds nothing.
 _DECISIVE_GAIN = 0.2  # Nor does it where character n-grams gain this much.
-_STANDARD_ERRORS = 2
 _PRICE = {"fast": 0.25, "default": 0.03, "accurate": 0.015}  # The gain that 100M steps must bring.
 _MIN_GAIN = {"fast": 0.08, "default": 0, "accurate": 0}
 _FACTORS_OF_C = (1, 1 / 3, 3)
@@ -69,7 +68,7 @@ class Brief(NamedTuple):
 
     @property
     def samples_classes(self) -> bool:
-        """Telling a few classes apart is another task than telling all, and shows only gross gains."""
+        """Telling a few classes apart is another task, which shows only gross gains."""
         return len(self.draft.priors) > _MAX_CLASSES
 
 
@@ -90,7 +89,7 @@ def choose_plan(corpus: Corpus, brief: Brief) -> Delayed:
 def _candidates(brief: Brief) -> list[Ngrams]:
     """The first is the cheapest, and each other adds either context or character n-grams to it."""
     families, pieces = brief.fixed.families(), brief.fixed.characters
-    first = _ngrams(brief, families or _BASIC, pieces)
+    first = _ngrams(brief, families or (_PLAIN if brief.samples_classes else _BASIC), pieces)
     context = [] if families else [_ngrams(brief, _CONTEXT, pieces)]
     sizes = _PIECES if pieces is None else ()
     return [first, *context, *(_ngrams(brief, first.families, each) for each in sizes)]
@@ -167,42 +166,19 @@ def _try(sample: Sample, ngrams: Ngrams, factor: float) -> Result:
         priors_of([train], n_outputs),
     )
     scorer = steps.fit_at_once([train], plan)
-    margins = _margins(scorer.scores(held_out.batch)[:, :, 0] + plan.offsets, held_out.targets)
-    by_slope = (
-        np.logaddexp(0, -np.geomspace(0.5, 16, 16)[:, None] * margins) * held_out.targets.weights
-    )
+    margins = margins_of(scorer.scores(held_out.batch)[:, :, 0] + plan.offsets, held_out.targets)
     n_ngrams, n_words = source(train.batch.tokens, ngrams)[1], len(train.batch.tokens.ids.values)
     n_ngrams -= (
         len(_CONTEXT) - len(set(ngrams.families) - {PIECE})
     ) * n_words  # It bounds all families.
     accuracy = float((margins > 0).sum() / max(1, len(margins)))
     return Result(
-        by_slope[by_slope.sum(axis=1).argmin()],
+        losses_of(margins, held_out.targets.weights),
         accuracy,
         n_ngrams / n_rows,
         n_words / n_rows,
         scale,
     )
-
-
-def _margins(scores: np.ndarray, targets: Targets) -> np.ndarray:
-    """How far the best true class is ahead of the best false one."""
-    if scores.shape[1] == 1:
-        return scores[:, 0] * (2 * targets.classes.values - 1)
-    truth = targets.among(every_class(*scores.shape))
-    best_true, best_false = (scores.max(axis=1, initial=-2, where=own) for own in (truth, ~truth))
-    return np.where(truth.any(axis=1), best_true, 0) - np.where(truth.all(axis=1), 0, best_false)
-
-
-def _gain(
-    result: Result, base: Result, usual: float, n_errors: float = _STANDARD_ERRORS
-) -> tuple[float, float]:
-    """As measured, and as it is to be expected."""
-    gains = (base.losses - result.losses) / (base.losses.sum() + 1)
-    measured, noise = gains.sum(), n_errors * math.sqrt(np.square(gains).sum())
-    return measured, float(np.clip(usual, measured - noise, measured + noise)) if len(
-        gains
-    ) > 30 else usual
 
 
 class _Best(NamedTuple):
@@ -232,27 +208,34 @@ def _best_ngrams(results: list[Result], brief: Brief) -> _Best:
         return _Offer(gain - price, number, gain, reason)
 
     best: dict[str, _Offer] = {}
-    n_errors = _STANDARD_ERRORS * (3 if brief.samples_classes else 1)
+    n_errors = STANDARD_ERRORS * (3 if brief.samples_classes else 1)
     if brief.fixed.characters is None:
         numbers, offers = range(len(candidates))[-len(_PIECES) :], []
         first = results[numbers[0]]
-        common = _gain(first, base, _USUAL_GAIN_OF_PIECES)[1]
+        common = gain_over(base.losses, first.losses, _USUAL_GAIN_OF_PIECES)[1]
         # The more that spelling matters, the more short n-grams and a large share for them pay.
         usual = 0, (common - _USUAL_GAIN_OF_PIECES) / 4 - 0.005, -abs(common) / 3
         for number, own in zip(numbers, usual, strict=True):
-            beside_first = (1 - common) * _gain(results[number], first, own, n_errors)[1]
+            beside_first = (1 - common) * gain_over(
+                first.losses, results[number].losses, own, n_errors
+            )[1]
             gain, name = (
                 common + beside_first - _FADING_OF_PIECES * doublings,
                 str(candidates[number].piece_sizes),
             )
-            offers.append(offer(number, name, _gain(results[number], base, 0)[0], gain))
+            offers.append(
+                offer(number, name, gain_over(base.losses, results[number].losses, 0)[0], gain)
+            )
         best["characters"] = max(offers)
     if brief.fixed.ngrams is None:
         spelling_decides = "characters" in best and best["characters"].gain > _DECISIVE_GAIN
         promising = base.words_per_row < _WORDS_OF_A_LONG_TEXT and not spelling_decides
         promising &= brief.n_rows * brief.draft.priors.mean() >= _ROWS_THAT_CONTEXT_NEEDS
-        measured, gain = _gain(
-            results[1], base, _USUAL_GAIN_OF_CONTEXT * (1 if promising else -1), n_errors
+        measured, gain = gain_over(
+            base.losses,
+            results[1].losses,
+            _USUAL_GAIN_OF_CONTEXT * (1 if promising else -1),
+            n_errors,
         )
         best["ngrams"] = offer(
             1,
@@ -275,7 +258,7 @@ def _try_best(sample: Sample, best: _Best, brief: Brief, factor: float) -> Resul
 
 def _planned(best: _Best, tried: list[Result], by_cost: list[Result], brief: Brief) -> Plan:
     base = tried[best.nearest]
-    gains = [(0.0, 0.0), *(_gain(result, base, 0) for result in by_cost)]
+    gains = [(0.0, 0.0), *(gain_over(base.losses, result.losses, 0) for result in by_cost)]
     number = max(range(len(gains)), key=lambda n: gains[n][1] - _MIN_GAIN_OF_C * (n > 0))
     reason = (
         "a third of it and three times it were not clearly better"

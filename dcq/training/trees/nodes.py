@@ -17,8 +17,8 @@ from dcq.training.linear.plan import Plan, offsets_for
 from dcq.training.linear.steps import Examples, train_pass
 
 BLOCK = 31  # With the scale, a row of the table is two cache lines.
-_MIN_WEIGHT = 0.02
-_N_BINS, _BINS_PER_UNIT = 1024, 512
+_N_BINS, _BINS_PER_UNIT, _MIN_BIN = 1024, 512, 14
+_MIN_WEIGHT = np.float32(_MIN_BIN / _BINS_PER_UNIT)
 _MANY_ENTRIES = 15_000_000
 
 
@@ -127,6 +127,13 @@ def problem(part: Examples, outputs: Ragged, offsets: np.ndarray, cost: float) -
     return svm.Problem(part.rows, outputs, np.float32(cost) * part.targets.weights, offsets, duals)
 
 
+def empty_table(scales: np.ndarray, n_outputs: int) -> np.ndarray:
+    """With rows that are whole cache lines."""
+    table = simd.zeros((len(scales), -(-(1 + n_outputs) // 16) * 16), np.float32)
+    table[:, 0] = scales
+    return table
+
+
 def _train_block(
     layout: Layout, rows: NodeRows, level: int, children: range
 ) -> tuple[Weights, Weights]:
@@ -135,10 +142,10 @@ def _train_block(
     hits = np.bincount(np.concatenate([own.values for own in outputs]), minlength=width)
     offsets = offsets_for((hits / (1 + sum(own.n_rows for own in outputs))).clip(max=1))
     problems = [problem(*own, offsets, layout.cost) for own in zip(parts, outputs, strict=True)]
-    table = simd.zeros(
-        (len(rows.scales), -(-(1 + width) // 16) * 16), np.float32
-    )  # Whole cache lines.
-    table[:, 0], allowance = rows.scales, layout.allowances[children.start : children.stop].sum()
+    table, allowance = (
+        empty_table(rows.scales, width),
+        layout.allowances[children.start : children.stop].sum(),
+    )
     many = sum(len(part.rows.codes) for part in parts) > _MANY_ENTRIES
     rest, held_out = problems[: len(rows.rest)], problems[len(rows.rest) :]
     found = []
@@ -154,7 +161,7 @@ def pruned(table: np.ndarray, columns: np.ndarray, allowance: float) -> tuple[np
     counts = np.zeros(_N_BINS, np.int64)
     _histogram(table, counts)
     from_each = counts[::-1].cumsum()[::-1]
-    first = min(_N_BINS - 1, int(np.count_nonzero(from_each > allowance)))
+    first = min(_N_BINS - 1, max(_MIN_BIN, int(np.count_nonzero(from_each > allowance))))
     out = tuple(np.empty(from_each[first], dtype) for dtype in (np.int32, np.uint8, np.int16))
     _collect(table, columns, first, *out)
     return out
@@ -165,12 +172,20 @@ def _bin(weight: np.float32) -> int:
     return min(int(abs(weight) * _BINS_PER_UNIT), _N_BINS - 1)
 
 
+@inlined
+def _n_strong(weights: np.ndarray) -> int:
+    """Most rows have none, which this finds at the speed of vectors."""
+    n = np.int32(0)
+    for at in range(len(weights)):
+        n += np.int32(abs(weights[at]) >= _MIN_WEIGHT)
+    return int(n)
+
+
 @kernel
 def _histogram(table: np.ndarray, counts: np.ndarray) -> None:
-    for row in table:
-        for weight in row[1:]:
-            if abs(weight) >= _MIN_WEIGHT:
-                counts[_bin(weight)] += 1
+    for row in range(len(table)):
+        for child in range(table.shape[1] - 1 if _n_strong(table[row, 1:]) else 0):
+            counts[_bin(table[row, 1 + child])] += 1
 
 
 @kernel
@@ -184,9 +199,9 @@ def _collect(
 ) -> None:
     n = 0
     for row in range(len(table)):
-        for child in range(table.shape[1] - 1):
+        for child in range(table.shape[1] - 1 if _n_strong(table[row, 1:]) else 0):
             weight = table[row, 1 + child]
-            if abs(weight) >= _MIN_WEIGHT and _bin(weight) >= first_bin:
+            if _bin(weight) >= first_bin:
                 columns[n], children[n] = own[row], child
                 values[n] = min(max(np.rint(weight / WEIGHT_UNIT), -32767), 32767)
                 n += 1

@@ -16,12 +16,14 @@ from dcq.conquer.trees.tree import Tree
 from dcq.corpus.shards import COUNTED_SHARDS, SHARDS_IN_MEMORY, Corpus
 from dcq.running.regroup import Grouping, regroup
 from dcq.running.run import URGENT
+from dcq.training.linear.options import Linear
 from dcq.training.linear.plan import Plan
 from dcq.training.linear.steps import Examples
 from dcq.training.linear.trainer import LinearTasks
 from dcq.training.protocols import TrainedScorer
 from dcq.training.trees import nodes
 from dcq.training.trees.hierarchy import add_sums, branching, class_sums, empty_tree
+from dcq.training.trees.trial import choose_cost
 
 MAX_TREE_COLUMNS, MAX_TREE_COLUMNS_IF_RARE = 2_000_000, 300_000
 MAX_TREE_WEIGHTS = 30_000_000  # In all the trees together.
@@ -29,8 +31,10 @@ _N_CANDIDATES = 32
 _IDF_POWER, _USUAL_IDF = 0.6, 8.0
 
 
-def train_trees(tasks: LinearTasks, held: list[int], n_trees: int, seed: int) -> TrainedScorer:
-    """What it gives for a held-out shard is its candidates and their scores."""
+def train_trees(
+    tasks: LinearTasks, held: list[int], n_trees: int, seed: int, fixed: Linear
+) -> tuple[TrainedScorer, Delayed]:
+    """For a held-out shard it gives candidates and their scores. Also return the choices made."""
     corpus, run, vocabulary = tasks.corpus, tasks.corpus.run, tasks.vocabulary()
     examples = tasks.examples(vocabulary)
     base = tasks.task("scales", treeless, vocabulary, examples[:COUNTED_SHARDS])
@@ -39,13 +43,15 @@ def train_trees(tasks: LinearTasks, held: list[int], n_trees: int, seed: int) ->
         "group", class_sums, examples, table, priority=URGENT, counts=corpus.labels.counts
     )
     sums_of_all, trees = run.reduce("group", add_sums, sums), []
+    plan, rest = tasks.plan, [own for n, own in enumerate(examples) if n not in held]
+    held_out = [examples[n] for n in held]
     for number in range(n_trees):
         task = partial(run.task, priority=URGENT - number)  # A tree at a time takes least memory.
         tree = task("group", empty_tree, sums_of_all, seed=(seed, number))
-        layout = task(
-            "group", nodes.Layout.of, tree, tasks.plan, max_weights=MAX_TREE_WEIGHTS // n_trees
-        )
-        trained = _node_tasks(corpus, task, layout, table, examples, held)
+        if number == 0 and fixed.C is None:
+            plan = choose_cost(run, plan, (tree, table, rest[:COUNTED_SHARDS], held_out))
+        layout = task("group", nodes.Layout.of, tree, plan, max_weights=MAX_TREE_WEIGHTS // n_trees)
+        trained = _node_tasks(corpus, task, layout, table, rest, held_out)
         trees.append([task("trees", _filled, tree, trained, table, side=side) for side in (0, 1)])
     without, whole = (
         run.task("trees", _with_trees, base, list(own)) for own in zip(*trees, strict=True)
@@ -53,7 +59,9 @@ def train_trees(tasks: LinearTasks, held: list[int], n_trees: int, seed: int) ->
     out_of_fold = {
         n: run.task("validate", _search, without, examples[n], priority=URGENT) for n in held
     }
-    return TrainedScorer(tasks.named(vocabulary, whole), out_of_fold)
+    return TrainedScorer(tasks.named(vocabulary, whole), out_of_fold), run.task(
+        "trial", attrgetter("choices"), plan
+    )
 
 
 def _node_tasks(
@@ -61,20 +69,16 @@ def _node_tasks(
     task: Callable[..., Delayed],
     layout: Delayed,
     table: Delayed,
-    examples: list[Delayed],
-    held: list[int],
+    rest: list[Delayed],
+    held_out: list[Delayed],
 ) -> list[Delayed]:
-    rest, held_out = (
-        [e for n, e in enumerate(examples) if n not in held],
-        [examples[n] for n in held],
-    )
     depth, width = branching(len(corpus.labels.classes))
     roots = [
         task("trees", nodes.train_root, layout, table, rest[:COUNTED_SHARDS], held_out, block=block)
         for block in range(-(-width // nodes.BLOCK))
     ]
     by_group = [rest] * (width if depth > 1 else 0)
-    if by_group and len(examples) > SHARDS_IN_MEMORY:
+    if by_group and len(corpus.shards) > SHARDS_IN_MEMORY:
         pairs = [task("trees", _pair, layout, part) for part in rest]
         into = Grouping(width, _of_group, Examples.concatenate)
         by_group = [[own] for own in regroup(corpus.run, "trees", pairs, 4 * corpus.n_bytes, into)]
