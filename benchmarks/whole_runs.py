@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import tempfile
 import threading
@@ -12,6 +13,7 @@ from urllib.request import urlopen
 import numpy as np
 
 from benchmarks.measuring import measure_process
+from dcq.corpus.generated import generate_classes
 
 PEERS = {
     "fastText": ("fasttext", "fasttext"),
@@ -134,6 +136,25 @@ def scale(data):
     yield "dcq predict", {f"{n:,} rows": command(n, "predict", "-o", out, model) for n in sizes}
 
 
+def many_classes(data):
+    n_rows, n_classes = (2_000_000, 100_000) if data.is_real else (6_000, 300)
+    train, test, model = (
+        data.folder / name for name in ("classes.parquet", "new.parquet", "classes.dcq")
+    )
+    generate_classes(n_rows, n_classes).to_parquet(train, row_group_size=100_000)
+    generate_classes(n_rows // 20, n_classes, seed=1).to_parquet(test)
+
+    def training():
+        figures = measure_process([*DCQ, "train", train, "-o", model])
+        report = json.loads(subprocess.check_output([*DCQ, "evaluate", model, test, "--json"]))
+        return figures | {
+            "accuracy": report["accuracy"],
+            "model_megabytes": model.stat().st_size / 1e6,
+        }
+
+    yield f"{n_classes:,} generated classes, {n_rows:,} rows", {"dcq train": training}
+
+
 def start_up(data):
     def first_run():
         with tempfile.TemporaryDirectory() as empty:
@@ -183,6 +204,7 @@ SECTIONS = {
         clusters,
         steps,
         scale,
+        many_classes,
         start_up,
         dashboard,
     )

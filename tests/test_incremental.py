@@ -1,10 +1,13 @@
 import copy
+from pathlib import Path
 
 import dask.dataframe as dd
 import pytest
 from sklearn.naive_bayes import MultinomialNB
 
 import dcq
+from dcq.cli import main
+from dcq.corpus.generated import generate_classes
 
 
 def slang(rows):
@@ -42,11 +45,61 @@ def test_fading_lets_new_rows_overrule_old_ones(model, train, unseen):
     )
 
 
-def test_classes_are_fixed_by_the_first_call():
+def test_classes_may_be_named_by_the_first_call_or_come_later():
     model = dcq.DCQClassifier().partial_fit(["aa", "aa bb"], [0, 0], classes=[0, 1, 2])
     assert model.partial_fit(["cc", "cc dd", "aa"], [2, 2, 0]).predict(["cc"]).tolist() == [2]
-    with pytest.raises(dcq.DCQError, match="3 is not among the classes"):
-        model.partial_fit(["ee"], [3])
+    assert model.partial_fit(["ee"], [-3]).predict(["ee", "cc"]).tolist() == [-3, 2]
+    assert model.classes_.tolist() == [-3, 0, 1, 2]
+    with pytest.raises(dcq.DCQError, match="'x' is not among the classes, nor of their type"):
+        model.partial_fit(["ff"], ["x"])
+
+
+def test_batches_of_one_class_do_not_wreck_the_rest(model, unseen):
+    rows, updated = (
+        dcq.generate_corpus(6_000, seed=3).query("label == 'negative'"),
+        copy.copy(model),
+    )
+    for first in range(0, 3_000, 1_000):
+        updated.partial_fit(
+            rows["text"][first : first + 1_000], rows["label"][first : first + 1_000]
+        )
+    before, after = (each.score(unseen["text"], unseen["label"]) for each in (model, updated))
+    assert after > before - 0.01
+
+
+@pytest.mark.parametrize("preset", ["default", "accurate"])
+def test_a_third_class_joins_two(preset, train, unseen, tmp_path):
+    model = dcq.DCQClassifier(2, preset=preset).fit(train["text"][:3000], train["label"][:3000])
+    before = model.score(unseen["text"], unseen["label"])
+    offers = [f"buy cheap {thing} now for {n}x dollars" for n in range(30) for thing in "ABC"]
+    model.partial_fit(offers, ["spam"] * len(offers)).save(tmp_path / "model.dcq")
+    loaded = dcq.load(tmp_path / "model.dcq")
+    assert loaded.predict(["buy cheap watches for dollars"]).tolist() == ["spam"]
+    assert loaded.score(unseen["text"], unseen["label"]) > before - 0.01
+
+
+@pytest.mark.parametrize("n_classes", [40, 400])
+@pytest.mark.parametrize("several", [False, True])
+def test_new_classes_join_many(n_classes, several, tmp_path):
+    rows, new = (generate_classes(20 * n_classes, n_classes, seed) for seed in (0, 1))
+    late, labels = rows["label"] % 20 == 7, rows["label"].map(lambda n: [n] if several else n)
+    model = dcq.DCQClassifier().fit(rows["text"][~late], labels[~late])
+    before = model.predict_top(new["text"], 1)["label_1"] == new["label"]
+    model.partial_fit(rows["text"][late], labels[late]).save(tmp_path / "model.dcq")
+    right = dcq.load(tmp_path / "model.dcq").predict_top(new["text"], 1)["label_1"] == new["label"]
+    wanted = new["label"] % 20 == 7
+    assert right[wanted].mean() > before[~wanted].mean() - 0.1
+    assert right[~wanted].mean() > before[~wanted].mean() - 0.03
+
+
+def test_the_command_updates_a_model(model, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    model.save("old.dcq")
+    Path("new.csv").write_text("text,label\nbuy pills now,spam\nbuy watches now,spam\n")
+    assert main(["train", "new.csv", "-o", "new.dcq", "--from", "old.dcq"]) == 0
+    assert dcq.load("new.dcq").classes_.tolist() == ["negative", "positive", "spam"]
+    assert main(["train", "new.csv", "-o", "new.dcq", "--from", "old.dcq", "-C", "3"]) == 1
+    assert "leave its option out" in capsys.readouterr().err
 
 
 def test_self_training_is_capped_and_picks_up_slang(model, unseen):

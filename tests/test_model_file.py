@@ -80,7 +80,8 @@ def reseal(path, change, members=()):
     rewrite(path, changed)
     with zipfile.ZipFile(path, "a") as archive:
         for name, content in members:
-            archive.writestr(name, content)
+            if name not in archive.namelist():
+                archive.writestr(name, content)
 
 
 def as_member(array):
@@ -113,6 +114,8 @@ def test_an_array_of_the_wrong_size_is_refused_even_under_a_true_checksum(kind, 
     with zipfile.ZipFile(io.BytesIO(whole)) as archive:
         arrays = {n: np.load(io.BytesIO(archive.read(n))) for n in archive.namelist() if "npy" in n}
     for name, array in arrays.items():
+        if not array.size:
+            continue
         path.write_bytes(whole)
         member = as_member(array[..., :-1].copy())
         reseal(path, partial(re.sub, name, member[0]), [member])

@@ -104,7 +104,7 @@ def test_encoding_counts_the_kept_buckets(texts, bits, share_kept):
     assert vocabulary.buckets().tolist() == list(column_of)
     assert (vocabulary.columns_of(np.arange(1 << bits)) == kept * kept.cumsum() - 1).all()
 
-    (columns, codes), rows = vocabulary.encode(tokens), emitted(texts, spec)
+    (columns, codes, _), rows = vocabulary.encode(tokens), emitted(texts, spec)
     by_row = zip(rows, columns.to_lists(), Ragged(codes, columns.offsets).to_lists(), strict=True)
     for row, own_columns, own_codes in by_row:
         counts = Counter(bucket for _, bucket in row if bucket in column_of)

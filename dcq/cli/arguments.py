@@ -32,6 +32,19 @@ def parser() -> ArgumentParser:
         "--label-separator", metavar="CHAR", help="if a text can have several labels"
     )
     train.add_argument("--language", choices=["en", "pt"], default="en")
+    train.add_argument(
+        "--from", dest="start", type=Path, metavar="MODEL", help="add these rows to a model"
+    )
+    train.add_argument(
+        "--fade",
+        type=float,
+        default=0.0,
+        metavar="SHARE",
+        help="of that model's evidence, to forget",
+    )
+    train.add_argument(
+        "--trust", action="append", default=[], metavar="CLASS", help="admit your own classes in it"
+    )
 
     predict = command("predict", "label texts with a model", running, _model(), reading)
     predict.add_argument(
@@ -73,11 +86,23 @@ def _training() -> ArgumentParser:
     group = ArgumentParser(add_help=False)
     group.add_argument("--preset", choices=["fast", "default", "accurate"], default="default")
     group.add_argument("--clusters", type=int, metavar="K", help="by default, up to 7")
+    group.add_argument(
+        "--ngrams", metavar="A,B", help="of words, pairs, triples, skips, forms and places"
+    )
+    group.add_argument("--characters", type=_sizes, metavar="2,5|none", help="character n-grams")
+    group.add_argument(
+        "-C", type=float, help="as in LinearSVC; by default a trial chooses these three"
+    )
+    group.add_argument("--trees", type=int, metavar="N", help="label trees, or 0 for a dense table")
     group.add_argument("--seed", type=int, default=0)
     group.add_argument(
         "--work-dir", metavar="DIR", help="keep finished stages here, to resume from"
     )
     return group
+
+
+def _sizes(text: str) -> tuple[int, ...] | bool:
+    return False if text == "none" else tuple(map(int, text.split(",")))
 
 
 def _model() -> ArgumentParser:

@@ -65,8 +65,18 @@ def sentiment140(options: Namespace) -> None:
 def train(options: Namespace) -> None:
     rows = _labelled_rows(options)
     model = _classifier(options, language=options.language, label_separator=options.label_separator)
+    if options.start:
+        model = _to_update(options, model)
+    elif options.fade:
+        raise DCQError("--fade is for updating a model; name one with --from")
     with _cluster(options):
-        model.fit(rows[TEXT], rows[LABEL]).save(options.output)
+        if options.start:
+            model.partial_fit(_inputs(model, rows), rows[LABEL], fade=options.fade)
+        else:
+            model.fit(rows[TEXT], rows[LABEL])
+        model.save(options.output)
+    if model.n_copies_:
+        _say(f"Rows that were copies of another, and counted with it as one: {model.n_copies_:,}")
     if model.n_unlabelled_:
         _say(f"Rows left out for having no label: {model.n_unlabelled_:,}")
     sizes = model.cluster_sizes_
@@ -74,6 +84,21 @@ def train(options: Namespace) -> None:
         f"Saved {options.output}: {sizes.sum():,} rows, {len(model.classes_)} classes, "
         f"k = {len(sizes)}"
     )
+
+
+def _to_update(options: Namespace, asked: Any) -> Any:
+    """The model of --from, whose settings the command line cannot change."""
+    model, usual = dcq.load(options.start, options.trust), dcq.DCQClassifier().get_params()
+    for name, value in asked.get_params(deep=False).items():
+        if value not in (usual[name], getattr(model, name)) and name != "random_state":
+            raise DCQError(
+                f"with --from, {name} stays as {options.start} has it; leave its option out"
+            )
+    return model
+
+
+def _inputs(model: Any, rows: dd.DataFrame) -> dd.DataFrame:
+    return rows[sorted({TEXT, *model.model_.columns}.intersection(rows.columns))]
 
 
 def predict(options: Namespace) -> None:
@@ -96,8 +121,7 @@ def predict(options: Namespace) -> None:
 def evaluate(options: Namespace) -> None:
     model, rows = dcq.load(options.model, options.trust), _labelled_rows(options)
     with _cluster(options):
-        texts = rows[sorted({TEXT, *model.model_.columns}.intersection(rows.columns))]
-        _show(model.evaluate(texts, rows[LABEL], options.positive_label), options)
+        _show(model.evaluate(_inputs(model, rows), rows[LABEL], options.positive_label), options)
 
 
 def train_tagger(options: Namespace) -> None:
@@ -139,9 +163,16 @@ def _cluster(options: Namespace) -> Iterator[None]:
 
 
 def _classifier(options: Namespace, **settings: Any) -> Any:
+    fixed = (
+        options.ngrams and options.ngrams.split(","),
+        options.characters,
+        options.C,
+        options.trees,
+    )
     return dcq.DCQClassifier(
         options.clusters,
         preset=options.preset,
+        linear=dcq.Linear(*fixed) if fixed != (None,) * len(fixed) else None,
         random_state=options.seed,
         work_dir=options.work_dir,
         **settings,

@@ -37,6 +37,9 @@ class Targets(NamedTuple):
             return self.classes
         return Ragged(self.classes.values - 1, self.classes.offsets).where(self.classes.values == 1)
 
+    def indicator(self, n_classes: int) -> np.ndarray:
+        return indicator(self.classes, n_classes)
+
     def among(self, candidates: np.ndarray) -> np.ndarray:
         """For a row of class numbers per text, flags for those that the text has."""
         classes = self.classes

@@ -39,21 +39,24 @@ def without_copies(corpus: Corpus, by_row: list[Delayed]) -> tuple[Corpus, list[
             for own in runs
         ]
         by_row = [corpus.run.task("copies", np.concatenate, by_row[own]) for own in runs]
-    return Corpus(corpus.run, shards, corpus.labels, n_rows, n_bytes), by_row
+    labels = replace(corpus.labels, counts=corpus.labels.counts * n_rows // corpus.n_rows)
+    return Corpus(corpus.run, shards, labels, n_rows, n_bytes), by_row
 
 
-def _representatives(shard: Shard) -> tuple[np.ndarray, np.ndarray]:
-    """Their rows, and their weights."""
+def _representatives(shard: Shard) -> tuple[np.ndarray, ...]:
+    """Their rows, their weights, and the sizes of their groups."""
     weights = shard.targets.weights.copy()
     copied = np.flatnonzero(pd.Series(shard.groups, copy=False).duplicated(keep=False))
     copied = copied[shard.batch.tokens.ids.lengths[copied].argsort(kind="stable")]
     classes, groups = shard.targets.classes.take(copied), shard.groups[copied]
     label_sets = groups + classes.sum_of_hashes()
     _, firsts, label_set = np.unique(label_sets, return_index=True, return_inverse=True)
-    totals = np.bincount(label_set, weights[copied] * shares_of_groups(groups))
+    repeats = np.ones_like(weights)
+    repeats[copied] = 1 / shares_of_groups(groups)
+    totals = np.bincount(label_set, weights[copied] / repeats[copied])
     weights[copied], weights[copied[firsts]] = 0, totals
     rows = np.flatnonzero(weights)
-    return rows, weights[rows]
+    return rows, weights[rows], repeats[rows]
 
 
 def shares_of_groups(groups: np.ndarray) -> np.ndarray:
@@ -62,16 +65,16 @@ def shares_of_groups(groups: np.ndarray) -> np.ndarray:
     return 1 / sizes[group]
 
 
-def _thinned(shard: Shard, chosen: tuple[np.ndarray, np.ndarray], in_memory: bool) -> Shard:
-    rows, weights = chosen
+def _thinned(shard: Shard, chosen: tuple[np.ndarray, ...], in_memory: bool) -> Shard:
+    rows, weights, repeats = chosen
     kept = shard.take(rows)
     kept = (
         kept.compacted()
         if 2 * len(rows) < shard.batch.n_rows
         else replace(kept, borrows_types=in_memory)
     )
-    return replace(kept, targets=kept.targets._replace(weights=weights))
+    return replace(kept, targets=kept.targets._replace(weights=weights), repeats=repeats)
 
 
-def _thinned_array(values: np.ndarray, chosen: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+def _thinned_array(values: np.ndarray, chosen: tuple[np.ndarray, ...]) -> np.ndarray:
     return values[chosen[0]]

@@ -1,4 +1,4 @@
-"""A made-up corpus of short opinions, for the demo, the tests and quick benchmarks."""
+"""Made-up corpora, for the demo, the tests and quick benchmarks."""
 
 import numpy as np
 import pandas as pd
@@ -76,3 +76,22 @@ def _fill(slot: str, polarity: np.ndarray, random: np.random.Generator) -> np.nd
         return random.choice(np.array(_NEUTRAL[slot].split(), object), len(polarity))
     numbers = random.zipf(1.3, len(polarity)) % 100_000
     return ("@user" if slot == "M" else "#topic") + numbers.astype(str).astype(object)
+
+
+def generate_classes(n_rows: int, n_classes: int, seed: int = 0) -> pd.DataFrame:
+    """Made-up texts of very many classes: six words, of the class, of its family or of neither."""
+    random, n_own, family_size, n_common = np.random.default_rng(seed), 3, 50, 20_000
+    letters = np.random.default_rng(0).integers(
+        ord("a"), ord("z") + 1, (n_common + 2 * n_own * n_classes, 7), np.uint32
+    )
+    words, labels = (
+        letters.view("U7").ravel().astype(object),
+        random.permutation(n_rows) % n_classes,
+    )
+    texts = np.full(n_rows, "", object)
+    for _ in range(6):
+        kinds = random.integers(3, size=n_rows)
+        owners = np.where(kinds == 0, labels, n_classes + labels // family_size)
+        own = n_common + n_own * owners + random.integers(n_own, size=n_rows)
+        texts += words[np.where(kinds == 2, random.zipf(1.2, n_rows) % n_common, own)] + " "
+    return pd.DataFrame({"text": texts, "label": labels})

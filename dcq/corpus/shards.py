@@ -28,6 +28,7 @@ class Shard(Sized):
     batch: Batch
     targets: Targets
     groups: np.ndarray  # A number that copies of one text share.
+    repeats: np.ndarray | None = None  # Where rows stand for their groups, the sizes of those.
     borrows_types: bool = False  # From a shard that stays in memory, and answers for their size.
 
     def __sizeof__(self) -> int:
@@ -38,13 +39,16 @@ class Shard(Sized):
         batches, targets, groups = (
             [getattr(part, f.name) for part in parts] for f in fields(cls)[:3]
         )
-        return cls(Batch.concatenate(batches), Targets.concatenate(targets), np.concatenate(groups))
+        repeats = [part.repeats for part in parts if part.repeats is not None]
+        joined = np.concatenate(groups), np.concatenate(repeats) if repeats else None
+        return cls(Batch.concatenate(batches), Targets.concatenate(targets), *joined)
 
     def compacted(self) -> "Shard":
         return replace(self, batch=self.batch._replace(tokens=self.batch.tokens.compacted()))
 
     def take(self, rows: np.ndarray) -> "Shard":
-        return Shard(self.batch.take(rows), self.targets.take(rows), self.groups[rows])
+        repeats = None if self.repeats is None else self.repeats[rows]
+        return Shard(self.batch.take(rows), self.targets.take(rows), self.groups[rows], repeats)
 
 
 @dataclass

@@ -6,7 +6,7 @@ from scipy import sparse
 from dcq.compiled.ragged import Ragged
 from dcq.divide.balance import cheapest, fit_prices
 
-_ROUNDS = 5
+_ROUNDS = 8
 _UNITS = 100  # Of distance, to a cosine of 1. Ties within one unit are broken at random.
 
 
@@ -21,8 +21,13 @@ def balanced_kmeans(
     )
     fingerprints = random.integers(1 << 63, size=n_rows, dtype=np.uint64)
     centroids = vectors[random.permutation(n_rows)[:n_clusters]]
-    for _ in range(_ROUNDS):
+    clusters = np.zeros(n_rows, np.int32)
+    for turn in range(_ROUNDS):
         cosines = vectors @ unit_rows(centroids).T.toarray(order="C")
+        if turn:  # Or a row would be held in its cluster by its own weight.
+            at, lengths = (np.arange(n_rows), clusters), _lengths(centroids)[clusters]
+            products = cosines[at] * lengths
+            cosines[at] = (products - 1) / np.sqrt(np.maximum(lengths**2 - 2 * products + 1, 1e-3))
         distances = np.ascontiguousarray(_UNITS * (1 - cosines.T), np.float32)
         clusters = cheapest(
             distances, fit_prices(distances, fingerprints, tolerance=0.1), fingerprints
@@ -33,8 +38,11 @@ def balanced_kmeans(
 
 
 def unit_rows(vectors: sparse.csr_matrix) -> sparse.csr_matrix:
+    values = vectors.data / _lengths(vectors).repeat(np.diff(vectors.indptr))
+    return sparse.csr_matrix((values, vectors.indices, vectors.indptr), vectors.shape)
+
+
+def _lengths(vectors: sparse.csr_matrix) -> np.ndarray:
     # SciPy's own squaring would sort the matrix in place, which other tasks may be reading.
     squares = Ragged(np.square(vectors.data, dtype=float), vectors.indptr).sums()
-    lengths = np.sqrt(squares + 1e-9).astype(np.float32)
-    values = vectors.data / lengths.repeat(np.diff(vectors.indptr))
-    return sparse.csr_matrix((values, vectors.indices, vectors.indptr), vectors.shape)
+    return np.sqrt(squares + 1e-9).astype(np.float32)

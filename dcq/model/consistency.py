@@ -78,8 +78,8 @@ def label_trees(part: Any) -> bool:
     sizes = {(tree.nodes.n_rows, len(tree.classes)) for tree in part.trees}
     return (
         _ngram_scorer(part)
-        and sizes == {(len(part.table), len(part.log_priors))}
-        and 0 < part.n_candidates < len(part.log_priors)
+        and sizes == {(len(part.table), part.n_classes)}
+        and 0 < part.n_candidates < part.n_classes
     )
 
 
@@ -113,7 +113,7 @@ def _stacked(part: StackedClassifier, labels: Labels, n_clusters: int) -> bool:
         part.linear if isinstance(part.linear, LabelTrees) else None,
     )
     shapes = [getattr(scorer, "shape", None) for scorer in part.scorers]  # A user's may not say.
-    outputs = {len(trees.log_priors) if trees else width, *(shape[0] for shape in shapes if shape)}
+    outputs = {trees.n_classes if trees else width, *(shape[0] for shape in shapes if shape)}
     widths, shapes = {len(shared.intercepts)}, [*shapes, part.linear.shape]
     for cluster in part.clusters:
         widths |= {len(cluster.calibrator.intercepts), (cluster.own or part.linear).shape[0]}

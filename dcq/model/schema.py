@@ -154,7 +154,6 @@ MODEL_PARTS: Schema = {
         names=dict,
         owners=_array("u2", "owned"),
         trees=list,
-        log_priors=_array("f4", "classes"),
         n_candidates=int,
     ),
     "label tree": part(

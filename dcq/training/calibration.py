@@ -29,6 +29,7 @@ class _Problem(NamedTuple):
     weights: np.ndarray
     shares: np.ndarray
     exclusive: bool  # Whether the outputs share one unit of probability.
+    ranked: bool  # Whether the outputs are a text's candidates, best first, and then no class.
 
     @classmethod
     def of(
@@ -49,14 +50,15 @@ class _Problem(NamedTuple):
             held_out.targets.weights,
             held_out.shares,
             exclusive,
+            held_out.candidates is not None,
         )
 
     def loss(self, calibrator: Calibrator) -> float:
         return float(self.losses_and_errors(calibrator)[0].sum())
 
     def take(self, rows: np.ndarray) -> "_Problem":
-        scores, truth, weights, shares, exclusive = self
-        return _Problem(scores[rows], truth[rows], weights[rows], shares[rows], exclusive)
+        scores, truth, weights, shares, *kind = self
+        return _Problem(scores[rows], truth[rows], weights[rows], shares[rows], *kind)
 
     def losses_and_errors(self, calibrator: Calibrator) -> tuple[np.ndarray, np.ndarray]:
         logits = calibrator.logits(self.scores)
@@ -130,25 +132,29 @@ def _fit(problem: _Problem, prior: Calibrator, l2: float) -> Calibrator:
     """Minimise the log loss plus `l2` / 2 times the squared change in logits from `prior`."""
     if problem.shares.sum() < _MIN_TEXTS:
         return prior
-    n_slopes = len(prior.slopes)
+    n_slopes, ties = len(prior.slopes), np.arange(len(prior.intercepts))
+    if problem.ranked:  # Candidates share an intercept, so that it cannot reorder them.
+        ties = (ties == ties[-1]).astype(int)
     spreads = np.sqrt(np.square(problem.scores).mean(axis=(0, 1), dtype=float)) + 0.02
-    penalties = np.full(n_slopes + len(prior.intercepts), l2)
+    penalties = np.full(n_slopes + ties[-1] + 1, l2)
     penalties[1:n_slopes] = max(l2, 30.0)  # The details must earn their place.
 
     def calibrator(change: np.ndarray) -> Calibrator:
         return Calibrator(
-            prior.slopes + change[:n_slopes] / spreads, prior.intercepts + change[n_slopes:]
+            prior.slopes + change[:n_slopes] / spreads, prior.intercepts + change[n_slopes:][ties]
         )
 
     def objective(change: np.ndarray) -> tuple[float, np.ndarray]:
         losses, errors = problem.losses_and_errors(calibrator(change))
         slopes = np.einsum("ros,ro->s", problem.scores, errors.astype(np.float32)) / spreads
-        gradient = np.concatenate([slopes, errors.sum(axis=0)]) + penalties * change
+        gradient = (
+            np.concatenate([slopes, np.bincount(ties, errors.sum(axis=0))]) + penalties * change
+        )
         return losses.sum() + (penalties * change**2).sum() / 2, gradient
 
     # Whatever noise the rows hold, a higher score, or part of one, must mean a likelier class.
     room = prior.slopes * spreads * np.r_[0.8, np.ones(n_slopes - 1)]
-    bounds = [(-each, None) for each in room] + [(None, None)] * len(prior.intercepts)
+    bounds = [(-each, None) for each in room] + [(None, None)] * (ties[-1] + 1)
     options = {"maxiter": 60, "ftol": 1e-6}
     start = np.zeros(len(penalties))
     return calibrator(minimize(objective, start, jac=True, bounds=bounds, options=options).x)

@@ -11,7 +11,7 @@ from dcq.conquer.decision import Decision
 from dcq.conquer.labels import Labels
 from dcq.conquer.stacked import StackedClassifier, calibrated
 from dcq.corpus.distinct import without_copies
-from dcq.corpus.shards import COUNTED_SHARDS, Corpus
+from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
 from dcq.running.run import FIRST, URGENT
 from dcq.training.calibration import fit_shared_calibrator
 from dcq.training.clusters import fit_clusters
@@ -20,6 +20,8 @@ from dcq.training.held_out import OutOfFoldScores, held_out_task
 from dcq.training.linear.plan import priors_of
 from dcq.training.presets import other_trainers, train_on_ngrams
 from dcq.training.settings import Settings
+
+_MAX_REPEATS = 20
 
 
 def fit_stacked(
@@ -47,7 +49,11 @@ def fit_stacked(
     shared = calibrate(
         _shared, list(held_out.values()), run.checkpoint("priors", priors), labels=labels
     )
-    decision = calibrate(_decide, shared, list(held_out.values()), labels=labels)
+    repeats = [
+        run.checkpoint(f"repeats-{n}", run.task("validate", _repeats, corpus.shards[n]))
+        for n in held_out
+    ]
+    decision = calibrate(_decide, shared, list(held_out.values()), repeats, labels=labels)
     by_cluster = fit_clusters(corpus, clusters, n_clusters, shared, held_out, folds)
     choices = run.task(
         "conquer", _with_copies, run.checkpoint("choices", choices), n_copies=whole.n_copies
@@ -67,7 +73,22 @@ def _shared(held_out: list[OutOfFoldScores], priors: np.ndarray, labels: Labels)
     return fit_shared_calibrator(held_out, labels, priors)
 
 
-def _decide(calibrator: Calibrator, held_out: list[OutOfFoldScores], labels: Labels) -> Decision:
+def _repeats(shard: Shard) -> np.ndarray:
+    """A decision is judged on texts as often as they come, short of letting one dominate."""
+    return (
+        np.ones(shard.batch.n_rows)
+        if shard.repeats is None
+        else shard.repeats.clip(max=_MAX_REPEATS)
+    )
+
+
+def _decide(
+    calibrator: Calibrator,
+    held_out: list[OutOfFoldScores],
+    repeats: list[np.ndarray],
+    labels: Labels,
+) -> Decision:
     scores, targets, _, found = OutOfFoldScores.pooled(held_out)
     candidates, probabilities = calibrated(calibrator.logits(scores), found, labels)
-    return fit_decision(probabilities, targets, labels, candidates)
+    as_met = targets._replace(weights=targets.weights * np.concatenate(repeats))
+    return fit_decision(probabilities, as_met, labels, candidates)

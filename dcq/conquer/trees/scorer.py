@@ -12,35 +12,33 @@ from dcq.conquer.trees.tree import WEIGHT_UNIT, Ranking, Tree, clear, offer, sea
 from dcq.text.batch import Batch
 
 NO_CLASS = -1  # A last candidate, which stands for all the classes that were not found.
-_N_KINDS = 3
-_LOWEST_SCORE, _LOWEST_MARGIN = np.float32(-20), np.float32(-1)
+_LOWEST_SCORE = np.float32(-20)
 
 
 @dataclass(frozen=True, kw_only=True)
 class LabelTrees(NgramScorer):
     trees: list[Tree]
-    log_priors: np.ndarray
     n_candidates: int
 
     @property
+    def n_classes(self) -> int:
+        return len(self.trees[0].classes)
+
+    @property
     def shape(self) -> tuple[int, int]:
-        return 1 + self.n_candidates, _N_KINDS
+        return 1 + self.n_candidates, 2
 
     def search(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         return self.search_rows(self.vocabulary.encode(batch.tokens))
 
     def search_rows(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """The kinds of score are the trees' own, the leaves' margin, and the class's prior."""
         values, n_rows, width = self.values(rows), rows.columns.n_rows, self.shape[0] - 1
         by_tree, best = Ranking.empty(len(self.trees), n_rows, width), Ranking.empty(n_rows, width)
         for number, tree in enumerate(self.trees):
             search(tree, rows.columns, values, Ranking._make(part[number] for part in by_tree))
-        _average(by_tree, np.zeros((len(self.log_priors), 2), np.float32), best)
-        scores = np.zeros((n_rows, *self.shape), np.float32)
-        scores[:, :-1] = np.stack(
-            [best.scores, best.margins, self.log_priors[best.numbers]], axis=2
-        )
-        return np.pad(best.numbers, [(0, 0), (0, 1)], constant_values=NO_CLASS), scores
+        _average(by_tree, np.zeros(self.n_classes, np.float32), best)
+        last, kinds = [(0, 0), (0, 1)], np.stack([best.scores, np.exp(best.scores)], axis=2)
+        return np.pad(best.numbers, last, constant_values=NO_CLASS), np.pad(kinds, [*last, (0, 0)])
 
     def weights(self, columns: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         return np.mean([tree.path_weights(columns, outputs) for tree in self.trees], axis=0)
@@ -65,23 +63,21 @@ class LabelTrees(NgramScorer):
 
 @kernel
 def _average(by_tree: Ranking, sums: np.ndarray, best: Ranking) -> None:
-    """`sums` has a pair of zeros for each class, and is left so."""
+    """`sums` has a zero for each class, and is left so."""
     n_trees, n_rows, width = by_tree.numbers.shape
     for row in range(n_rows):
         for tree in range(n_trees):
             for at in range(width):
                 number = by_tree.numbers[tree, row, at]
                 if number >= 0:
-                    sums[number, 0] += np.exp(max(by_tree.scores[tree, row, at], _LOWEST_SCORE))
-                    sums[number, 1] += by_tree.margins[tree, row, at] - _LOWEST_MARGIN
+                    sums[number] += np.exp(max(by_tree.scores[tree, row, at], _LOWEST_SCORE))
         clear(best, row)
         for tree in range(n_trees):
             for at in range(width):
                 number = by_tree.numbers[tree, row, at]
-                if number >= 0 and sums[number, 0]:
-                    score, margin = np.log(sums[number, 0] / n_trees), sums[number, 1] / n_trees
-                    offer(best, row, number, np.float32(score), np.float32(margin + _LOWEST_MARGIN))
-                    sums[number, 0] = sums[number, 1] = 0
+                if number >= 0 and sums[number]:
+                    offer(best, row, number, np.float32(np.log(sums[number] / n_trees)))
+                    sums[number] = 0
         spare = 0
         for at in range(width):  # A narrow beam finds too few, so others make up the number.
             while best.numbers[row, at] < 0:
@@ -90,5 +86,4 @@ def _average(by_tree: Ranking, sums: np.ndarray, best: Ranking) -> None:
                     taken |= other == spare
                 if not taken:
                     best.numbers[row, at], best.scores[row, at] = spare, _LOWEST_SCORE
-                    best.margins[row, at] = _LOWEST_MARGIN
                 spare += 1

@@ -46,11 +46,10 @@ class Ranking(NamedTuple):
 
     numbers: np.ndarray
     scores: np.ndarray  # The logarithm of a rough probability.
-    margins: np.ndarray  # The score of the last SVM.
 
     @classmethod
     def empty(cls, *shape: int) -> "Ranking":
-        return cls(np.empty(shape, np.int32), *np.empty((2, *shape), np.float32))
+        return cls(np.empty(shape, np.int32), np.empty(shape, np.float32))
 
 
 def search(tree: Tree, columns: Ragged, values: np.ndarray, out: Ranking) -> None:
@@ -79,18 +78,18 @@ def _add_weights(tree: Tree, columns: np.ndarray, nodes: np.ndarray, sums: np.nd
 @inlined
 def clear(best: Ranking, row: int) -> None:
     for at in range(best.numbers.shape[1]):
-        best.numbers[row, at], best.scores[row, at], best.margins[row, at] = -1, -np.inf, 0
+        best.numbers[row, at], best.scores[row, at] = -1, -np.inf
 
 
 @inlined
-def offer(best: Ranking, row: int, number: int, score: np.float32, margin: np.float32) -> None:
-    numbers, scores, margins = best.numbers[row], best.scores[row], best.margins[row]
+def offer(best: Ranking, row: int, number: int, score: np.float32) -> None:
+    numbers, scores = best.numbers[row], best.scores[row]
     at = len(numbers) - 1
     if score > scores[at]:
         while at and scores[at - 1] < score:
-            numbers[at], scores[at], margins[at] = numbers[at - 1], scores[at - 1], margins[at - 1]
+            numbers[at], scores[at] = numbers[at - 1], scores[at - 1]
             at -= 1
-        numbers[at], scores[at], margins[at] = number, score, margin
+        numbers[at], scores[at] = number, score
 
 
 @inlined
@@ -140,7 +139,7 @@ def _search(
                     loss = max(np.float32(0), np.float32(1) - margins[child]) ** 2
                     score = np.float32(beams.scores[turn, at] - loss)
                     if child < first_leaf:
-                        offer(beams, 1 - turn, child, score, margins[child])
+                        offer(beams, 1 - turn, child, score)
                     else:
-                        offer(out, row, tree.classes[child - first_leaf], score, margins[child])
+                        offer(out, row, tree.classes[child - first_leaf], score)
             turn = 1 - turn

@@ -14,8 +14,8 @@ from dcq.conquer.linear.vocabulary import Vocabulary
 # A weight moves all the way to what the new rows want while few texts stand behind it, and then by
 # their share of the evidence. This many texts are "few".
 _FEW_TEXTS = 30
-_USUAL_MARGIN = 0.5  # That a class's own training rows have.
-_MAX_STRETCH = 4
+_USUAL_MARGIN = 1.1  # What a new class's own rows are to score, on average.
+_MAX_STRETCH = 8
 _MAX_SKEW = 0.3  # The share of the rows that would have to change class.
 
 

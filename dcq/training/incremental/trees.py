@@ -20,7 +20,7 @@ from dcq.training.linear.steps import Examples, train_pass
 from dcq.training.linear.trainer import LinearTasks
 from dcq.training.protocols import TrainedScorer
 from dcq.training.trees import nodes
-from dcq.training.trees.trainer import log_priors, treeless
+from dcq.training.trees.trainer import treeless
 
 _PASSES = 2
 
@@ -62,11 +62,11 @@ def _start(
         trees.append(
             tree._replace(nodes=Ragged.from_lengths(tree.nodes.values, lengths), weights=weights)
         )
-    searchable = replace(new, trees=trees, log_priors=old.log_priors, n_candidates=old.n_candidates)
+    searchable = replace(new, trees=trees, n_candidates=old.n_candidates)
     added = np.setdiff1d(np.arange(len(update.after.classes), dtype=np.int32), places)
     neighbours = _neighbours(searchable, Examples.concatenate(shards), added)
     trees = [_with_leaves(tree, places, added, neighbours) for tree in trees]
-    return replace(searchable, trees=trees, log_priors=log_priors(plan.priors))
+    return replace(searchable, trees=trees)
 
 
 def _neighbours(old: LabelTrees, batch: Examples, added: np.ndarray) -> np.ndarray:
@@ -75,7 +75,7 @@ def _neighbours(old: LabelTrees, batch: Examples, added: np.ndarray) -> np.ndarr
     entries = np.flatnonzero(np.isin(classes.values, added))
     given = old.search_rows(batch.rows.take(classes.row_of_each_value()[entries]))[0][:, 0]
     votes = np.ones(len(given)), (added.searchsorted(classes.values[entries]), given)
-    counts = sparse.csr_matrix(votes, (len(added), len(old.log_priors)))
+    counts = sparse.csr_matrix(votes, (len(added), old.n_classes))
     return counts.argmax(axis=1).A1 if len(added) else added
 
 

@@ -40,8 +40,8 @@ def update_model(model: Model, whole: Corpus, fade: float, recalibrate: bool) ->
         without_copies(whole, clusters)[0],
         isinstance(model.stacked.linear, LabelTrees),
     )
-    update = Update(model.labels, corpus.labels, int(model.cluster_sizes.sum()), fade)
-    labels = replace(corpus.labels, counts=update.old_counts + corpus.labels.counts)
+    update = Update(model.labels, whole.labels, int(model.cluster_sizes.sum()), fade)
+    labels = replace(whole.labels, counts=update.old_counts + whole.labels.counts)
     old = run.task(
         "shared", with_classes, run.share(model.stacked), before=model.labels, after=labels
     )

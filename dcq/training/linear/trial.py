@@ -22,17 +22,19 @@ from dcq.training.linear.margins import STANDARD_ERRORS, gain_over, losses_of, m
 from dcq.training.linear.options import FAMILIES, GIVEN, Linear
 from dcq.training.linear.plan import MAX_WEIGHTS, Plan, priors_of, usual_costs
 
-_MIN_ROWS = 400
+_MIN_ROWS = 200
 _SAMPLE_BYTES, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_BYTES = 300_000, 1_200, 1_000_000
 _HELD_OUT_SHARE = 0.3
 _MAX_CLASSES = 192
 _PLAIN = (WORD, PAIR)  # With few rows to a class, the way that a word is written is noise.
 _BASIC, _CONTEXT = (WORD, PAIR, FORM), (WORD, PAIR, TRIPLE, SKIP, FORM, PLACE)
 # Gains are shares of the loss. Character n-grams are tried as shortest, longest and share.
-_PIECES = ((2, 5, 0.5), (1, 4, 0.75), (4, 4, 0.5))
+_PIECES = ((2, 5, 0.5), (2, 4, 0.65), (4, 4, 0.5))
+_PIECES_FOR_MANY_CLASSES = ((2, 5, 0.5), (1, 3, 0.85), (4, 4, 0.5))
 _USUAL_GAIN_OF_PIECES = 0.04
 # With each doubling of a class's rows, words can say more themselves, and context more still.
-_FADING_OF_PIECES, _GROWTH_OF_CONTEXT = 0.005, 0.004
+_FADING_OF_PIECES, _GROWTH_OF_CONTEXT = 0.008, 0.004
+_DOUBLINGS_BEFORE_FADING = 3.5
 _USUAL_GAIN_OF_CONTEXT, _ROWS_THAT_CONTEXT_NEEDS = 0.005, 1_000
 _WORDS_OF_A_LONG_TEXT = 50  # Such a text says the same in many ways, so context adds nothing.
 _DECISIVE_GAIN = 0.2  # Nor does it where character n-grams gain this much.
@@ -91,8 +93,12 @@ def _candidates(brief: Brief) -> list[Ngrams]:
     families, pieces = brief.fixed.families(), brief.fixed.characters
     first = _ngrams(brief, families or (_PLAIN if brief.samples_classes else _BASIC), pieces)
     context = [] if families else [_ngrams(brief, _CONTEXT, pieces)]
-    sizes = _PIECES if pieces is None else ()
-    return [first, *context, *(_ngrams(brief, first.families, each) for each in sizes)]
+    sizes = _PIECES_FOR_MANY_CLASSES if brief.samples_classes else _PIECES
+    return [
+        first,
+        *context,
+        *(_ngrams(brief, first.families, each) for each in sizes if pieces is None),
+    ]
 
 
 def _ngrams(brief: Brief, families: tuple[int, ...], pieces: Any) -> Ngrams:
@@ -220,7 +226,9 @@ def _best_ngrams(results: list[Result], brief: Brief) -> _Best:
                 first.losses, results[number].losses, own, n_errors
             )[1]
             gain, name = (
-                common + beside_first - _FADING_OF_PIECES * doublings,
+                common
+                + beside_first
+                - _FADING_OF_PIECES * max(0, doublings - _DOUBLINGS_BEFORE_FADING),
                 str(candidates[number].piece_sizes),
             )
             offers.append(

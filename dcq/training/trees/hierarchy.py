@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from dcq.compiled.ragged import Ragged
+from dcq.conquer.labels import Labels
 from dcq.conquer.linear.scorer import values_of
 from dcq.conquer.trees.tree import Tree
 from dcq.divide.balanced_kmeans import balanced_kmeans, unit_rows
@@ -15,8 +16,9 @@ from dcq.training.linear.steps import Examples
 _ROWS_PER_CLASS = 100
 _DIMENSIONS = 1 << 17
 _MAX_ENTRIES, _MAX_ENTRIES_PER_CLASS = 10_000_000, 300
-_MAX_CHILDREN = 128
-FLAT_CLASSES = 31  # So few need no groups.
+# Narrow nodes make better groups. But a text with several labels is in many, at every level.
+_MAX_CHILDREN, _MAX_CHILDREN_IF_MULTILABEL = 48, 128
+_FLAT_CLASSES = 31  # So few need no groups.
 
 
 def class_sums(examples: Examples, table: np.ndarray, counts: np.ndarray) -> sparse.csr_matrix:
@@ -49,16 +51,20 @@ def _strongest(sums: sparse.csr_matrix) -> sparse.csr_matrix:
     return sums.sorted_indices()  # A copy, without the room that it had.
 
 
-def branching(n_classes: int) -> tuple[int, int]:
+def branching(labels: Labels) -> tuple[int, int]:
     """The depth of a tree, and about how many children its nodes have."""
-    depth = 1 if n_classes <= FLAT_CLASSES else 2 if n_classes <= _MAX_CHILDREN**2 else 3
+    n_classes = len(labels.classes)
+    widest = _MAX_CHILDREN_IF_MULTILABEL if labels.multilabel else _MAX_CHILDREN
+    depth = (
+        1 if n_classes <= _FLAT_CLASSES else max(2, math.ceil(math.log(n_classes, widest) - 1e-9))
+    )
     return depth, math.ceil(n_classes ** (1 / depth) - 1e-9)
 
 
-def empty_tree(sums: sparse.csr_matrix, seed: tuple[int, int]) -> Tree:
+def empty_tree(sums: sparse.csr_matrix, shape: tuple[int, int], seed: tuple[int, int]) -> Tree:
     """With its nodes, and no weights."""
     vectors, random = unit_rows(sums), np.random.default_rng(seed)
-    (depth, width), sizes = branching(sums.shape[0]), []
+    (depth, width), sizes = shape, []
     level = [np.arange(sums.shape[0])]
     for _ in range(depth - 1):
         below = []

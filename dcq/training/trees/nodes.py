@@ -19,7 +19,8 @@ from dcq.training.linear.steps import Examples, train_pass
 BLOCK = 31  # With the scale, a row of the table is two cache lines.
 _N_BINS, _BINS_PER_UNIT, _MIN_BIN = 1024, 512, 14
 _MIN_WEIGHT = np.float32(_MIN_BIN / _BINS_PER_UNIT)
-_MANY_ENTRIES = 15_000_000
+# By the entries in a node's rows: the passes without the held-out ones, and then with them.
+_PASSES = ((4_000_000, 3, 2), (30_000_000, 2, 1), (np.inf, 1, 1))
 
 
 @dataclass(frozen=True)
@@ -104,15 +105,16 @@ def below(paths: np.ndarray, level: int, node: int, examples: Examples) -> Examp
 
 def renumbered(rest: list[Examples], held_out: list[Examples], table: np.ndarray) -> NodeRows:
     """With only the columns that these rows have."""
-    used = np.zeros(len(table), bool)
+    used = np.zeros(len(table), np.int64)
     for part in (*rest, *held_out):
-        used[part.rows.columns.values] = True
+        _count(part.rows.columns.values, used)
     columns, numbers = np.flatnonzero(used).astype(np.int32), np.empty(len(table), np.uint32)
     numbers[columns] = np.arange(len(columns))
 
     def local(part: Examples) -> Examples:
         values, offsets = part.rows.columns
-        return replace(part, rows=part.rows._replace(columns=Ragged(numbers.take(values), offsets)))
+        _look_up(numbers, values, own := np.empty_like(values))
+        return replace(part, rows=part.rows._replace(columns=Ragged(own, offsets)))
 
     return NodeRows(list(map(local, rest)), list(map(local, held_out)), table[columns, 0], columns)
 
@@ -146,10 +148,11 @@ def _train_block(
         empty_table(rows.scales, width),
         layout.allowances[children.start : children.stop].sum(),
     )
-    many = sum(len(part.rows.codes) for part in parts) > _MANY_ENTRIES
+    n_entries = sum(len(part.rows.codes) for part in parts)
+    without, whole = next(passes for limit, *passes in _PASSES if n_entries <= limit)
     rest, held_out = problems[: len(rows.rest)], problems[len(rows.rest) :]
     found = []
-    for turns in (rest * (2 if many else 3), held_out + (rest + held_out) * (1 if many else 2)):
+    for turns in (rest * without, held_out + (rest + held_out) * whole):
         for turn in turns:
             train_pass(turn, table)
         found.append(Weights(children.start, offsets, *pruned(table, rows.columns, allowance)))
@@ -231,6 +234,12 @@ def filled(tree: Tree, parts: list[Weights], n_columns: int) -> Tree:
 def _count(columns: np.ndarray, counts: np.ndarray) -> None:
     for column in columns:
         counts[column] += 1
+
+
+@kernel
+def _look_up(numbers: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    for at in range(len(columns)):
+        out[at] = numbers[columns[at]]
 
 
 @kernel

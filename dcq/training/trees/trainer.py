@@ -10,6 +10,7 @@ from dask.delayed import Delayed
 
 from dcq.compiled.ragged import Ragged
 from dcq.conquer.linear import svm
+from dcq.conquer.linear.ngrams import PIECE
 from dcq.conquer.linear.vocabulary import Vocabulary
 from dcq.conquer.trees.scorer import LabelTrees
 from dcq.conquer.trees.tree import Tree
@@ -26,9 +27,9 @@ from dcq.training.trees.hierarchy import add_sums, branching, class_sums, empty_
 from dcq.training.trees.trial import choose_cost
 
 MAX_TREE_COLUMNS, MAX_TREE_COLUMNS_IF_RARE = 2_000_000, 300_000
-MAX_TREE_WEIGHTS = 30_000_000  # In all the trees together.
+MAX_TREE_WEIGHTS = 27_000_000  # In all the trees together.
 _N_CANDIDATES = 32
-_IDF_POWER, _USUAL_IDF = 0.6, 8.0
+_IDF_POWER_WITH_PIECES, _USUAL_IDF = 0.6, 8.0  # Rare runs of characters are mostly noise.
 
 
 def train_trees(
@@ -47,7 +48,9 @@ def train_trees(
     held_out = [examples[n] for n in held]
     for number in range(n_trees):
         task = partial(run.task, priority=URGENT - number)  # A tree at a time takes least memory.
-        tree = task("group", empty_tree, sums_of_all, seed=(seed, number))
+        tree = task(
+            "group", empty_tree, sums_of_all, shape=branching(corpus.labels), seed=(seed, number)
+        )
         if number == 0 and fixed.C is None:
             plan = choose_cost(run, plan, (tree, table, rest[:COUNTED_SHARDS], held_out))
         layout = task("group", nodes.Layout.of, tree, plan, max_weights=MAX_TREE_WEIGHTS // n_trees)
@@ -72,7 +75,7 @@ def _node_tasks(
     rest: list[Delayed],
     held_out: list[Delayed],
 ) -> list[Delayed]:
-    depth, width = branching(len(corpus.labels.classes))
+    depth, width = branching(corpus.labels)
     roots = [
         task("trees", nodes.train_root, layout, table, rest[:COUNTED_SHARDS], held_out, block=block)
         for block in range(-(-width // nodes.BLOCK))
@@ -100,7 +103,7 @@ def _of_group(pair: tuple[np.ndarray, Examples], target: int) -> Examples:
 def treeless(
     vocabulary: Vocabulary, shards: list[Examples], plan: Plan, n_earlier_rows: int = 0
 ) -> LabelTrees:
-    """With the scales of its features, which are a root of their inverse document frequency."""
+    """With the scales of its features, from their inverse document frequency."""
     counts, n_rows = np.zeros((vocabulary.n_columns, 1), np.int32), n_earlier_rows
     for shard in shards:
         svm.count_classes(
@@ -108,18 +111,14 @@ def treeless(
         )
         n_rows += shard.outputs.n_rows
     idf = 1 + np.log((1 + n_rows) / (1 + counts))
+    power = _IDF_POWER_WITH_PIECES if PIECE in plan.ngrams.families else 1
     return LabelTrees(
         vocabulary=vocabulary,
-        table=(_USUAL_IDF * (idf / _USUAL_IDF) ** _IDF_POWER).astype(np.float32),
+        table=(_USUAL_IDF * (idf / _USUAL_IDF) ** power).astype(np.float32),
         document_frequency=counts[:, 0].astype(np.float32),
         trees=[],
-        log_priors=log_priors(plan.priors),
         n_candidates=min(_N_CANDIDATES, len(plan.priors) - 1),
     )
-
-
-def log_priors(counts: np.ndarray) -> np.ndarray:
-    return np.log(counts / counts.mean()).astype(np.float32)
 
 
 def _filled(tree: Tree, trained: list[nodes.Trained], table: np.ndarray, side: int) -> Tree:
