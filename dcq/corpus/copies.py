@@ -13,30 +13,25 @@ import pandas as pd
 import pyarrow as pa
 from dask.delayed import Delayed
 
-from dcq.compiled import kernel, simd
-from dcq.compiled.hashing import extend
 from dcq.compiled.ragged import Ragged
 from dcq.corpus.chunks import Chunk
+from dcq.corpus.linking import RIFE, find_leaders
 from dcq.running.regroup import Grouping, regroup
 from dcq.running.run import FIRST, Run
 from dcq.support.columns import LABEL, TEXT
-from dcq.text.sketches import SKETCH_BYTES, exact_hashes, sketch
+from dcq.text.sketches import N_MINHASHES, SHORT, exact_hashes, sketch
 from dcq.text.tokens import utf8_rows
 
 # A record is a row of integers. A text's leader, sketch and length become those of its group.
-_SKETCH, _OWN, _LEADER, _LABEL_AND_CHUNK = slice(0, 2), 2, 3, 4
-_LENGTH = _ROW = 5  # In its highest 16 bits, and in its low half.
-_WIDTH = 6
-_MIN_EQUAL_BYTES = 11
-_BAND_BYTES = 4
-# The rows and the columns of the sketch, laid out as a square.
-_BANDS = np.vstack([square := np.arange(SKETCH_BYTES).reshape(-1, _BAND_BYTES), square.T])
+_SKETCH, _OWN, _LEADER, _LABEL_AND_CHUNK = slice(0, 4), 4, 5, 6
+_LENGTH = _ROW = 7  # In its highest 16 bits, and in its low half.
+_WIDTH = 8
 # A larger corpus is searched only if near-copies are common enough in it to show in a sample.
 _ALWAYS_SEARCHED_ROWS, _SAMPLED_ONE_IN, _MIN_SHARE_OF_SAMPLE = 200_000, 16, 0.005
 _CHUNKS_PER_COUNT = 50
-_ROWS_PER_PART = 2_000_000
+_ROWS_PER_PART = 1_200_000
 _N_ROUNDS = 3  # Of a corpus in several parts. Near-copies meet in a round if one MinHash is equal.
-_LARGE_GROUP, _MAX_DISSENTERS = 40, 2
+_LARGE_GROUP, _MAX_DISSENTERS = 40, 2  # Where most texts have copies, it takes more to be large.
 _MIN_AGREEMENT = 0.9
 _LOW, _HIGH = np.uint64(0xFFFFFFFF), np.uint64(32)
 
@@ -165,57 +160,16 @@ def _followers_in_all(by_chunk: list[np.ndarray]) -> Followers:
 
 def _linked(part: np.ndarray) -> np.ndarray:
     """The records, shortest text first, with each near-copy following its leader."""
-    ranks = part[:, _LENGTH] >> np.uint64(48) << np.uint64(48) | part[:, _LEADER] >> np.uint64(16)
-    part = part.take(ranks.argsort(), axis=0)
-    leaders = np.arange(len(part), dtype=np.int32)
-    table, keys = (
-        np.empty(1 << (3 * len(part) // 2).bit_length(), np.uint64),
-        np.empty(len(part), np.uint32),
-    )
-    _link(part[:, _SKETCH].copy().view(np.uint8), part[:, _LEADER].copy(), table, keys, leaders)
+    labels = part[:, _LABEL_AND_CHUNK] >> 56
+    ranks = part[:, _LENGTH] >> 48 << 48 | part[:, _LEADER] >> 24 << 8 | labels
+    part, labels = part.take(order := ranks.argsort(), axis=0), labels[order]
+    leaders = find_leaders(part[:, _SKETCH].copy().view(np.uint8), part[:, _LEADER].copy(), labels)
     followers = np.flatnonzero(leaders != np.arange(len(part)))
     led = part[leaders[followers]]
     led[:, _LENGTH] = led[:, _LENGTH] & ~_LOW | part[followers, _ROW] & _LOW
     for column in (_SKETCH, _LEADER, _LENGTH):
         part[followers, column] = led[:, column]
     return part
-
-
-@kernel
-def _link(
-    sketches: np.ndarray,
-    hashes: np.ndarray,
-    table: np.ndarray,
-    keys: np.ndarray,
-    leaders: np.ndarray,
-) -> None:
-    n_rows, mask = len(leaders), np.uint64(len(table) - 1)
-    for row in range(1, n_rows):
-        if hashes[row] == hashes[row - 1]:
-            leaders[row] = leaders[row - 1]
-    for band in _BANDS:
-        for slot in range(len(table)):
-            table[slot] = 0
-        for row in range(n_rows):
-            own = sketches[row]
-            packed = own[band[0]] | own[band[1]] << 8 | own[band[2]] << 16 | own[band[3]] << 24
-            keys[row] = extend(np.uint64(0), packed) >> _HIGH
-        for row in range(n_rows):
-            simd.prefetch(table, keys[np.uint64(min(row + 32, n_rows - 1))] & mask)
-            key = np.uint64(keys[row])
-            at = key & mask
-            # Two places and no more: a text that finds both taken has other bands to try.
-            at ^= np.uint64((table[at] != 0) & (table[at] >> _HIGH != key))
-            entry = table[at]
-            table[at] = entry if entry else key << _HIGH | np.uint64(row + 1)
-            if entry >> _HIGH == key and entry and leaders[row] == row:
-                leader, n_equal = leaders[np.int64(entry & _LOW) - 1], 0
-                for lane in range(SKETCH_BYTES):
-                    n_equal += sketches[row, lane] == sketches[leader, lane]
-                if n_equal >= _MIN_EQUAL_BYTES:
-                    leaders[row] = leader
-        for row in range(n_rows):
-            leaders[row] = leaders[leaders[row]]
 
 
 def _followers(part: np.ndarray) -> Followers:
@@ -232,10 +186,15 @@ def _followers(part: np.ndarray) -> Followers:
         .groupby("leader")
         .agg(["sum", "max"])
     )
-    small, dissenters = votes["sum"] < _LARGE_GROUP, votes["sum"] - votes["max"]
+    usual = votes["sum"].clip(upper=_LARGE_GROUP).sum() / (len(votes) + (~led).sum() or 1)
+    small, dissenters = votes["sum"] < _LARGE_GROUP * max(1, usual / 2), votes["sum"] - votes["max"]
     # Small groups are judged together: to keep just the unanimous would leave the noise behind.
     agree = dissenters[small].sum() <= (1 - _MIN_AGREEMENT) * (votes["sum"][small] - 1).sum()
-    kept = votes.index[np.where(small, agree, dissenters <= _MAX_DISSENTERS)]
+    trusted = np.where(small, agree, dissenters <= _MAX_DISSENTERS)
+    if agree and (votes["sum"][small] - 1).sum() > RIFE * len(part):
+        short = part.view(np.uint8)[:, N_MINHASHES] & SHORT != 0  # No word of these was changed.
+        trusted |= votes.index.isin(leaders[short])
+    kept = votes.index[trusted]
     followers = part[
         np.flatnonzero(led)[rows["leader"].isin(kept) & (rows["own"] != rows["leader"])]
     ]

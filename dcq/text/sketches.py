@@ -1,7 +1,9 @@
 """Fingerprints of raw texts that copies share: exactly, or for near-copies mostly.
 
-A sketch is a byte from each of 16 MinHashes of a text's words, so the share of bytes in which two
-agree estimates the Jaccard similarity. It ignores case, punctuation, mentions, links and numbers.
+A sketch starts with a byte from each of 16 MinHashes of a text's words, so the share of those in
+which two agree estimates the Jaccard similarity. But the very first is of the two opening words,
+which even a short text shares with its copies. Then come 32-bit hashes of all the words, and of all
+but a few at either end. It ignores case, punctuation, mentions, links and numbers.
 """
 
 import string
@@ -13,11 +15,14 @@ from dcq.compiled import inlined, kernel, simd
 from dcq.compiled.hashing import hash_bytes, hash_span
 from dcq.compiled.ragged import Ragged
 
-SKETCH_BYTES = 16
-_MIN_WORDS = 5  # A shorter text has no near-copies, only copies with the same words.
+N_MINHASHES = 16
+TRIMS = ((0, 0), (0, 1), (0, 2), (1, 0))  # The words left out at the start, and at the end.
+SKETCH_BYTES = N_MINHASHES + 4 * len(TRIMS)
+SHORT = 1  # The lowest bit of the hash of all the words: too few for MinHashes to be trusted.
+_MIN_WORDS = 5
 _SPACE, _IGNORED, _DIGIT, _LETTER, _MASKS, _WIDE = 0, 1, 2, 4, 8, 16
 _ODD = np.uint32(0x9E3779B1)
-_FACTORS = np.random.default_rng(0).integers(1 << 31, size=SKETCH_BYTES, dtype=np.uint32) * 2 + 1
+_FACTORS = np.random.default_rng(0).integers(1 << 31, size=N_MINHASHES, dtype=np.uint32) * 2 + 1
 _RETWEET = tuple(b"RT @")
 
 
@@ -47,7 +52,7 @@ def sketch(texts: Ragged, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         np.empty(len(rows), np.uint64),
     )
     words = np.empty(texts.lengths.max(initial=0) + 2, np.uint32)
-    _sketch(texts, rows, words, np.empty(SKETCH_BYTES, np.uint32), sketches, lengths)
+    _sketch(texts, rows, words, np.empty(N_MINHASHES, np.uint32), sketches, lengths)
     return sketches, lengths
 
 
@@ -107,15 +112,17 @@ def _sketch(
         stop = texts.offsets[row + 1]
         start = _after_retweet_marks(texts.values, texts.offsets[row], stop)
         lengths[number], n_words = stop - start, _hash_words(texts.values[start:stop], words)
-        if n_words < _MIN_WORDS:
-            words[0] = (
-                hash_span(words, 0, n_words) if n_words else hash_bytes(texts.values, start, stop)
-            )
-            n_words = 1
+        if not n_words:
+            words[0], n_words = hash_bytes(texts.values, start, stop), 1
+        trimmed = sketches[number, N_MINHASHES:].view(np.uint32)
+        for at, (first, last) in enumerate(TRIMS):
+            n_left = max(0, n_words - first - last)
+            trimmed[at] = hash_span(words, first, first + n_left) >> 33 << 1 | (n_left < _MIN_WORDS)
         least = simd.fill(minima, -1)
         for word in words[:n_words]:
             mixed = simd.fill(minima, (word ^ word >> 15) * _ODD >> 7)
             least = simd.minimum(least, mixed * simd.load(_FACTORS, 0))
         simd.store(minima, 0, least)
-        for lane in range(SKETCH_BYTES):
+        minima[0] = hash_span(words, 0, min(2, n_words))
+        for lane in range(N_MINHASHES):
             sketches[number, lane] = np.uint32(minima[lane] * _ODD) >> 24

@@ -223,7 +223,7 @@ def _best_ngrams(results: list[Result], brief: Brief) -> _Best:
         usual = 0, (common - _USUAL_GAIN_OF_PIECES) / 4 - 0.005, -abs(common) / 3
         for number, own in zip(numbers, usual, strict=True):
             beside_first = (1 - common) * gain_over(
-                first.losses, results[number].losses, own, n_errors
+                first.losses, results[number].losses, own, 2 * n_errors
             )[1]
             gain, name = (
                 common

@@ -1,0 +1,86 @@
+"""Linking each text to an earlier one with a like sketch, by locality-sensitive hashing."""
+
+from typing import Any
+
+import numpy as np
+
+from dcq.compiled import inlined, kernel, simd
+from dcq.compiled.hashing import extend
+from dcq.text.sketches import N_MINHASHES, SHORT
+
+_MIN_EQUAL, _MIN_EQUAL_IF_TRIMMED = 11, 2  # Of the MinHashes.
+# The rows and the columns of the MinHashes, laid out as a square.
+_BANDS = np.vstack([square := np.arange(N_MINHASHES).reshape(-1, 4), square.T])
+RIFE = 0.25  # The share of the rows that are near-copies.
+_LOW, _HIGH = np.uint64(0xFFFFFFFF), np.uint64(32)
+
+
+def find_leaders(sketches: np.ndarray, hashes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each row, the first of its group. Rows with equal `hashes` are adjacent.
+
+    Where near-copies are rife, a text also follows one with its label and all but a word or two at
+    one end. That finds the copies of short texts, which elsewhere are mostly alike by chance.
+    """
+    rows = np.arange(len(hashes), dtype=np.int32)
+    leaders = np.maximum.accumulate(rows * (np.diff(hashes, prepend=hashes[:1]) != 0))
+    table, n_exact = (
+        np.empty(1 << (3 * len(rows) // 2).bit_length(), np.uint64),
+        (leaders != rows).sum(),
+    )
+    whole, *trimmed = sketches[:, N_MINHASHES:].view(np.uint32).T.copy()
+    _link(sketches, whole, whole, N_MINHASHES, table, leaders)
+    keys = np.empty_like(whole)
+    for band in _BANDS:
+        _hash_band(sketches, band, whole, keys)
+        _link(sketches, keys, keys, _MIN_EQUAL, table, leaders)
+    if (leaders != rows).sum() - n_exact > RIFE * (len(rows) - n_exact):
+        salts = (labels * 0x9E3779B1).astype(np.uint32)
+        for own in trimmed:
+            _link(sketches, whole ^ salts, own ^ salts, _MIN_EQUAL_IF_TRIMMED, table, leaders)
+    return leaders
+
+
+@kernel
+def _hash_band(sketches: np.ndarray, band: np.ndarray, whole: np.ndarray, keys: np.ndarray) -> None:
+    for row, own in enumerate(sketches):
+        packed = own[band[0]] | own[band[1]] << 8 | own[band[2]] << 16 | own[band[3]] << 24
+        keys[row] = whole[row] if whole[row] & SHORT else extend(np.uint64(0), packed) >> _HIGH
+
+
+@inlined
+def _slot(table: np.ndarray, key: Any) -> Any:
+    """The one that holds `key`, or else an empty one."""
+    mask = np.uint64(len(table) - 1)
+    at = key >> np.uint64(1) & mask
+    while table[at] and table[at] >> _HIGH != key:
+        at = at + np.uint64(1) & mask
+    return at
+
+
+@kernel
+def _link(
+    sketches: np.ndarray,
+    offered: np.ndarray,
+    sought: np.ndarray,
+    min_equal: int,
+    table: np.ndarray,
+    leaders: np.ndarray,
+) -> None:
+    """A row with no leader follows that of the first row that offers the key that it seeks."""
+    n_rows, mask = len(leaders), np.uint64(len(table) - 1)
+    for slot in range(len(table)):
+        table[slot] = 0
+    for row in range(n_rows):
+        simd.prefetch(table, np.uint64(offered[min(row + 32, n_rows - 1)] >> 1) & mask)
+        leaders[row] = leaders[leaders[row]]
+        at = _slot(table, np.uint64(sought[row]))
+        if leaders[row] == row and table[at]:
+            leader, n_equal = leaders[np.int64(table[at] & _LOW) - 1], 0
+            for lane in range(N_MINHASHES):
+                n_equal += sketches[row, lane] == sketches[leader, lane]
+            if n_equal >= min_equal:
+                leaders[row] = leader
+        key = np.uint64(offered[row])
+        at = _slot(table, key)
+        if not table[at]:
+            table[at] = key << _HIGH | np.uint64(row + 1)
