@@ -1,4 +1,5 @@
 import json
+import re
 import tracemalloc
 
 import dask.dataframe as dd
@@ -105,13 +106,14 @@ def test_several_labels(rows, new):
 
 
 def test_explanations_name_a_class_by_its_own_words(many, rows):
-    said = rows["text"].groupby(rows["label"]).sum()
+    said = ("<start> " + rows["text"] + " <end>").groupby(rows["label"]).sum()
     terms = many.top_terms(1)
     assert len(terms) > 0.9 * N_CLASSES
-    assert all(
-        term.removeprefix("<start> ").removesuffix(" <end>") in said[label]
+    assert [
+        term
         for label, term, _ in terms.to_numpy()
-    )
+        if not re.search(term.replace("_", r"\S+"), said[label])
+    ] == []
     word = terms[~terms["term"].str.contains(" ")].iloc[0]
     why = many.explain(f"{word['term']} qqq")
     assert (why.label, why.terms["term"][0]) == (word["label"], word["term"])

@@ -84,7 +84,7 @@ def test_a_bad_setting_names_its_cause(settings, message):
 
 def test_words_of_late_shards_and_of_a_rare_class_get_weights(train, monkeypatch):
     monkeypatch.setattr(shards, "_BYTES_PER_SHARD", 4_000)
-    marks = [f"mark{chr(97 + n)}{chr(97 + n)}q" for n in range(20)]
+    marks = [f"mar{chr(97 + n)}7q" for n in range(20)]
     texts = [*train["text"], *(f"{mark} n{n}" for mark in marks for n in range(2)), "zyxw"]
     labels = [*train["label"], *["positive"] * 40, "rare"]
     model = dcq.DCQClassifier(1, linear=dcq.Linear(characters=False)).fit(texts, labels)

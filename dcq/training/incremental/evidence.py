@@ -47,9 +47,11 @@ def shares_of_evidence(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     return (new + _FEW_TEXTS) / (old + new + _FEW_TEXTS)
 
 
-def stretch(mean_change: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def stretch(
+    mean_change: np.ndarray, offsets: np.ndarray, margin: float = _USUAL_MARGIN
+) -> np.ndarray:
     """What a new class's held-back weights must be multiplied by, for its rows to be claimed."""
-    return ((_USUAL_MARGIN - offsets) / np.maximum(mean_change, 1e-6)).clip(1, _MAX_STRETCH)
+    return ((margin - offsets) / np.maximum(mean_change, 1e-6)).clip(1, _MAX_STRETCH)
 
 
 def old_columns(old: NgramScorer, vocabulary: Vocabulary) -> np.ndarray:

@@ -17,6 +17,9 @@ from dcq.training.linear.steps import Examples, SvmState
 from dcq.training.linear.trainer import LinearTasks
 from dcq.training.protocols import TrainedScorer
 
+# A new class starts with a share of its rivals' weights, and they give way to it faster than usual.
+_INHERITED, _YIELDING, _MARGIN = 0.1, 2, 0.7
+
 
 def update_linear(
     tasks: LinearTasks, old: Delayed, vocabulary: Delayed, held: list[int], update: Update
@@ -61,9 +64,10 @@ def _temper(
 ) -> SvmState:
     earlier = np.zeros_like(end.document_frequency)
     earlier[old_columns(old, vocabulary)] = (1 - update.fade) * old.document_frequency
-    change = shares_of_evidence(earlier, end.document_frequency)[:, None] * (
-        end.average - start.table
-    )
+    shares = shares_of_evidence(earlier, end.document_frequency)
+    if update.is_skewed and not update.adds_classes:
+        shares **= 2  # With few rows against them, the new rows pull on every word that they have.
+    change = shares[:, None] * (end.average - start.table)
     if update.is_skewed:
         _even_out(
             change[:, 1:], Examples.concatenate(shards), start, earlier / update.n_old_rows, update
@@ -78,13 +82,25 @@ def _even_out(
     """Rows of few classes would claim all texts for those. So old rows keep their mean scores."""
     columns, shape = batch.rows.columns, (batch.outputs.n_rows, len(change))
     vectors = sparse.csr_matrix((values_of(batch.rows, start.table), *columns), shape)
-    old_mean = old_shares * vectors.sum(axis=0).A1 / np.maximum(vectors.getnnz(axis=0), 1)
+    frequencies, rows = vectors.getnnz(axis=0), batch.outputs.row_of_each_value()
+    new = np.flatnonzero(update.old_counts == 0) if change.shape[1] > 1 else []
+    by_class = {n: vectors[own] for n in new if len(own := rows[batch.outputs.values == n])}
+    if by_class:
+        change[:, update.old_counts > 0] *= _YIELDING
+        familiar = (1 - frequencies / (frequencies + old_shares * update.n_old_rows + 1e-9)) ** 4
+        for output, own in by_class.items():
+            change[:, output] += _INHERITED * familiar * _of_rivals(own, start.table)
+    old_mean = old_shares * vectors.sum(axis=0).A1 / np.maximum(frequencies, 1)
     change -= np.outer(
         old_mean / ((old_mean**2).sum() + 1e-9), np.einsum("c,co->o", old_mean, change)
     )
-    for output in np.flatnonzero(update.old_counts == 0) if change.shape[1] > 1 else ():
-        own = batch.outputs.row_of_each_value()[batch.outputs.values == output]
-        if len(own):
-            change[:, output] *= stretch(
-                (vectors[own] @ change[:, output]).mean(), start.offsets[output]
-            )
+    for output, own in by_class.items():
+        change[:, output] *= stretch(
+            (own @ change[:, output]).mean(), start.offsets[output], _MARGIN
+        )
+
+
+def _of_rivals(vectors: sparse.csr_matrix, table: np.ndarray) -> np.ndarray:
+    """The positive weights of the classes that these rows were taken for."""
+    rivals, counts = np.unique((vectors @ table)[:, 1:].argmax(axis=1), return_counts=True)
+    return np.einsum("cr,r->c", table[:, 1 + rivals].clip(0), np.sqrt(counts / counts.sum()))

@@ -16,7 +16,7 @@ from dcq.training.linear.steps import Examples, train_pass
 from dcq.training.trees import nodes
 
 _COSTS = (1.2, 0.5, 3.0)  # The first is the usual.
-_MAX_ROWS, _ENOUGH_HELD_OUT_ROWS = 25_000, 1_500
+_MAX_ROWS, _ENOUGH_HELD_OUT_ROWS = 25_000, 2_500
 _PASSES = 3
 
 
@@ -85,7 +85,7 @@ def _losses(groups: list[_Group], cost: float) -> np.ndarray:
 
 
 def _with_best(plan: Plan, losses: list[np.ndarray]) -> Plan:
-    gains = [gain_over(losses[0], own, n_errors=1) for own in losses]
+    gains = [gain_over(losses[0], own, n_errors=1.5) for own in losses]
     best = max(range(len(gains)), key=lambda number: gains[number][1])
     reason = f"{_COSTS[1]} and {_COSTS[2]} were not clearly better"
     if best:
