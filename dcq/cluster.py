@@ -14,6 +14,7 @@ import dask
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 from distributed import Client, LocalCluster, Worker
+from distributed.deploy import Cluster
 from distributed.system import MEMORY_LIMIT
 from distributed.utils import format_dashboard_link
 
@@ -44,6 +45,10 @@ class _LoopbackCluster(LocalCluster):
         """With threads, Dask would name this machine's outward address, where nothing listens."""
         server = self.scheduler.http_server
         return format_dashboard_link(server.address, server.port)
+
+    def _update_worker_status(self, op: str, msg: Any) -> None:
+        """Dask would close a nanny for good if its worker was away 15 seconds after a death."""
+        Cluster._update_worker_status(self, op, msg)
 
 
 class _ThreadsWorker(Worker):

@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import dask
 import psutil
 import pytest
 from distributed import Client, WorkerPlugin
@@ -54,6 +55,17 @@ def test_a_worker_killed_in_each_stage(model, train, unseen, tmp_path):
         probabilities = survivor.predict_proba(unseen["text"].tolist() * 8)
     assert not list(tmp_path.iterdir())
     assert (probabilities == model.predict_proba(unseen["text"].tolist() * 8)).all()
+
+
+def test_a_worker_that_is_slow_to_come_back_is_waited_for(tmp_path):
+    (tmp_path / "tokenise").touch()
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1ms"}),
+        dcq.local_cluster(1, processes=True, dashboard_port=0) as client,
+    ):
+        client.register_plugin(Killer(tmp_path))
+        assert client.submit(len, "abc", key="tokenise-0").result(timeout=60) == 3
+        assert client.cluster.workers and not list(tmp_path.iterdir())
 
 
 def test_a_separate_scheduler_and_workers_that_share_no_folder(model, train, unseen, tmp_path):

@@ -106,7 +106,8 @@ def test_several_labels(rows, new):
 
 
 def test_explanations_name_a_class_by_its_own_words(many, rows):
-    said = ("<start> " + rows["text"] + "<end>").groupby(rows["label"]).sum()
+    words = rows["text"].map(lambda text: re.sub(r"(.)\1\1+", r"\1\1", text))
+    said = ("<start> " + words + "<end>").groupby(rows["label"]).sum()
     terms = many.top_terms(1)
     assert len(terms) > 0.9 * N_CLASSES
     assert [

@@ -59,7 +59,20 @@ def store(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
             address(context, builder, signature, args, _FLOATS),
             _first_lanes(builder, args[2]),
         )
-        call(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), args[3], at, _I32(4), lanes)
+        is_whole = builder.icmp_signed(">=", args[2], args[2].type(LANES))
+        with builder.if_else(is_whole, likely=True) as (whole, part):
+            with whole:  # On some processors a masked store takes ten times as long.
+                builder.store(args[3], at, align=4)
+            with part:
+                call(
+                    builder,
+                    "llvm.masked.store.v16f32.p0",
+                    ir.VoidType(),
+                    args[3],
+                    at,
+                    _I32(4),
+                    lanes,
+                )
 
     return types.void(array, index, types.int64, vector), build
 

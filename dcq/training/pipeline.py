@@ -22,7 +22,7 @@ def fit_model(corpus: Corpus, settings: Settings) -> Delayed:
     clusters = [run.checkpoint(f"clusters-{n}", own) for n, own in enumerate(clusters)]
     conquer = fit_estimators if settings.estimators else fit_stacked
     classifier = conquer(corpus, clusters, n_clusters, settings)
-    sizes = run.task("conquer", cluster_sizes, clusters, n_clusters=n_clusters)
+    sizes = run.task("assign", cluster_sizes, clusters, n_clusters=n_clusters)
     return run.task("conquer", partial(Model, corpus.labels), router, classifier, sizes)
 
 

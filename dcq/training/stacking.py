@@ -56,7 +56,7 @@ def fit_stacked(
     decision = calibrate(_decide, shared, list(held_out.values()), repeats, labels=labels)
     by_cluster = fit_clusters(corpus, clusters, n_clusters, shared, held_out, folds)
     choices = run.task(
-        "conquer", _with_copies, run.checkpoint("choices", choices), n_copies=whole.n_copies
+        "trial", _with_copies, run.checkpoint("choices", choices), n_copies=whole.n_copies
     )
     return run.task(
         "conquer", StackedClassifier, first, others, shared, by_cluster, decision, choices

@@ -142,8 +142,9 @@ def _update(columns: np.ndarray, values: np.ndarray, steps: np.ndarray, table: n
             own = floats.load(steps, first, count)
             for at in range(len(columns)):
                 index = np.int64(columns[at]) * table.shape[1] + first
-                weights = floats.add_scaled(floats.load(table, index, count), values[at], own)
-                floats.store(table, index, count, weights)
+                room = min(floats.LANES, table.size - index)  # Any of the next row gain 0.
+                weights = floats.add_scaled(floats.load(table, index, room), values[at], own)
+                floats.store(table, index, room, weights)
 
 
 @kernel

@@ -53,7 +53,7 @@ def update_model(model: Model, whole: Corpus, fade: float, recalibrate: bool) ->
     by_scorer = [out_of_fold, *(score_shards(corpus, each, held) for each in others)]
     held_out = [held_out_task(corpus, n, [own[n] for own in by_scorer]) for n in held]
     updated = run.task("conquer", _assemble, old, linear, held_out, update=update)
-    sizes = run.task("conquer", cluster_sizes, clusters, n_clusters=n_clusters)
+    sizes = run.task("assign", cluster_sizes, clusters, n_clusters=n_clusters)
     build = partial(
         _model, labels=labels, earlier_sizes=model.cluster_sizes, folds_width=model.folds_width
     )

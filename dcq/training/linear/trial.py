@@ -41,7 +41,7 @@ _DECISIVE_GAIN = 0.2  # Nor does it where character n-grams gain this much.
 _PRICE = {"fast": 0.25, "default": 0.03, "accurate": 0.015}  # The gain that 100M steps must bring.
 _MIN_GAIN = {"fast": 0.08, "default": 0, "accurate": 0}
 _FACTORS_OF_C = (1, 1 / 3, 3)
-_MIN_GAIN_OF_C = 0.01
+_MIN_GAINS_OF_C = (0, 0.04, 0.01)  # A low C flatters the loss, at the cost of rare classes.
 
 
 class Sample(NamedTuple):
@@ -220,7 +220,11 @@ def _best_ngrams(results: list[Result], brief: Brief) -> _Best:
         first = results[numbers[0]]
         common = gain_over(base.losses, first.losses, _USUAL_GAIN_OF_PIECES)[1]
         # The more that spelling matters, the more short n-grams and a large share for them pay.
-        usual = 0, (common - _USUAL_GAIN_OF_PIECES) / 4 - 0.005, -abs(common) / 3
+        usual = (
+            0,
+            (common - _USUAL_GAIN_OF_PIECES) / 4 - 0.005,
+            -(abs(common) + _USUAL_GAIN_OF_PIECES) / 3,
+        )
         for number, own in zip(numbers, usual, strict=True):
             beside_first = (1 - common) * gain_over(
                 first.losses, results[number].losses, own, 2 * n_errors
@@ -267,7 +271,7 @@ def _try_best(sample: Sample, best: _Best, brief: Brief, factor: float) -> Resul
 def _planned(best: _Best, tried: list[Result], by_cost: list[Result], brief: Brief) -> Plan:
     base = tried[best.nearest]
     gains = [(0.0, 0.0), *(gain_over(base.losses, result.losses, 0) for result in by_cost)]
-    number = max(range(len(gains)), key=lambda n: gains[n][1] - _MIN_GAIN_OF_C * (n > 0))
+    number = max(range(len(gains)), key=lambda n: gains[n][1] - _MIN_GAINS_OF_C[n])
     reason = (
         "a third of it and three times it were not clearly better"
         if by_cost
