@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from numbers import Real
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from dcq.conquer.estimators import PerClusterEstimators
@@ -16,6 +18,7 @@ from dcq.corpus.loading import LabelledRows, LoadOptions, load_corpus
 from dcq.corpus.predictions import apply_model
 from dcq.corpus.shards import Corpus
 from dcq.evaluation.report import Context, Report
+from dcq.evaluation.shares import estimate_shares
 from dcq.evaluation.tally import tally_all
 from dcq.model import explanation
 from dcq.model.file import read_sections, write_sections
@@ -27,9 +30,10 @@ from dcq.running.work_dir import WorkDir
 from dcq.support.checks import check_count, check_share
 from dcq.support.columns import LABEL
 from dcq.support.errors import DCQError
+from dcq.training.distilling import graduated, labelled_sample, prepare_lesson, with_true_rows
 from dcq.training.incremental.update import update_model
 from dcq.training.linear.options import Linear
-from dcq.training.pipeline import fit_model
+from dcq.training.pipeline import fit_model, with_encoder
 from dcq.training.protocols import Partitioner, ScorerTrainer
 from dcq.training.schema import ALL_PARTS
 from dcq.training.self_training import confident_rows
@@ -47,14 +51,17 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
     ----------
     n_clusters : int, optional
         By default one per 10,000 rows, up to 7.
-    language : "en" or "pt"
-        Selects the part-of-speech tagger. The features work in any language.
+    language : "en" or "pt", optional
+        Selects the part-of-speech tagger, by default English. The features work in any language.
     random_state : int
         The same seed gives the same model on any number of cores, from rows in any order.
     preset : "fast", "default" or "accurate"
         How much work the shared model does. "fast" also has one cluster by default.
     linear : Linear, optional
         Fixes the n-grams, C or the number of label trees, which are otherwise chosen by a trial.
+    encoder : bool, str or path
+        Weigh a pretrained sentence encoder's scores too, which pays when labels are few. True picks
+        one by `language`, or else by the texts. Or name one on the Hugging Face hub, or a folder.
     scorers : list of ScorerTrainer, optional
         Train these too, and weigh their scores beside the preset's.
     estimator : scikit-learn classifier, or a list with one per cluster, optional
@@ -75,6 +82,8 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
     classes_ : array
     cluster_sizes_ : array
         Training rows per cluster.
+    agreement_ : float
+        Of a model that `distill` gave: how often it agrees with its teacher.
     choices_ : dict
         For each setting that training chose, its value and the reason.
     n_copies_ : int
@@ -95,10 +104,11 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
         self,
         n_clusters: int | None = None,
         *,
-        language: str = "en",
+        language: str | None = None,
         random_state: int | None = 0,
         preset: str = "default",
         linear: Linear | None = None,
+        encoder: bool | str | PathLike = False,
         scorers: list[ScorerTrainer] | None = None,
         estimator: BaseEstimator | list[BaseEstimator] | None = None,
         features: Terms | None = None,
@@ -112,6 +122,7 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
         self.random_state = random_state
         self.preset = preset
         self.linear = linear
+        self.encoder = encoder
         self.scorers = scorers
         self.estimator = estimator
         self.features = features
@@ -158,10 +169,42 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
             else self
         )
 
+    def distill(
+        self, X: Any, *, max_rows: int = 100_000, max_seconds: float | None = None
+    ) -> "DCQClassifier":
+        """A new model with no encoder, which learns from this one's answers for unlabelled texts.
+
+        This one labels a sample of at most `max_rows` of them, for about `max_seconds` at most. The
+        new model's `agreement_` is how often the two agree on texts that it did not see.
+        """
+        check_count("max_rows", max_rows)
+        if max_seconds is not None and not (isinstance(max_seconds, Real) and max_seconds > 0):
+            raise DCQError(f"max_seconds must be a number above 0, not {max_seconds!r}")
+        _ = self._model.stacked  # Refuse a model with an estimator before the work.
+        with Run("distill") as run:
+            lesson = prepare_lesson(run, self._model, X, max_rows, max_seconds)
+        rows = with_true_rows(lesson.rows, vars(self).get("_labelled"))
+        student = clone(self).set_params(encoder=False, n_clusters=self.n_clusters or 1)
+        student._fit(LabelledRows(rows, rows[LABEL]), self._model.labels)
+        student.model_, student.agreement_ = graduated(student.model_, self._model, lesson)
+        student.n_copies_, student.seconds_ = 0, run.seconds | student.seconds_
+        return student
+
+    def estimate_shares(self, X: Any, by: Any = None) -> pd.DataFrame:
+        """Each class's share of unlabelled texts, with a 95% interval: label, share, low, high.
+
+        Unlike a count of predictions, it is right when the shares differ from those in training.
+        `by` gives each text a group, such as its day, or names a column of a frame `X`.
+        """
+        with Run("shares") as run:
+            return estimate_shares(run, self._model, X, by)
+
     def _fit(self, rows: LabelledRows, classes: Any = None) -> Self:
-        settings = Settings.of(self.get_params(deep=False))
+        given = Settings.of(self.get_params(deep=False))
 
         def tasks(corpus: Corpus) -> Delayed:
+            corpus, settings = with_encoder(corpus, given)
+            self._labelled = labelled_sample(corpus) if settings.encoder else None
             if self.work_dir is not None:
                 identity, trusted = (
                     (settings, corpus.labels, corpus.digest),
@@ -170,7 +213,7 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
                 corpus.run.work_dir = WorkDir(self.work_dir, identity, ALL_PARTS, trusted)
             return fit_model(corpus, settings)
 
-        options = settings.load_options._replace(classes=classes, digest=self.work_dir is not None)
+        options = given.load_options._replace(classes=classes, digest=self.work_dir is not None)
         return self._run("fit", tasks, rows, options)
 
     def _update(self, rows: LabelledRows, fade: float, recalibrate: bool) -> Self:
@@ -243,6 +286,7 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
         report = Report.of(self._model, tally, positive_label, self.seconds_ | run.seconds)
         settings = {name: repr(value) for name, value in self.get_params(deep=False).items()}
         del settings["work_dir"]  # A page is passed on, so it names no local path.
+        settings["encoder"] = repr(self._encoder_name)
         terms = self.top_terms(8) if report.has_shared_model else None
         report.context = Context([*vars(self).get("_events", []), *run.events], settings, terms)
         return report
@@ -256,6 +300,7 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
         """Write one file, which appears whole or not at all. `dcq.load` reads it."""
         state = self.__getstate__() | {"work_dir": None}  # A model names no local path.
         state.pop("model_", None)
+        state["encoder"] = self._encoder_name
         write_sections(path, {"model": self._model, "estimator": state}, ALL_PARTS)
 
     @property
@@ -265,14 +310,26 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
         return self.model_
 
     @property
+    def _encoder_name(self) -> Any:
+        """A folder's without its path."""
+        if not isinstance(self.encoder, str | PathLike):
+            return self.encoder
+        on_hub = f"{self.encoder} at " in str(self._model.choices.get("encoder"))
+        return self.encoder if on_hub else Path(self.encoder).name
+
+    @property
     def _independent(self) -> PerClusterEstimators:
         if not isinstance(self._model.classifier, PerClusterEstimators):
             raise AttributeError("only a model that was given an estimator has this")
         return self._model.classifier
 
     def __getstate__(self) -> dict[str, Any]:
-        # The events quote training texts, which must not travel with the model.
-        return {name: value for name, value in vars(self).items() if name != "_events"}
+        # These quote training texts, which must not travel with the model.
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("_events", "_labelled")
+        }
 
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in vars(self)

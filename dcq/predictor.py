@@ -14,8 +14,8 @@ from dcq.model.model import Model
 from dcq.model.outputs import (
     Output,
     clusters_of,
-    concatenate,
     labels_of,
+    predict_in_chunks,
     predict_rows,
     probabilities_of,
     table_of,
@@ -24,7 +24,7 @@ from dcq.model.outputs import (
 from dcq.model.schema import MODEL_PARTS
 from dcq.support.checks import check_count, check_share
 from dcq.support.errors import DCQError
-from dcq.text.inputs import in_chunks, is_dask, text_table
+from dcq.text.inputs import is_dask
 
 
 class Predictor:
@@ -69,12 +69,12 @@ class Predictor:
     def _apply(self, texts: Any, output: Output, name: str) -> Any:
         if is_dask(texts):
             raise DCQError("a predictor takes texts in memory; for Dask, open it with dcq.load")
-        chunks = in_chunks(text_table(texts, self._model.columns))
-        predict = partial(predict_rows, self._model, output=output)
-        if len(chunks) == 1:
-            return predict(chunks[0])
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            return concatenate(list(pool.map(predict, chunks)))
+
+        def predict_all(chunks: list[pa.Table]) -> list:
+            with ThreadPoolExecutor(pa.cpu_count()) as pool:
+                return list(pool.map(partial(predict_rows, self._model, output=output), chunks))
+
+        return predict_in_chunks(self._model, texts, output, predict_all)
 
 
 def _abstaining(output: Callable[..., Any], min_probability: float | None) -> Output:

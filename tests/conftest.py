@@ -1,5 +1,6 @@
 import pytest
 from hypothesis import settings
+from tiny_encoder import topic_rows, write_encoder
 
 import dcq
 
@@ -26,3 +27,15 @@ def model(train):
 def client():
     with dcq.local_cluster(2, dashboard_port=0) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    write_encoder(folder := tmp_path_factory.mktemp("encoders") / "tiny")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def teacher(tiny_encoder):
+    rows = topic_rows(120, 0)
+    return dcq.DCQClassifier(encoder=tiny_encoder).fit(rows["text"], rows["label"])

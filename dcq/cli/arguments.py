@@ -31,7 +31,28 @@ def parser() -> ArgumentParser:
     train.add_argument(
         "--label-separator", metavar="CHAR", help="if a text can have several labels"
     )
-    train.add_argument("--language", choices=["en", "pt"], default="en")
+    train.add_argument("--language", choices=["en", "pt"])
+    train.add_argument(
+        "--encoder",
+        nargs="?",
+        const=True,
+        default=False,
+        metavar="NAME",
+        help="add a pretrained encoder, for few labels",
+    )
+    train.add_argument(
+        "--unlabelled",
+        nargs="+",
+        action="extend",
+        metavar="DATA",
+        help="save a fast model that learns from these texts",
+    )
+    train.add_argument(
+        "--unlabelled-rows", type=int, default=100_000, metavar="N", help="the most to label"
+    )
+    train.add_argument(
+        "--unlabelled-seconds", type=float, metavar="S", help="the longest to label for"
+    )
     train.add_argument(
         "--from", dest="start", type=Path, metavar="MODEL", help="add these rows to a model"
     )
@@ -59,6 +80,14 @@ def parser() -> ArgumentParser:
         "evaluate", "score a model on labelled texts", running, _model(), reading, scoring
     )
     evaluate.add_argument("--label", default="label", metavar="COLUMN")
+
+    shares = command(
+        "shares", "estimate each class's share of unlabelled texts", running, _model(), reading
+    )
+    shares.add_argument("--by", metavar="COLUMN", help="for each of its values, such as each day")
+    shares.add_argument(
+        "-o", "--output", type=Path, help="write the table here, and do not print it"
+    )
 
     tagger = command("train-tagger", "train a part-of-speech tagger on CoNLL-U treebanks")
     tagger.add_argument("treebanks", nargs="+", metavar="CONLLU")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import dask.dataframe as dd
+import pyarrow as pa
 
 import dcq
 from dcq.cli.predict_files import predict_to_file
@@ -17,7 +18,7 @@ from dcq.corpus.reading import open_sources, read_sources
 from dcq.files.records import CHUNK_BYTES
 from dcq.files.table import ReadOptions, find_column, missing_column
 from dcq.files.web import without_secrets
-from dcq.files.writing import check_suffix
+from dcq.files.writing import check_suffix, write_tables
 from dcq.support.checks import check_count, check_share
 from dcq.support.columns import LABEL, TEXT
 from dcq.support.errors import DCQError
@@ -64,7 +65,16 @@ def sentiment140(options: Namespace) -> None:
 
 def train(options: Namespace) -> None:
     rows = _labelled_rows(options)
-    model = _classifier(options, language=options.language, label_separator=options.label_separator)
+    model = _classifier(
+        options,
+        language=options.language,
+        encoder=options.encoder,
+        label_separator=options.label_separator,
+    )
+    unlabelled = options.unlabelled and _read(
+        Namespace(**vars(options) | {"data": options.unlabelled}), None
+    )
+    check_count("--unlabelled-rows", options.unlabelled_rows)
     if options.start:
         model = _to_update(options, model)
     elif options.fade:
@@ -74,12 +84,24 @@ def train(options: Namespace) -> None:
             model.partial_fit(_inputs(model, rows), rows[LABEL], fade=options.fade)
         else:
             model.fit(rows[TEXT], rows[LABEL])
-        model.save(options.output)
+        saved = model
+        if options.unlabelled:
+            budget = {
+                "max_rows": options.unlabelled_rows,
+                "max_seconds": options.unlabelled_seconds,
+            }
+            saved = model.distill(_inputs(model, unlabelled), **budget)
+            _say(
+                f"The saved model agrees with its teacher on {saved.agreement_:.1%} of unseen texts"
+            )
+        saved.save(options.output)
+    if "encoder" in model.choices_:
+        _say("Encoder: {}; {}".format(*model.choices_["encoder"]))
     if model.n_copies_:
         _say(f"Rows that were copies of another, and counted with it as one: {model.n_copies_:,}")
     if model.n_unlabelled_:
         _say(f"Rows left out for having no label: {model.n_unlabelled_:,}")
-    sizes = model.cluster_sizes_
+    sizes = saved.cluster_sizes_
     _say(
         f"Saved {options.output}: {sizes.sum():,} rows, {len(model.classes_)} classes, "
         f"k = {len(sizes)}"
@@ -122,6 +144,21 @@ def evaluate(options: Namespace) -> None:
     model, rows = dcq.load(options.model, options.trust), _labelled_rows(options)
     with _cluster(options):
         _show(model.evaluate(_inputs(model, rows), rows[LABEL], options.positive_label), options)
+
+
+def shares(options: Namespace) -> None:
+    if options.output:
+        check_suffix(options.output)
+    model, rows = dcq.load(options.model, options.trust), _read(options, None)
+    by = options.by and find_column(options.by, list(rows.columns))
+    if options.by and not by:
+        raise missing_column("by", options.by, list(rows.columns), without_secrets(options.data[0]))
+    with _cluster(options):
+        table = model.estimate_shares(_inputs(model, rows), rows[by] if by else None)
+        if options.output:
+            write_tables([pa.Table.from_pandas(table)], options.output)
+        else:
+            print(printable(table.to_string(index=False, float_format="{:.4f}".format)))
 
 
 def train_tagger(options: Namespace) -> None:
@@ -181,7 +218,7 @@ def _classifier(options: Namespace, **settings: Any) -> Any:
 
 def _read(options: Namespace, label: str | None, as_written: bool = False) -> dd.DataFrame:
     sources = open_sources(options.data, options.format, options.encoding)
-    if "output" in options:
+    if vars(options).get("output"):
         _check_output(options.output, [vars(options).get("model"), *(s.path for s in sources)])
     wanted = ReadOptions(options.text, label, options.sep, CHUNK_BYTES)
     return read_sources(sources, options.format, wanted, as_written)

@@ -146,6 +146,11 @@ class Labels:
             return np.array([self.separator.join(row) for row in lists], object)
         return lists
 
+    def as_arrow(self, classes: Ragged) -> pa.Array:
+        """From each row's class numbers to labels that training reads."""
+        values = pa.array(self.classes).take(classes.values)
+        return pa.LargeListArray.from_arrays(classes.offsets, values) if self.multilabel else values
+
     def lists(self, predicted: Ragged) -> np.ndarray:
         return np.fromiter(
             Ragged(self.classes[predicted.values], predicted.offsets).to_lists(), object

@@ -8,10 +8,12 @@ import numpy as np
 
 from dcq.conquer.calibration import Calibrator, to_probabilities
 from dcq.conquer.decision import Decision
+from dcq.conquer.encoder.scorer import encodes
 from dcq.conquer.labels import Labels
 from dcq.conquer.linear.scorer import LinearScorer, NgramScorer
 from dcq.conquer.prediction import Prediction, every_class
 from dcq.conquer.scorer import Scorer, at_candidates, side_by_side
+from dcq.conquer.shares import ShareCorrection
 from dcq.support.sized import Sized
 from dcq.text.batch import Batch
 
@@ -38,6 +40,7 @@ class StackedClassifier(Sized):
     clusters: list[ClusterClassifier]
     decision: Decision
     choices: dict[str, tuple[Any, str]]  # What was chosen in training, and why.
+    share_correction: ShareCorrection | None
     annotator = None
 
     @property
@@ -51,6 +54,10 @@ class StackedClassifier(Sized):
             each.own or not all(map(np.array_equal, each.calibrator, shared))
             for each in self.clusters
         )
+
+    @cached_property
+    def encodes(self) -> bool:
+        return any(map(encodes, self.scorers))
 
     def width(self, labels: Labels) -> int:
         return len(labels.classes) if self.scorers else 1 + self.linear.shape[0]

@@ -13,12 +13,12 @@ from dcq.corpus.label_survey import LabelSurvey, label_array, survey_of
 from dcq.corpus.pairing import check_length, n_rows
 from dcq.corpus.weights import sample_weights, weightless_rows
 from dcq.support.columns import LABEL, TEXT, WEIGHT
-from dcq.text.inputs import in_chunks, is_dask, text_table
+from dcq.text.inputs import ROWS_PER_CHUNK, in_chunks, is_dask, text_table
 
 
-def chunked(texts: Any, columns: Sequence[str]) -> Any:
+def chunked(texts: Any, columns: Sequence[str], max_rows: int = ROWS_PER_CHUNK) -> Any:
     """Dask collections as they are; anything else as a list of Arrow tables."""
-    return texts if is_dask(texts) else in_chunks(text_table(texts, columns))
+    return texts if is_dask(texts) else in_chunks(text_table(texts, columns), max_rows=max_rows)
 
 
 @dataclass(frozen=True)

@@ -5,30 +5,34 @@ from functools import partial
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from dcq.model.model import Model
-from dcq.model.outputs import Output, arrow_types, as_series, concatenate, predict_rows
+from dcq.model.outputs import (
+    Output,
+    arrow_types,
+    as_series,
+    predict_in_chunks,
+    predict_rows,
+)
 from dcq.running import events
 from dcq.running.broadcast import broadcast
 from dcq.running.run import Run, current_client
 from dcq.support.columns import TEXT
-from dcq.text.inputs import in_chunks, is_dask, is_dask_frame, text_table
+from dcq.text.inputs import is_dask, is_dask_frame, text_table
 
 
 def apply_model(model: Model, texts: Any, output: Output, name: str) -> Any:
     if is_dask(texts):
         return _lazily(model, texts, output, name)
-    chunks = in_chunks(text_table(texts, model.columns))
-    if len(chunks) == 1:
-        return predict_rows(model, chunks[0], output)
+    return predict_in_chunks(model, texts, output, partial(_predict_all, model, output))
+
+
+def _predict_all(model: Model, output: Output, chunks: list[pa.Table]) -> tuple:
     with Run("predict") as run:
-        shared = run.share(model)
-        tasks = [
-            run.task("predict", predict_rows, shared, run.share(c), rows=len(c), output=output)
-            for c in chunks
-        ]
-        return concatenate(run.compute(*tasks))
+        task = partial(run.task, "predict", predict_rows, run.share(model), output=output)
+        return run.compute(*(task(run.share(chunk), rows=len(chunk)) for chunk in chunks))
 
 
 def _lazily(model: Model, texts: Any, output: Output, name: str) -> Any:

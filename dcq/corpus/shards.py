@@ -9,10 +9,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from dask.delayed import Delayed
 
 from dcq.conquer.labels import Labels, Targets
 from dcq.running.run import Run
+from dcq.support.columns import TEXT
 from dcq.support.sized import Sized, size_of
 from dcq.text.batch import Annotator, Batch, Tags
 
@@ -116,6 +118,13 @@ class Corpus:
 
         return self.once(make, annotator)
 
+    def first_rows(self, counts: dict[int, int]) -> list[tuple[pa.Array, Targets]]:
+        """For the client: so many raw texts of each of these shards, with their targets."""
+        task = partial(self.run.task, "sample", _first_rows)
+        return list(
+            self.run.compute(*(task(self.shards[n], n_rows=own) for n, own in counts.items()))
+        )
+
     def persisted(self) -> "Corpus":
         """For training several times: tokens and tags stay on the workers."""
         return replace(self, shards=self.run.persist(self.shards), _keeps_tags=True)
@@ -132,6 +141,11 @@ class Corpus:
         return Corpus(
             self.run, shards, labels, n_rows, n_bytes, n_rows - n_groups, _whole=(self, rows)
         )
+
+
+def _first_rows(shard: Shard, n_rows: int) -> tuple[pa.Array, Targets]:
+    rows = np.arange(min(n_rows, shard.batch.n_rows))
+    return shard.batch.columns[TEXT].take(rows), shard.targets.take(rows)
 
 
 def _count_classes(shard: Shard, n_classes: int) -> tuple[int, int, np.ndarray]:

@@ -18,7 +18,8 @@ STEPS = {
         "#8e6bbf",
         ["trial", "vocabulary", "terms", "count", "select", "features", "scales", "gather"],
     ),
-    "shared model": ("#e76f51", ["shared", "network", "validate", "calibrate"]),
+    "encode": ("#1d5c63", ["encode", "teach"]),
+    "shared model": ("#e76f51", ["shared", "network", "probe", "validate", "calibrate"]),
     "conquer": ("#b5306b", ["trees", "conquer"]),
     "predict": ("#6aa84f", ["predict", "evaluate"]),
 }

@@ -1,12 +1,17 @@
 """Stratified cross-validation on the cluster. Texts are read, tokenised and tagged once."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from dask.delayed import Delayed
 
+from dcq.conquer.encoder.encoder import Encoder
+from dcq.conquer.encoder.scorer import EncoderScorer
 from dcq.corpus.loading import LabelledRows, LoadOptions, load_corpus
 from dcq.corpus.shards import SHARDS_IN_MEMORY, Corpus, Shard
 from dcq.evaluation.report import Report
@@ -16,7 +21,8 @@ from dcq.running.run import Run
 from dcq.support.checks import check_count
 from dcq.support.errors import DCQError
 from dcq.text.batch import Tags
-from dcq.training.pipeline import fit_model
+from dcq.training.encoder.vectors import KnownVectors, VectorStore
+from dcq.training.pipeline import fit_model, with_encoder
 from dcq.training.settings import Settings
 
 
@@ -117,10 +123,13 @@ def _rows(fold_of_rows: np.ndarray, fold: int, inside: bool) -> np.ndarray:
 
 
 def _score(settings: Settings, train: Corpus, test: Corpus, positive_label: Any) -> Delayed:
+    train, settings = with_encoder(train, settings)
     model, annotators = (
         fit_model(train, settings),
         settings.annotators(settings.clusters_for(train.n_rows)),
     )
+    if isinstance(settings.encoder, Encoder):
+        model = _with_test_vectors(model, settings.encoder, test)
     tags = [annotator and test.annotated(annotator)[1] for annotator in annotators]
     tallies = [
         test.run.task(
@@ -132,6 +141,26 @@ def _score(settings: Settings, train: Corpus, test: Corpus, positive_label: Any)
         for at in range(0, len(test.shards), SHARDS_IN_MEMORY)
     ]
     return test.run.task("evaluate", _figures, model, tallies, positive_label=positive_label)
+
+
+def _with_test_vectors(model: Delayed, encoder: Encoder, test: Corpus) -> Delayed:
+    """Other folds train on these texts, so the run's store encodes them, and not the model."""
+    run, (model,) = test.run, test.run.persist([model])
+    if not run.compute(run.task("evaluate", attrgetter("encodes"), model))[0]:
+        return model
+    texts, _ = zip(
+        *test.first_rows(dict.fromkeys(range(len(test.shards)), test.n_rows)), strict=True
+    )
+    known = VectorStore.of(run, encoder).known(pa.concat_arrays(texts))
+    return run.task("evaluate", _knowing, model, run.share(known))
+
+
+def _knowing(model: Model, known: KnownVectors) -> Model:
+    scorers = [
+        replace(own, encoder=known) if isinstance(own, EncoderScorer) else own
+        for own in model.stacked.scorers
+    ]
+    return replace(model, classifier=replace(model.stacked, scorers=scorers))
 
 
 def _tally(model: Model, shards: list[Shard], *tags: list[Tags] | None) -> Tally:

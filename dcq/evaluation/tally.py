@@ -47,7 +47,7 @@ def tally_all(run: Run, model: Model, texts: Any, labels: Any, weights: Any = No
     if labels is None:
         raise DCQError("evaluation requires y to be passed, but the target y is None")
     shared = run.share(model)
-    pairs = paired_chunks(run, chunked(texts, model.columns), labels, weights)
+    pairs = paired_chunks(run, chunked(texts, model.columns, model.max_chunk_rows), labels, weights)
     parts = run.compute(*(run.task("evaluate", _tally_chunk, shared, pair) for pair in pairs))
     total = merge(list(parts), len(model.labels.classes))
     if not total.by_cluster.any():

@@ -22,7 +22,7 @@ def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
 
 
-class Encoder:
+class TreeWriter:
     def __init__(self, schema: Schema) -> None:
         self.members: dict[str, bytes] = {}
         self._schema = schema
@@ -64,7 +64,7 @@ class Encoder:
 
 
 @dataclass
-class Decoder:
+class TreeReader:
     """Builds only the schema's parts, and leaves scikit-learn's objects to skops."""
 
     archive: zipfile.ZipFile

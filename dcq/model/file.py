@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from dcq import __version__
-from dcq.model.codec import Decoder, Encoder, check_size, checksum
+from dcq.model.codec import TreeReader, TreeWriter, check_size, checksum
 from dcq.model.format_1 import sections_of_format_1
 from dcq.model.schema import Schema
 from dcq.support.atomic import atomic_write
@@ -25,8 +25,8 @@ _DISAGREEMENT = (AttributeError, LookupError, TypeError, ValueError)
 
 
 def write_sections(path: str | PathLike, sections: Mapping[str, Any], schema: Schema) -> None:
-    encoder = Encoder(schema)
-    tree = {name: encoder.encode(value) for name, value in sections.items()}
+    writer = TreeWriter(schema)
+    tree = {name: writer.encode(value) for name, value in sections.items()}
     document = {
         "format": FORMAT_VERSION,
         "dcq": __version__,
@@ -37,7 +37,7 @@ def write_sections(path: str | PathLike, sections: Mapping[str, Any], schema: Sc
         atomic_write(path) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
-        for name, content in {_DOCUMENT: json.dumps(document).encode(), **encoder.members}.items():
+        for name, content in {_DOCUMENT: json.dumps(document).encode(), **writer.members}.items():
             archive.writestr(name, content)
 
 
@@ -51,7 +51,7 @@ def read_sections(
         with zipfile.ZipFile(Path(path).expanduser()) as archive:
             check_size(archive, path)
             sections = _current_sections(json.loads(archive.read(_DOCUMENT)), path)
-            return [Decoder(archive, schema, admitted).decode(sections[name]) for name in names]
+            return [TreeReader(archive, schema, admitted).decode(sections[name]) for name in names]
     except DCQError:
         raise
     except (*_DAMAGE, *_DISAGREEMENT) as error:

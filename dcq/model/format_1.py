@@ -72,6 +72,7 @@ def _reshaped(part: dict[str, Any]) -> dict[str, Any]:
         case "stacked classifier":
             linear = part.pop("shared")
             part |= {"linear": linear, "scorers": [], "choices": {"keys": [], "values": []}}
+            part["share_correction"] = None
             if networks := linear.pop("networks", None):
                 part["scorers"].append({"kind": "recurrent scorer", "networks": networks})
             part["clusters"] = [

@@ -1,19 +1,21 @@
 """A trained model: a router that gives each text a cluster, and a classifier."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from dcq.conquer.encoder.encoder import ROWS_PER_TASK
 from dcq.conquer.labels import Labels
 from dcq.conquer.prediction import Classifier, Prediction
-from dcq.conquer.stacked import StackedClassifier
-from dcq.divide.routing import Router, checked_route
+from dcq.conquer.shares import ShareCorrection
+from dcq.conquer.stacked import ClusterClassifier, StackedClassifier
+from dcq.divide.routing import HashRouter, Router, checked_route
 from dcq.support.errors import DCQError
 from dcq.support.sized import Sized
 from dcq.text.batch import Annotator, Batch
-from dcq.text.inputs import in_chunks
+from dcq.text.inputs import ROWS_PER_CHUNK, in_chunks
 
 _SCORES_PER_BATCH = 1 << 20
 
@@ -50,6 +52,32 @@ class Model(Sized):
     @property
     def max_batch_rows(self) -> int:
         return max(1, _SCORES_PER_BATCH // self.classifier.width(self.labels))
+
+    @property
+    def encodes(self) -> bool:
+        return isinstance(self.classifier, StackedClassifier) and self.classifier.encodes
+
+    @property
+    def max_chunk_rows(self) -> int:
+        """Of one task's texts."""
+        return ROWS_PER_TASK if self.encodes else ROWS_PER_CHUNK
+
+    @property
+    def share_correction(self) -> ShareCorrection:
+        if (correction := self.stacked.share_correction) is None:
+            raise DCQError(
+                "this model has no record of its held-out errors, as it is from dcq 0.1.0, was "
+                "compressed or took new classes; fit it again"
+            )
+        return correction
+
+    def undivided(self) -> "Model":
+        """The shared model alone, as one cluster, which needs no tags."""
+        stacked = replace(
+            self.stacked, clusters=[ClusterClassifier(self.stacked.shared_calibrator)]
+        )
+        sizes = self.cluster_sizes.sum(keepdims=True)
+        return replace(self, router=HashRouter(1, 0), classifier=stacked, cluster_sizes=sizes)
 
     def batches(self, table: pa.Table) -> list[pa.Table]:
         """Slices whose texts, and whose scores, take little memory."""

@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from dcq.conquer.prediction import Prediction
 from dcq.model.model import Model
+from dcq.support.columns import TEXT
+from dcq.text.inputs import in_chunks, text_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,6 +21,23 @@ Output = Callable[[Model, pa.Table], Any]
 def predict_rows(model: Model, table: pa.Table, output: Output) -> Any:
     """Every prediction, by an estimator or a predictor, goes through here."""
     return concatenate([output(model, batch) for batch in model.batches(table)])
+
+
+def predict_in_chunks(
+    model: Model, texts: Any, output: Output, predict_all: Callable[[list[pa.Table]], Sequence]
+) -> Any:
+    """For texts in memory. `predict_all` spreads several chunks over the cores."""
+    table, rows = text_table(texts, model.columns), None
+    if model.encodes and table.num_columns == 1:  # Each distinct text is encoded once.
+        coded = table[TEXT].combine_chunks().dictionary_encode()
+        table, rows = pa.table({TEXT: coded.dictionary}), np.from_dlpack(coded.indices)
+    chunks = in_chunks(table, max_rows=model.max_chunk_rows)
+    result = (
+        predict_rows(model, table, output) if len(chunks) == 1 else concatenate(predict_all(chunks))
+    )
+    if rows is None:
+        return result
+    return result.iloc[rows].reset_index(drop=True) if hasattr(result, "iloc") else result[rows]
 
 
 def concatenate(parts: Sequence) -> Any:

@@ -179,6 +179,20 @@ MODEL_PARTS: Schema = {
         recurrent=_array("f4", 32, 96),
         output=_array("f4", "outputs", 65),
     ),
+    "encoder scorer": part("dcq.conquer.encoder.scorer:EncoderScorer", encoder=object, probe=tuple),
+    "encoder": part(
+        "dcq.conquer.encoder.encoder:Encoder",
+        name=str,
+        revision=object,
+        checksum=str,
+        prompt=str,
+        packed=dict,
+    ),
+    "probe": part(
+        "dcq.conquer.encoder.scorer:Probe",
+        weights=_array("f4", "outputs", "dimensions"),
+        intercepts=_array("f4", "outputs"),
+    ),
     "scorer with new classes": part(
         "dcq.conquer.scorer:WithNewClasses",
         scorer=object,
@@ -207,6 +221,15 @@ MODEL_PARTS: Schema = {
         clusters=list,
         decision=tuple,
         choices=dict,
+        share_correction=object,
+    ),
+    "share correction": part(
+        "dcq.conquer.shares:ShareCorrection",
+        unmixing=_array("f4", "classes", "strata"),
+        variances=_array("f4", "classes", "strata"),
+        sizes=_array("f4", "classes", "strata"),
+        priors=_array("f4", "classes"),
+        is_joint=bool,
     ),
     "fitted estimator": part(
         "dcq.conquer.estimators:FittedEstimator",

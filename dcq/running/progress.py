@@ -3,10 +3,13 @@
 import sys
 import threading
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 
 from tqdm import tqdm
 
 from dcq.running import events
+
+_EVEN_STAGES = {"encode", "teach", "predict", "evaluate"}  # Their tasks take about equally long.
 
 
 def progress() -> AbstractContextManager[None]:
@@ -17,11 +20,24 @@ def progress() -> AbstractContextManager[None]:
     return events.listening(_Progress())
 
 
+@dataclass
+class _Pace:
+    start: float
+    n_tasks: int
+    n_done: int = 0
+
+    def time_left(self, now: float) -> str:
+        """After one more task."""
+        self.n_done += 1
+        return tqdm.format_interval((now - self.start) * max(0, self.n_tasks / self.n_done - 1))
+
+
 class _Progress:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._bars: dict[str, tqdm] = {}
         self._begun: dict[str, events.Event] = {}
+        self._paces: dict[tuple[str, str], _Pace] = {}
 
     def __call__(self, event: events.Event) -> None:
         run, kind = event["run"], event["kind"]
@@ -38,8 +54,12 @@ class _Progress:
                 return
             elif kind == "planned":
                 bar.total += sum(event["stages"].values())
+                for stage in _EVEN_STAGES.intersection(event["stages"]):
+                    self._paces[run, stage] = _Pace(event["time"], event["stages"][stage])
             elif kind == "task":
-                bar.set_postfix_str(event["stage"], refresh=False)
+                pace = self._paces.get((run, event["stage"]))
+                left = f", {pace.time_left(event['stop'])} left" if pace else ""
+                bar.set_postfix_str(event["stage"] + left, refresh=False)
                 bar.update(min(1, bar.total - bar.n))
             elif kind == "ended":
                 self._end(self._bars.pop(run), self._begun.pop(run), event)

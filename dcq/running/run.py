@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -31,7 +31,8 @@ def current_client() -> Any:
 
 
 def _keys(tasks: Sequence[Delayed]) -> set[str]:
-    return {key for task in tasks for key in task.dask.layers}
+    """A task that was persisted has no layers, and nothing left to do."""
+    return {key for task in tasks for key in getattr(task.dask, "layers", ())}
 
 
 def _with_lists(function: Callable[..., Any], sizes: list[int | None], *flat: Any) -> Any:
@@ -53,6 +54,7 @@ class Run:
         self._spent: list[Any] = []
         self._shared: list[Delayed] = []
         self._to_save: dict[Any, tuple[Delayed, Callable[[Any], Any]]] = {}
+        self._made: dict[tuple, Any] = {}
         self.work_dir: WorkDir | None = None
         self._exit = ExitStack()
         self._pool = ThreadPoolExecutor(CPU_COUNT)  # Dask's own would not survive a fork.
@@ -70,7 +72,7 @@ class Run:
     def __exit__(self, error_type: object, *_: object) -> None:
         self.announce("ended", failed=error_type is not None)
         self._exit.close()
-        self._held, self._shared = [], []
+        self._held, self._shared, self._made = [], [], {}
         self.seconds[self.title] = time.perf_counter() - self._start
 
     @property
@@ -118,13 +120,22 @@ class Run:
         self._shared.append(shared := broadcast(self.client, value))
         return shared
 
+    def once(self, make: Callable[[], Any], *key: Hashable) -> Any:
+        """What `make` gives, shared with all who ask with the same key during this run."""
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
     def checkpoint(self, name: str, task: Delayed) -> Delayed:
         """The result that an earlier run left in the work folder; or the task, to be saved."""
         if self.work_dir is None:
             return task
         if (earlier := self.work_dir.load(name)) is not None:
             return self.share(earlier)
-        save = partial(self.work_dir.save, name)
+        return self.saving(task, partial(self.work_dir.save, name))
+
+    def saving(self, task: Delayed, save: Callable[[Any], Any]) -> Delayed:
+        """The task, whose result goes to `save` as soon as it is there. `save` gives it back."""
         if self.client is None:
             return self.task("save", save, task, priority=1_000)
         self._to_save[task.key] = task, save  # Only the client can be sure to reach the folder.
@@ -149,12 +160,13 @@ class Run:
             [*tasks, *(task for task, _ in unsaved)], optimize_graph=False
         )
         saves = dict(zip(futures[len(tasks) :], (save for _, save in unsaved), strict=True))
-        results = {}
-        for future in as_completed(futures):
+        results = dict.fromkeys(futures[: len(tasks)])
+        for future in as_completed(set(futures)):
+            result = future.result()
             if future in saves:
-                saves[future](future.result())
-            else:
-                results[future] = future.result()
+                saves[future](result)
+            if future in results:
+                results[future] = result
         return tuple(results[future] for future in futures[: len(tasks)])
 
     def announce(self, kind: str, **details: Any) -> None:

@@ -25,6 +25,14 @@ class WorkDir:
         for left_over in self._folder.glob(".*.partial"):
             left_over.unlink(missing_ok=True)
 
+    def beside(self, identity: Any) -> "WorkDir":
+        """Another subfolder, for results that depend on less."""
+        return WorkDir(self._folder.parent, identity, self._schema, self._trusted)
+
+    def load_all(self) -> list:
+        results = (self.load(path.stem) for path in self._folder.glob("*.dcq"))
+        return [result for result in results if result is not None]
+
     def load(self, name: str) -> Any:
         """The result of a stage, or None if it must be worked out."""
         with suppress(FileNotFoundError, DCQError):

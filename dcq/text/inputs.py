@@ -16,7 +16,7 @@ from dcq.text.tokens import utf8_rows
 
 MAX_TEXT_BYTES = 8 << 20
 _BYTES_PER_CHUNK = 8 << 20
-_ROWS_PER_CHUNK = 1 << 20
+ROWS_PER_CHUNK = 1 << 20
 
 
 def is_dask(data: Any) -> bool:
@@ -93,7 +93,7 @@ def text_table(data: Any, columns: Sequence[str] = ()) -> pa.Table:
 
 
 def in_chunks(
-    table: pa.Table, min_chunks: int = 4, max_rows: int = _ROWS_PER_CHUNK
+    table: pa.Table, min_chunks: int = 4, max_rows: int = ROWS_PER_CHUNK
 ) -> list[pa.Table]:
     """Slices of a few megabytes of text, and at `min_chunks` so many unless the table is tiny."""
     lengths = (utf8_rows(chunk).lengths for chunk in table[TEXT].chunks)

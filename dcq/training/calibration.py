@@ -74,8 +74,9 @@ class _Problem(NamedTuple):
 
 
 def fit_shared_calibrator(
-    held_out: list[OutOfFoldScores], labels: Labels, priors: np.ndarray
+    held_out: list[OutOfFoldScores], labels: Labels, priors: np.ndarray, last_share: float = 0
 ) -> Calibrator:
+    """With a `last_share`, the last kind of score is a logit, with usually so much of the say."""
     problem = _Problem.of(OutOfFoldScores.pooled(held_out), labels)
     slopes = np.zeros(problem.scores.shape[2])
     if held_out[0].candidates is None:  # These are typical, for when few rows are held out.
@@ -84,7 +85,14 @@ def fit_shared_calibrator(
     else:
         slopes[0], intercepts = 1.5, np.full(problem.scores.shape[1], 1.5)
         intercepts[-1] = -3
-    return _fit(problem, Calibrator(slopes, intercepts), _SHARED_L2)
+    if last_share:
+        slopes, intercepts = slopes * (1 - last_share), intercepts * (1 - last_share)
+        slopes[-1] = last_share
+    return _fit(problem, Calibrator(slopes, intercepts), _SHARED_L2, last_is_free=last_share > 0)
+
+
+def log_loss(calibrator: Calibrator, held_out: list[OutOfFoldScores], labels: Labels) -> float:
+    return _Problem.of(OutOfFoldScores.pooled(held_out), labels).loss(calibrator)
 
 
 def refit_calibrator(
@@ -128,7 +136,7 @@ def fit_cluster_calibrator(
     )
 
 
-def _fit(problem: _Problem, prior: Calibrator, l2: float) -> Calibrator:
+def _fit(problem: _Problem, prior: Calibrator, l2: float, last_is_free: bool = False) -> Calibrator:
     """Minimise the log loss plus `l2` / 2 times the squared change in logits from `prior`."""
     if problem.shares.sum() < _MIN_TEXTS:
         return prior
@@ -137,7 +145,7 @@ def _fit(problem: _Problem, prior: Calibrator, l2: float) -> Calibrator:
         ties = (ties == ties[-1]).astype(int)
     spreads = np.sqrt(np.square(problem.scores).mean(axis=(0, 1), dtype=float)) + 0.02
     penalties = np.full(n_slopes + ties[-1] + 1, l2)
-    penalties[1:n_slopes] = max(l2, 30.0)  # The details must earn their place.
+    penalties[1 : n_slopes - last_is_free] = max(l2, 30.0)  # The details must earn their place.
 
     def calibrator(change: np.ndarray) -> Calibrator:
         return Calibrator(

@@ -21,10 +21,9 @@ from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
 from dcq.running.events import log_metrics
 from dcq.text.terms import count_matrix
 from dcq.training.calibration import MIN_TEXTS_OF_A_CLUSTER, fit_cluster_calibrator
-from dcq.training.held_out import OutOfFoldScores
+from dcq.training.held_out import Folds, OutOfFoldScores
 from dcq.training.linear import steps
 from dcq.training.linear.plan import Plan, priors_of
-from dcq.training.protocols import Folds
 
 _SCREENED_ROWS = 4_000
 _SIGNIFICANT = 15  # A chi-squared that one word in ten thousand reaches by chance.
@@ -68,14 +67,17 @@ class _Cluster(NamedTuple):
         clusters: list[np.ndarray],
     ) -> ClusterClassifier:
         rows = [np.flatnonzero(own == self.number) for own in clusters]
-        inside = np.concatenate([clusters[n] for n in chain(*self.folds)]) == self.number
+        sizes = zip(chain(*self.folds), (len(own.scores) for own in held_out), strict=True)
+        of_scored = {n: clusters[n][:size] == self.number for n, size in sizes}
+        inside = np.concatenate(list(of_scored.values()))
+        held = {n: np.flatnonzero(own) for n, own in of_scored.items()}
         scored = OutOfFoldScores.pooled(held_out).take(np.flatnonzero(inside))
         checked, own = fit_cluster_calibrator(shared, scored, self.labels), None
-        if self._worth_trying(checked.calibrator, scored, shards, rows):
+        if self._worth_trying(checked.calibrator, scored, shards, held):
             parts = [shard.take(mine) for shard, mine in zip(shards, rows, strict=True)]
             without, with_own = (
                 fit_cluster_calibrator(shared, each, self.labels, freely=True)
-                for each in (scored, self._with_own(scored, parts))
+                for each in (scored, self._with_own(scored, parts, held))
             )
             if min(checked.loss, without.loss) - with_own.loss > _MIN_GAIN * checked.n_rows:
                 checked, own = with_own, self._linear(parts)
@@ -90,7 +92,7 @@ class _Cluster(NamedTuple):
         calibrator: Calibrator,
         scored: OutOfFoldScores,
         shards: list[Shard],
-        rows: list[np.ndarray],
+        held: dict[int, np.ndarray],
     ) -> bool:
         """Whether the errors go with certain words, by a score test. They seldom do."""
         if scored.shares.sum() < MIN_TEXTS_OF_A_CLUSTER or scored.candidates is not None:
@@ -102,7 +104,7 @@ class _Cluster(NamedTuple):
         stated = to_probabilities(calibrator.logits(scored.scores), self.labels)[:, -n_outputs:]
         errors = scored.truth(self.labels) - stated
         words = Ragged.concatenate(
-            shards[n].batch.tokens.words(rows[n][:_SCREENED_ROWS]) for n in chain(*self.folds)
+            shards[n].batch.tokens.words(rows[:_SCREENED_ROWS]) for n, rows in held.items()
         ).slice(0, len(errors))
         distinct, numbers = np.unique(words.values, return_inverse=True)
         present = count_matrix(Ragged(numbers, words.offsets), len(distinct)).sign().T
@@ -110,11 +112,13 @@ class _Cluster(NamedTuple):
         squares = (present @ errors) ** 2 / (1 + present @ errors**2)
         return squares[squares > _SIGNIFICANT].sum() / 2 > _MIN_GAIN * len(errors)
 
-    def _with_own(self, scored: OutOfFoldScores, parts: list[Shard]) -> OutOfFoldScores:
+    def _with_own(
+        self, scored: OutOfFoldScores, parts: list[Shard], held: dict[int, np.ndarray]
+    ) -> OutOfFoldScores:
         own = []
         for fold in self.folds:
             scorer = self._linear([part for n, part in enumerate(parts) if n not in fold])
-            own += [scorer.scores(parts[n].batch)[:, :, 0] for n in fold]
+            own += [scorer.scores(parts[n].batch)[: len(held[n]), :, 0] for n in fold]
         return scored._replace(scores=side_by_side([scored.scores, np.concatenate(own)]))
 
     def _linear(self, parts: list[Shard]) -> LinearScorer:

@@ -1,5 +1,6 @@
 """Rows that are held out of training, and their scores, on which later steps are fitted."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,8 +14,10 @@ from dcq.corpus.distinct import shares_of_groups
 from dcq.corpus.shards import SHARDS_IN_MEMORY, Corpus, Shard
 from dcq.running.run import URGENT
 from dcq.support.errors import DCQError
-from dcq.training.protocols import Folds
+from dcq.support.sized import Sized
 
+Folds = list[list[int]]  # The numbers of the shards that are held out, a fold at a time.
+MAX_ENCODED_HELD_OUT_ROWS = 3_000
 _ENOUGH_ROWS = 3_000
 _N_FOLDS = 6
 _ROWS_OF_A_LARGE_CORPUS = 500_000
@@ -34,6 +37,13 @@ def choose_folds(corpus: Corpus) -> Folds:
     return [list(range(fold, n_shards, _N_FOLDS)) for fold in range(n_folds)]
 
 
+@dataclass(frozen=True)
+class FirstScores(Sized):
+    """Of a shard's first rows, from a scorer that is too slow for all. The rest go unused."""
+
+    scores: np.ndarray
+
+
 class OutOfFoldScores(NamedTuple):
     """Rows' scores from a model that was trained without them."""
 
@@ -49,11 +59,19 @@ class OutOfFoldScores(NamedTuple):
             scores[0] if isinstance(scores[0], tuple) else (None, scores[0]),
             scores[1:],
         )
+        n_rows = min(
+            len(own.scores) if isinstance(own, FirstScores) else shard.batch.n_rows
+            for own in scores
+        )
         for own in others:
-            if np.shape(own)[:2] != (expected := (shard.batch.n_rows, n_outputs)):
+            expected = shard.batch.n_rows, n_outputs
+            if not isinstance(own, FirstScores) and np.shape(own)[:2] != expected:
                 raise DCQError(f"a scorer gave scores of shape {np.shape(own)}, not {expected}")
-        joined = side_by_side([first, *(at_candidates(own, candidates) for own in others)])
-        return cls(joined, shard.targets, shares_of_groups(shard.groups), candidates)
+        candidates = None if candidates is None else candidates[:n_rows]
+        others = [getattr(own, "scores", own)[:n_rows] for own in others]
+        joined = side_by_side([first[:n_rows], *(at_candidates(own, candidates) for own in others)])
+        targets = shard.targets.take(np.arange(n_rows))
+        return cls(joined, targets, shares_of_groups(shard.groups)[:n_rows], candidates)
 
     @classmethod
     def pooled(cls, parts: list["OutOfFoldScores"]) -> "OutOfFoldScores":

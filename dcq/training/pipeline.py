@@ -1,19 +1,23 @@
 """All the tasks that train a model: divide, then conquer."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from dask.delayed import Delayed
 
+from dcq.conquer.encoder.encoder import Encoder
 from dcq.corpus.shards import Corpus
 from dcq.model.model import Model
 from dcq.training.assignment import assign
+from dcq.training.encoder.choosing import choose_encoder
 from dcq.training.estimators import fit_estimators
 from dcq.training.settings import Settings
 from dcq.training.stacking import fit_stacked
 
 
 def fit_model(corpus: Corpus, settings: Settings) -> Delayed:
+    corpus, settings = with_encoder(corpus, settings)
     run, n_clusters = corpus.run, settings.clusters_for(corpus.n_rows)
     partitioner, language = settings.partitioner_for(n_clusters), settings.language
     router, clusters = partitioner.partition(corpus, n_clusters, language, settings.seed)
@@ -24,6 +28,16 @@ def fit_model(corpus: Corpus, settings: Settings) -> Delayed:
     classifier = conquer(corpus, clusters, n_clusters, settings)
     sizes = run.task("assign", cluster_sizes, clusters, n_clusters=n_clusters)
     return run.task("conquer", partial(Model, corpus.labels), router, classifier, sizes)
+
+
+def with_encoder(corpus: Corpus, settings: Settings) -> tuple[Corpus, Settings]:
+    """With any encoder chosen and opened, and then the shards kept for its rounds of training."""
+    if settings.encoder is False or isinstance(settings.encoder, Encoder):
+        return corpus, settings
+    corpus = corpus.persisted()
+    return corpus, replace(
+        settings, encoder=choose_encoder(corpus, settings.encoder, settings.given_language)
+    )
 
 
 def cluster_sizes(clusters: list[np.ndarray], n_clusters: int) -> np.ndarray:

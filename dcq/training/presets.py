@@ -9,12 +9,12 @@ from dask.delayed import Delayed
 from dcq.corpus.shards import Corpus
 from dcq.running.run import FIRST
 from dcq.support.errors import DCQError
-from dcq.training.held_out import choose_folds, is_large
+from dcq.training.held_out import Folds, choose_folds, is_large
 from dcq.training.linear.options import GIVEN, Linear
 from dcq.training.linear.plan import Plan, draft_plan
 from dcq.training.linear.trainer import LinearTasks, train_linear
 from dcq.training.linear.trial import Brief, choose_plan
-from dcq.training.protocols import Folds, ScorerTrainer, TrainedScorer
+from dcq.training.protocols import ScorerTrainer, TrainedScorer
 from dcq.training.recurrent import GruTrainer
 from dcq.training.trees.trainer import MAX_TREE_COLUMNS, MAX_TREE_COLUMNS_IF_RARE, train_trees
 

@@ -1,16 +1,17 @@
 """What training needs of a partitioner and of a scorer's trainer. Users may write their own."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, runtime_checkable
+from functools import partial
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from dask.delayed import Delayed
 
+from dcq.conquer.encoder.scorer import encodes
 from dcq.conquer.scorer import Scorer
 from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
 from dcq.text.batch import Annotator
-
-Folds = list[list[int]]  # The numbers of the shards that are held out, a fold at a time.
+from dcq.training.held_out import MAX_ENCODED_HELD_OUT_ROWS, FirstScores, Folds
 
 
 class Partition(NamedTuple):
@@ -62,8 +63,13 @@ class ScorerTrainer(Protocol):
 
 
 def score_shards(corpus: Corpus, scorer: Delayed, numbers: list[int]) -> dict[int, Delayed]:
-    return {n: corpus.run.task("validate", _score, scorer, corpus.shards[n]) for n in numbers}
+    score = partial(_score, max_encoded=MAX_ENCODED_HELD_OUT_ROWS // max(1, len(numbers)))
+    return {n: corpus.run.task("validate", score, scorer, corpus.shards[n]) for n in numbers}
 
 
-def _score(scorer: Scorer, shard: Shard) -> np.ndarray:
-    return scorer.scores(shard.batch)
+def _score(scorer: Scorer, shard: Shard, max_encoded: int) -> Any:
+    if not encodes(scorer):
+        return scorer.scores(shard.batch)
+    return FirstScores(
+        scorer.scores(shard.batch.take(np.arange(min(max_encoded, shard.batch.n_rows))))
+    )

@@ -12,7 +12,8 @@ from dcq.conquer.recurrent import gru
 from dcq.conquer.recurrent.scorer import UNKNOWN_WORD, Gru, GruScorer
 from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
 from dcq.running.run import URGENT
-from dcq.training.protocols import Folds, TrainedScorer, score_shards
+from dcq.training.held_out import Folds
+from dcq.training.protocols import TrainedScorer, score_shards
 
 _PASSES = 2
 _MIN_COUNT, _MAX_KNOWN = 4, 60_000

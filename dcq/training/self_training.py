@@ -5,8 +5,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from dcq.compiled.ragged import Ragged
-from dcq.conquer.labels import Labels
 from dcq.corpus.chunks import chunked
 from dcq.corpus.pairing import paired_chunks
 from dcq.model.model import Model
@@ -23,9 +21,12 @@ def confident_rows(
 ) -> pa.Table:
     """A sample of the texts that the model is sure of, with its labels for them.
 
-    Not the surest ones: those are the texts that it has min_probability to learn from.
+    Not the surest ones: those are the texts that it has least to learn from.
     """
-    shared, pairs = run.share(model), paired_chunks(run, chunked(texts, model.columns))
+    shared, pairs = (
+        run.share(model),
+        paired_chunks(run, chunked(texts, model.columns, model.max_chunk_rows)),
+    )
     parts = [
         run.task(
             "predict", _confident, shared, pair, min_probability=min_probability, size=max_rows
@@ -40,17 +41,12 @@ def _confident(model: Model, pair: Any, min_probability: float, size: int) -> pa
     (texts,), parts = pair, []
     for table in model.batches(text_table(texts, model.columns)):
         _, prediction = model.predict_batch(table)
-        table = table.append_column(LABEL, _as_arrow(model.labels, prediction.classes()))
+        table = table.append_column(LABEL, model.labels.as_arrow(prediction.classes()))
         table = table.append_column(
             _KEY, pa.array(utf8_rows(table[TEXT].combine_chunks()).hashes())
         )
         parts.append(table.filter(prediction.confidence() >= min_probability))
     return _sample(parts, size)
-
-
-def _as_arrow(labels: Labels, predicted: Ragged) -> pa.Array:
-    values = pa.array(labels.classes).take(predicted.values)
-    return pa.LargeListArray.from_arrays(predicted.offsets, values) if labels.multilabel else values
 
 
 def _sample(tables: list[pa.Table], size: int) -> pa.Table:

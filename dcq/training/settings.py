@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from dcq.conquer.encoder.encoder import Encoder
+from dcq.conquer.encoder.files import check_installed
+from dcq.conquer.encoder.scorer import EncoderScorer
 from dcq.corpus.loading import LoadOptions
 from dcq.model.model import columns_of
 from dcq.support.checks import check_choice, check_count, check_kind
@@ -27,11 +31,12 @@ _ROWS_PER_CLUSTER = 10_000
 @dataclass(frozen=True)
 class Settings:
     n_clusters: int | None
-    language: str
+    given_language: str | None
     seed: int
     preset: str
     linear: Linear
     scorers: list[ScorerTrainer]  # Beyond the preset's.
+    encoder: bool | str | PathLike | Encoder  # The last, once the corpus is there to choose by.
     partitioner: Partitioner
     estimators: list[BaseEstimator]  # None, one for all clusters, or one each.
     features: Terms
@@ -50,11 +55,12 @@ class Settings:
         partitioner, features = parameters["partitioner"], parameters["features"]
         settings = cls(
             n_clusters=n_clusters,
-            language=parameters["language"],
+            given_language=parameters["language"],
             seed=_seed(parameters["random_state"]),
             preset=parameters["preset"],
             linear=Linear() if parameters["linear"] is None else parameters["linear"],
             scorers=_listed(parameters["scorers"]),
+            encoder=parameters["encoder"] or False,
             partitioner=Clara() if partitioner is None else partitioner,
             estimators=estimators,
             features=Terms(min_count=2) if features is None else features,
@@ -63,9 +69,12 @@ class Settings:
         )
         if features is not None and not estimators:
             raise DCQError("features are for an estimator; pass one too, such as LinearSVC()")
-        if estimators and (settings.scorers or parameters["linear"] is not None):
+        if estimators and (
+            settings.scorers or settings.encoder or parameters["linear"] is not None
+        ):
             raise DCQError(
-                "linear and scorers are for the default classifier, not one with an estimator"
+                "linear, encoder and scorers are for the default classifier, not one with an "
+                "estimator"
             )
         return settings
 
@@ -77,6 +86,12 @@ class Settings:
         check_kind("features", self.features, Terms, "Terms(ngrams=(1, 2))")
         check_kind("linear", self.linear, Linear, "Linear(C=0.5)")
         self.linear.check()
+        if not isinstance(self.encoder, bool | str | PathLike | Encoder):
+            raise DCQError(
+                f"encoder must be True, a name on the hub or a folder, not {self.encoder!r}"
+            )
+        if self.encoder:
+            check_installed()
         for trainer in self.scorers:
             check_kind("each of scorers", trainer, ScorerTrainer, "the one in docs/extending.md")
         for estimator in self.estimators:
@@ -85,7 +100,12 @@ class Settings:
 
     @property
     def columns(self) -> list[str]:
-        return columns_of(*self.annotators(n_clusters=2), *self.scorers)
+        scorers = [*self.scorers, EncoderScorer if self.encoder else None]
+        return columns_of(*self.annotators(n_clusters=2), *scorers)
+
+    @property
+    def language(self) -> str:
+        return "en" if self.given_language is None else self.given_language
 
     @property
     def load_options(self) -> LoadOptions:

@@ -49,6 +49,7 @@ def with_classes(old: StackedClassifier, before: Labels, after: Labels) -> Stack
     new = replace(
         old,
         scorers=scorers,
+        share_correction=None,
         decision=old.decision._replace(thresholds=spread(old.decision.thresholds)),
     )
     if not isinstance(old.linear, LinearScorer):

@@ -83,7 +83,7 @@ def _even_out(
     columns, shape = batch.rows.columns, (batch.outputs.n_rows, len(change))
     vectors = sparse.csr_matrix((values_of(batch.rows, start.table), *columns), shape)
     frequencies, rows = vectors.getnnz(axis=0), batch.outputs.row_of_each_value()
-    new = np.flatnonzero(update.old_counts == 0) if change.shape[1] > 1 else []
+    new = np.flatnonzero(update.old_counts == 0)[: None if change.shape[1] > 1 else 0]
     by_class = {n: vectors[own] for n in new if len(own := rows[batch.outputs.values == n])}
     if by_class:
         change[:, update.old_counts > 0] *= _YIELDING

@@ -30,7 +30,10 @@ from dcq.training.linear.plan import draft_plan
 from dcq.training.linear.trainer import LinearTasks
 from dcq.training.pipeline import cluster_sizes
 from dcq.training.protocols import TrainedScorer, score_shards
+from dcq.training.shares import fit_share_correction
 from dcq.training.trees.trainer import MAX_TREE_COLUMNS
+
+_MIN_ROWS_FOR_SHARES = 100
 
 
 def update_model(model: Model, whole: Corpus, fade: float, recalibrate: bool) -> Delayed:
@@ -122,7 +125,12 @@ def _assemble(
         return Calibrator(slopes, own.intercepts + after.intercepts - before.intercepts)
 
     clusters = [replace(own, calibrator=moved(own.calibrator)) for own in old.clusters]
-    return replace(old, linear=linear, shared_calibrator=after, clusters=clusters)
+    correction, n_held_out = old.share_correction, sum(len(own.scores) for own in held_out)
+    if n_held_out >= _MIN_ROWS_FOR_SHARES or (held_out and update.fade):
+        correction = fit_share_correction(after, held_out, update.after)
+    return replace(
+        old, linear=linear, shared_calibrator=after, clusters=clusters, share_correction=correction
+    )
 
 
 def _model(

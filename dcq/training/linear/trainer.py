@@ -10,9 +10,9 @@ from dask.delayed import Delayed
 from dcq.conquer.linear.naming import with_names
 from dcq.corpus.shards import COUNTED_SHARDS, SHARDS_IN_MEMORY, Corpus
 from dcq.running.run import URGENT
-from dcq.training.held_out import is_large
+from dcq.training.held_out import Folds, is_large
 from dcq.training.linear import steps
-from dcq.training.protocols import Folds, TrainedScorer
+from dcq.training.protocols import TrainedScorer
 
 _SHARDS_PER_STEP = 4  # Of a corpus that is too large for memory: what a task reads cannot spill.
 _MAX_LANES = 4

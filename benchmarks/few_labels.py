@@ -1,0 +1,113 @@
+"""What a few labelled tweets give: with an encoder, after distilling, and for shares of classes.
+
+    python -m benchmarks.few_labels SENTIMENT140 [encoding] [student] [shares]
+
+`encoding` needs sentence-transformers.
+"""
+
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import psutil
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
+
+import dcq
+from benchmarks.data import prepare
+from dcq.conquer.encoder.encoder import ROWS_PER_TASK, Encoder
+from dcq.training.encoder.choosing import ENGLISH
+
+
+def timed(function, *arguments):
+    start = time.perf_counter()
+    return function(*arguments), time.perf_counter() - start
+
+
+def encoding(train, test):
+    """Speed on all cores, and the F1 of one logistic regression on each one's vectors."""
+    from sentence_transformers import SentenceTransformer
+
+    rows, ours, theirs = (
+        pd.concat([train[:1_000], test[:5_000]]),
+        Encoder.open(ENGLISH),
+        SentenceTransformer(ENGLISH),
+    )
+
+    def by_dcq(texts):
+        texts, order = np.array(texts, object), np.argsort(list(map(len, texts)))
+        parts = (
+            texts[order[at : at + ROWS_PER_TASK]] for at in range(0, len(texts), ROWS_PER_TASK)
+        )
+        with ThreadPoolExecutor(psutil.cpu_count()) as pool:
+            return np.concatenate(list(pool.map(ours.encode, parts)))[order.argsort()].astype(float)
+
+    def by_peer(texts):
+        return theirs.encode(texts, prompt=ours.prompt, normalize_embeddings=True)
+
+    for name, encode in {"dcq": by_dcq, "sentence-transformers": by_peer}.items():
+        encode(["ready"])
+        vectors, seconds = timed(encode, rows["text"].tolist())
+        vectors = (vectors - vectors.mean(axis=0)) / np.sqrt(vectors.var(axis=0).sum())
+        predicted = (
+            LogisticRegression()
+            .fit(vectors[:1_000], rows["label"][:1_000])
+            .predict(vectors[1_000:])
+        )
+        f1 = f1_score(rows["label"][1_000:], predicted, average="macro")
+        yield {"encoder": name, "texts a second": len(rows) / seconds, "f1": f1}
+
+
+def student(train, test):
+    few, unlabelled, test = train[:1_000], train["text"][1_000:31_000], test[:200_000]
+
+    def plain():
+        return dcq.DCQClassifier().fit(few["text"], few["label"])
+
+    def distilled():
+        return dcq.DCQClassifier(encoder=True).fit(few["text"], few["label"]).distill(unlabelled)
+
+    for fit in (plain, distilled):
+        model, seconds = timed(fit)
+        report = model.evaluate(test["text"], test["label"])
+        yield {
+            "model": fit.__name__,
+            "f1": report.macro["f1"],
+            "calibration error": report.calibration_error,
+            "agreement": getattr(model, "agreement_", None),
+            "seconds to train": seconds,
+            "texts a second": len(test)
+            / min(timed(model.predict, test["text"])[1] for _ in range(3)),
+        }
+
+
+def shares(train, test, n_draws=50, n_labels=2_000, n_texts=10_000):
+    positive, negative = (test["text"][(test["label"] == 4) == side] for side in (True, False))
+    found, truths = [], (0.1, 0.3, 0.9)
+    pools = [
+        pd.concat([positive[: round(s * n_texts)], negative[: round((1 - s) * n_texts)]])
+        for s in truths
+    ]
+    for draw in range(n_draws):
+        rows = train[draw * n_labels : (draw + 1) * n_labels]
+        model = dcq.DCQClassifier().fit(rows["text"], rows["label"])
+        for truth, texts in zip(truths, pools, strict=True):
+            _, share, low, high = model.estimate_shares(texts).iloc[1]
+            counted = (model.predict(texts) == 4).mean()
+            found.append(
+                (truth, counted, share, abs(share - truth), high - low, low <= truth <= high)
+            )
+    table = pd.DataFrame(found, columns=["truth", "counted", "estimate", "error", "width", "held"])
+    yield from table.groupby("truth", as_index=False).mean().to_dict("records")
+
+
+if __name__ == "__main__":
+    data, sections = (
+        prepare(sys.argv[1], None),
+        {own.__name__: own for own in (encoding, student, shares)},
+    )
+    for name in sys.argv[2:] or sections:
+        rows = sections[name](data.train.sample(frac=1, random_state=0), data.test)
+        print(pd.DataFrame(rows).round(4).to_string(index=False), end="\n\n", flush=True)

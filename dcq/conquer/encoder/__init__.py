@@ -1,0 +1,1 @@
+"""A pretrained sentence encoder as a scorer. It needs the extra "encoder"."""

@@ -1,0 +1,83 @@
+"""Which encoder a model has, as little enough to save and to send to workers."""
+
+import re
+import threading
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dcq.conquer.encoder import files
+from dcq.support.errors import DCQError
+from dcq.support.forking import held_across_forks
+from dcq.support.sized import Sized
+
+ROWS_PER_TASK = 256  # About two seconds' work.
+_MAX_LOADED = 2
+_loaded: dict[str, Any] = {}  # Transformers, by checksum.
+_loading = held_across_forks(threading.Lock())
+
+
+@dataclass(frozen=True)
+class Encoder(Sized):
+    name: str  # On the hub; or a folder's own, without its path.
+    revision: str | None
+    checksum: str
+    prompt: str
+    packed: dict[str, np.ndarray]  # A folder's files, which cannot be had from anywhere else.
+
+    @classmethod
+    def open(cls, source: str | PathLike) -> "Encoder":
+        files.check_installed()
+        is_folder = (folder := Path(source).expanduser()).is_dir()
+        if not is_folder and not isinstance(source, str):
+            raise DCQError(f"the encoder {source} is not a folder")
+        name = folder.resolve().name if is_folder else str(source)
+        found = files.read(folder := folder if is_folder else files.download(name), name)
+        packed = {key: np.frombuffer(own, np.uint8) for key, own in found.items() if is_folder}
+        revision = None if is_folder else folder.name
+        return cls(name, revision, files.checksum(found), _prompt(found, name), packed)
+
+    def __str__(self) -> str:
+        return self.name if self.revision is None else f"{self.name} at {self.revision[:7]}"
+
+    def encode(self, texts: list[str]) -> np.ndarray:
+        """A vector for each text, the same in any batch."""
+        with _loading:
+            if (transformer := _loaded.pop(self.checksum, None)) is None:
+                transformer = self._load()
+            _loaded[self.checksum] = transformer
+            if len(_loaded) > _MAX_LOADED:
+                del _loaded[next(iter(_loaded))]
+        return transformer.encode([self.prompt + text for text in texts]).astype(np.float16)
+
+    def _load(self) -> Any:
+        files.check_installed()
+        from dcq.conquer.encoder.transformer import Transformer
+
+        found = {name: content.tobytes() for name, content in self.packed.items()}
+        found = found or files.read(files.download(self.name, self.revision), self.name)
+        if files.checksum(found) != self.checksum:
+            raise DCQError(
+                f"the files of the encoder {self} are not those that the model was trained with; "
+                "delete them from the Hugging Face cache, to download them again"
+            )
+        try:
+            return Transformer(found)
+        except DCQError:
+            raise
+        except Exception as error:  # These libraries raise the bare class.
+            raise DCQError(
+                f"the encoder {self} is damaged, or of another kind: {error!r}"
+            ) from None
+
+
+def _prompt(found: files.Files, name: str) -> str:
+    settings = files.settings(found, files.PROMPTS)
+    prompts = {key.lower(): value for key, value in settings.get("prompts", {}).items()}
+    for key in (str(settings.get("default_prompt_name")).lower(), "classification", "query"):
+        if prompts.get(key):
+            return prompts[key]
+    return "query: " if re.search(r"\be5-", name) else ""  # Only E5's model card says so.

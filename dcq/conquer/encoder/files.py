@@ -1,0 +1,69 @@
+"""An encoder's files, from a folder or the Hugging Face hub. None of them is code."""
+
+import hashlib
+import json
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from dcq.support.errors import DCQError
+
+Files = dict[str, bytes]
+WEIGHTS, TOKENIZER, CONFIG = "model.safetensors", "tokenizer.json", "config.json"
+POOLING, LIMITS, PROMPTS = (
+    "1_Pooling/config.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+)
+_NEEDED, _ALL = (CONFIG, TOKENIZER, WEIGHTS), (CONFIG, TOKENIZER, WEIGHTS, POOLING, LIMITS, PROMPTS)
+_LIBRARIES = ("huggingface_hub", "onnx", "onnxruntime", "safetensors", "tokenizers")
+
+
+def check_installed() -> None:
+    if not all(map(find_spec, _LIBRARIES)):
+        raise DCQError(
+            'an encoder needs the extra dcq[encoder]: in a clone of dcq, pip install ".[encoder]"'
+        )
+
+
+def download(name: str, revision: str | None = None) -> Path:
+    """The folder of that revision in the hub's cache, which is named for its commit."""
+    import huggingface_hub
+    from tqdm import tqdm
+
+    class IfSlow(tqdm):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options | {"delay": 2, "disable": None})
+
+    try:
+        return Path(
+            huggingface_hub.snapshot_download(
+                name, revision=revision, allow_patterns=list(_ALL), tqdm_class=IfSlow
+            )
+        )
+    except Exception as error:  # They are of several libraries, and change with the hub's version.
+        wanted = name if revision is None else f"{name} at revision {revision}"
+        reason = str(error).strip().splitlines()[0]
+        raise DCQError(
+            f"the encoder {wanted} is not a folder, and cannot be had from the Hugging Face hub "
+            f"or its cache: {reason}"
+        ) from None
+
+
+def read(folder: Path, name: str) -> Files:
+    if missing := [each for each in _NEEDED if not (folder / each).is_file()]:
+        raise DCQError(f"the encoder {name} has no {' or '.join(missing)}")
+    return {each: (folder / each).read_bytes() for each in _ALL if (folder / each).is_file()}
+
+
+def checksum(files: Files) -> str:
+    """The SHA-256 of the lines that `sha256sum` would print for them, in order of name."""
+    lines = (f"{hashlib.sha256(files[name]).hexdigest()}  {name}\n" for name in sorted(files))
+    return hashlib.sha256("".join(lines).encode()).hexdigest()
+
+
+def settings(files: Files, name: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(files.get(name, b"{}")))
+    except (TypeError, ValueError) as error:
+        raise DCQError(f"an encoder's {name} is damaged: {error}") from None

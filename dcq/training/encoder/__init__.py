@@ -1,0 +1,1 @@
+"""Training the scorer on a pretrained encoder's vectors."""

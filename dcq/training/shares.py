@@ -1,0 +1,68 @@
+"""Measuring on held-out rows how the probabilities mix the classes up."""
+
+import numpy as np
+
+from dcq.conquer.calibration import Calibrator
+from dcq.conquer.labels import Labels
+from dcq.conquer.shares import ShareCorrection
+from dcq.conquer.stacked import calibrated
+from dcq.support.blas import one_blas_thread
+from dcq.training.held_out import OutOfFoldScores
+
+_MAX_JOINT_CLASSES = 256
+_PSEUDO_ROWS = 2  # A class with few held-out rows is taken to be like the others.
+_PSEUDO_VARIANCE = 0.05
+
+
+@one_blas_thread()
+def fit_share_correction(
+    calibrator: Calibrator, held_out: list[OutOfFoldScores], labels: Labels
+) -> ShareCorrection:
+    scores, targets, shares, found = OutOfFoldScores.pooled(held_out)
+    candidates, probabilities = calibrated(calibrator.logits(scores), found, labels)
+    (classes, weights), n_classes = targets, len(labels.classes)
+    rows, truth = classes.row_of_each_value(), targets.among(candidates)
+    priors = (np.bincount(classes.values, weights[rows], n_classes) + 0.5) / (weights.sum() + 1)
+    counts = np.bincount(classes.values, shares[rows], n_classes)
+    usual = (shares @ (probabilities * truth).sum(axis=1) + 1) / (
+        counts.sum() + 2
+    )  # Of a true class.
+    if labels.multilabel or n_classes > _MAX_JOINT_CLASSES:
+        inside, outside = (
+            np.array(
+                [
+                    np.bincount(
+                        candidates.ravel(),
+                        (shares[:, None] * own * probabilities**power).ravel(),
+                        n_classes,
+                    )
+                    for power in (1, 2)
+                ]
+            )
+            for own in (truth, ~truth)
+        )
+        inside += _PSEUDO_ROWS * np.array([[usual], [usual**2 + _PSEUDO_VARIANCE]])
+        sizes = np.column_stack([counts, shares.sum() - counts]) + _PSEUDO_ROWS
+        means, squares = np.stack([inside, outside], axis=2) / sizes
+        factors = 1 / (means[:, 0] - means[:, 1]).clip(1e-3)
+        variances = factors[:, None] ** 2 * (squares - means**2).clip(0)
+        parts = np.column_stack([factors, -factors * means[:, 1]]), variances, sizes, priors
+        return _correction(parts, is_joint=False)
+    dense = np.zeros((len(shares), n_classes))
+    np.put_along_axis(dense, candidates, probabilities, 1)
+    members, sizes = targets.indicator(n_classes) * shares[:, None], counts + _PSEUDO_ROWS
+    like_others = (1 - usual) / (n_classes - 1) * (1 - np.eye(n_classes)) + usual * np.eye(
+        n_classes
+    )
+    mixing = (dense.T @ members + _PSEUDO_ROWS * like_others) / sizes
+    unmixing = np.linalg.inv(mixing + 1e-6 * np.eye(n_classes))
+    errors = (dense - mixing.T[classes.values]) @ unmixing.T
+    variances = (errors.T**2 @ members + _PSEUDO_ROWS * _PSEUDO_VARIANCE * unmixing**2) / sizes
+    parts = unmixing, variances, np.tile(sizes, (n_classes, 1)), priors
+    return _correction(parts, is_joint=True)
+
+
+def _correction(parts: tuple[np.ndarray, ...], is_joint: bool) -> ShareCorrection:
+    return ShareCorrection._make(
+        [*(np.array(own, np.float32, order="C") for own in parts), is_joint]
+    )
