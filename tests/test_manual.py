@@ -21,18 +21,20 @@ EXAMPLES = {
 STAND_INS = {
     '"tcp://scheduler:8786"': "scheduler",
     "s3://bucket/": "",
+    "encoder=True": "encoder=tiny_encoder",
     "folds=10": "folds=2",
     "[1, 2, 4, 8, 16, 32, 64]": "[1, 2]",
 }
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
-def test_the_examples_run(page, train, model, tmp_path, monkeypatch, request):
+def test_the_examples_run(page, train, model, tiny_encoder, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(bokeh.io, "show", bokeh.embed.json_item)
     rows, code = train[:600], "\n".join(EXAMPLES[page])
     for name in ("train.csv", "test.csv", "new.csv"):
         rows.to_csv(name, index=False)
+    rows.assign(day=rows.index % 3).to_csv("tweets.csv", index=False)
     Path("lexicon.tsv").write_text("lemma\tsemantic_tags\ngreat\tA5.1+\nfilm\tQ4.3\n")
     Path("mwe.tsv").write_text("mwe_template\tsemantic_tags\nnot_* bad_*\tA5.1+\n")
     model.save("model.dcq")
@@ -41,6 +43,7 @@ def test_the_examples_run(page, train, model, tmp_path, monkeypatch, request):
         **dict.fromkeys(["texts", "new_texts", "unlabelled_texts"], rows["text"]),
         **dict.fromkeys(["labels", "new_labels"], rows["label"]),
         "model": dcq.load("model.dcq"),
+        "tiny_encoder": tiny_encoder,
         "baseline": dcq.DCQClassifier(partitioner=dcq.RandomSplit()),
         "RandomForestClassifier": RandomForestClassifier,
     }
