@@ -1,6 +1,8 @@
 """The estimator."""
 
+import copy
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from os import PathLike
@@ -21,11 +23,13 @@ from dcq.evaluation.report import Context, Report
 from dcq.evaluation.shares import estimate_shares
 from dcq.evaluation.tally import tally_all
 from dcq.model import explanation
-from dcq.model.file import read_sections, write_sections
+from dcq.model.compression import compress_model
+from dcq.model.file import read_sections, size_of_sections, write_sections
 from dcq.model.model import Model
 from dcq.model.outputs import Output
 from dcq.predictor import Predictor
 from dcq.running.run import Run
+from dcq.running.sizes import bytes_in
 from dcq.running.work_dir import WorkDir
 from dcq.support.checks import check_count, check_share
 from dcq.support.columns import LABEL
@@ -39,6 +43,8 @@ from dcq.training.schema import ALL_PARTS
 from dcq.training.self_training import confident_rows
 from dcq.training.settings import Settings
 from dcq.training.terms import Terms
+
+_BYTES_OF_A_COST = 200
 
 
 class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
@@ -187,6 +193,7 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
         student = clone(self).set_params(encoder=False, n_clusters=self.n_clusters or 1)
         student._fit(LabelledRows(rows, rows[LABEL]), self._model.labels)
         student.model_, student.agreement_ = graduated(student.model_, self._model, lesson)
+        student.model_ = replace(student.model_, text_columns=self._model.text_columns)
         student.n_copies_, student.seconds_ = 0, run.seconds | student.seconds_
         return student
 
@@ -238,7 +245,16 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
     ) -> Self:
         with Run(title) as run:
             corpus = load_corpus(run, rows, options)
-            (self.model_,) = run.compute(tasks(corpus), last=True)
+            (model,) = run.compute(tasks(corpus), last=True)
+        name = (
+            getattr(rows.texts, "name", None)
+            if getattr(rows.texts, "ndim", 0) == 1 and hasattr(rows.texts, "index")
+            else None
+        )
+        earlier = self.model_.text_columns if title == "update" else ()
+        self.model_ = replace(
+            model, text_columns=earlier or ((name,) if isinstance(name, str) else ())
+        )
         self.seconds_ = run.seconds
         self.n_unlabelled_, self.n_copies_ = corpus.n_unlabelled, corpus.n_copies
         self._events = run.events
@@ -298,10 +314,35 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
 
     def save(self, path: str | PathLike) -> None:
         """Write one file, which appears whole or not at all. `dcq.load` reads it."""
-        state = self.__getstate__() | {"work_dir": None}  # A model names no local path.
-        state.pop("model_", None)
-        state["encoder"] = self._encoder_name
-        write_sections(path, {"model": self._model, "estimator": state}, ALL_PARTS)
+        write_sections(path, self._sections(self._model), ALL_PARTS)
+
+    def compress(self, size: int | str, X: Any = None, y: Any = None) -> "DCQClassifier":
+        """A new model whose file is no larger than `size`: bytes, or a string such as "1MB".
+
+        Its `choices_["compression"]` says what it gave up. Given held-out rows, its
+        `compression_cost_` has the accuracy and F1 on those, before and after.
+        """
+        n_bytes, small = bytes_in("size", size), copy.copy(self)
+        small.__dict__.pop("compression_cost_", None)
+        room = n_bytes - _BYTES_OF_A_COST * (X is not None)
+        small.model_ = compress_model(
+            self._model, room, lambda model: size_of_sections(small._sections(model), ALL_PARTS)
+        )
+        if X is not None:
+            reports = self.evaluate(X, y), small.evaluate(X, y)
+            small.compression_cost_ = {
+                name: tuple(round(getattr(own, name), 4) for own in reports)
+                for name in ("accuracy", "f1")
+            }
+        return small
+
+    def _sections(self, model: Model) -> dict[str, Any]:
+        state = self.__getstate__() | {
+            "work_dir": None,
+            "encoder": self._encoder_name,
+        }  # No local path.
+        del state["model_"]
+        return {"model": model, "estimator": state}
 
     @property
     def _model(self) -> Model:

@@ -12,7 +12,6 @@ from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from dask.utils import parse_bytes
 from distributed import Client, LocalCluster, Worker
 from distributed.deploy import Cluster
 from distributed.system import MEMORY_LIMIT
@@ -20,6 +19,7 @@ from distributed.utils import format_dashboard_link
 
 from dcq.dashboard.live import DaskPagesOnDemand, add_dashboard
 from dcq.dashboard.loopback import GuardWorkerPages, refuse_other_sites
+from dcq.running.sizes import bytes_in
 from dcq.support.checks import check_count
 from dcq.support.errors import DCQError
 from dcq.support.forking import own_default_client
@@ -163,10 +163,7 @@ def _memory(limit: int | str | None, cores: int, n_workers: int) -> tuple[int, d
     """The budget, and settings that keep chunks to the part of it that tasks do not need."""
     budget, chunks = MEMORY_LIMIT, min(_CHUNK_BYTES_PER_CORE * max(2, cores), MEMORY_LIMIT // 2)
     if limit is not None:
-        try:
-            budget = parse_bytes(limit)
-        except ValueError:
-            raise DCQError(f'memory_limit must be a size such as "2GB", not {limit!r}') from None
+        budget = bytes_in("memory_limit", limit)
         reserved = n_workers * _PROCESS_BYTES + cores * _TASK_BYTES
         chunks = int(0.8 * (budget - reserved))
         if chunks < _TASK_BYTES // 2:

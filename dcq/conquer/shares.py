@@ -11,9 +11,6 @@ import numpy as np
 from dcq.conquer.prediction import Prediction
 
 _Z = 1.96
-# The final model has seen more rows than those that scored the held-out ones, so it tells the
-# classes apart a little better: by about this share, for this many held-out rows.
-_DRIFT, _ROWS_OF_DRIFT = 0.04, 2_000
 
 
 class ShareCorrection(NamedTuple):
@@ -28,6 +25,7 @@ class ShareCorrection(NamedTuple):
     sizes: np.ndarray  # The true labels behind each of those.
     priors: np.ndarray  # The shares that the probabilities assume.
     is_joint: bool
+    drift: float  # How much further apart the classes are to the final model, which saw more rows.
 
     def estimate(self, means: np.ndarray, n_rows: np.ndarray, exclusive: bool) -> np.ndarray:
         """For a row of means per group of texts: the shares, and the ends of 95% intervals."""
@@ -35,6 +33,8 @@ class ShareCorrection(NamedTuple):
             raw = means @ self.unmixing.T
         else:
             raw = means * self.unmixing[:, 0] + self.unmixing[:, 1]
+        drift = (raw - self.priors) * self.drift / (1 + self.drift)
+        raw -= drift
         shares = raw.clip(0, 1)
         if exclusive:
             shares /= shares.sum(axis=1, keepdims=True).clip(1e-12)
@@ -45,9 +45,6 @@ class ShareCorrection(NamedTuple):
         )
         of_model = np.einsum(pattern, strata**2, self.variances / self.sizes)
         of_texts = np.einsum(pattern, strata, self.variances) / n_rows[:, None]
-        drift = (
-            _DRIFT * min(1, (_ROWS_OF_DRIFT / self.sizes[0].sum()) ** 0.5) * (shares - self.priors)
-        )
         margins = _Z * np.sqrt(of_model + of_texts + drift**2)
         low, high = np.minimum(raw, shares) - margins, np.maximum(raw, shares) + margins
         return np.array([shares, low.clip(0, 1), high.clip(0, 1)])

@@ -41,6 +41,7 @@ class StackedClassifier(Sized):
     decision: Decision
     choices: dict[str, tuple[Any, str]]  # What was chosen in training, and why.
     share_correction: ShareCorrection | None
+    linear_calibrator: Calibrator | None  # For `linear` alone, should the others be dropped.
     annotator = None
 
     @property

@@ -12,10 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from dcq.conquer.linear.scorer import NgramScorer
 from dcq.model.schema import Array, Schema
 from dcq.support.errors import DCQError
 
 MAX_UNPACKED_BYTES = 8 << 30
+_LARGE_ARRAY = 1 << 16
 
 
 def checksum(content: bytes) -> str:
@@ -35,6 +37,8 @@ class TreeWriter:
             value = str(value)
         if value is None or isinstance(value, bool | int | float | str):
             return value
+        if isinstance(value, NgramScorer) and value.packed is not None:
+            value = value.packed
         if kind := self._kinds.get(f"{type(value).__module__}:{type(value).__qualname__}"):
             _, fields, _, prepare = self._schema[kind]
             value = getattr(value, prepare)() if prepare else value
@@ -47,6 +51,11 @@ class TreeWriter:
             return {"keys": self._each(value), "values": self._each(value.values())}
         if isinstance(value, np.ndarray) and value.dtype == object:
             return {"objects": self._each(value)}
+        if isinstance(value, np.ndarray) and value.dtype == "<f4" and value.size >= _LARGE_ARRAY:
+            planes = np.ascontiguousarray(value)[..., None].view(
+                np.uint8
+            )  # Like bytes deflate better together.
+            return {"floats": self.encode(np.ascontiguousarray(np.moveaxis(planes, -1, 0)))}
         if isinstance(value, np.ndarray):
             np.save(buffer := io.BytesIO(), value, allow_pickle=False)
             return {"array": self._attach(buffer.getvalue(), "npy")}
@@ -89,6 +98,8 @@ class TreeReader:
                 return np.empty(0, dtype)
             case {"array": name}:
                 return np.lib.format.read_array(io.BytesIO(self._read(name)), allow_pickle=False)
+            case {"floats": planes}:
+                return np.stack(list(self.decode(planes)), axis=-1).view("<f4").squeeze(-1)
             case {"skops": name}:
                 from dcq.model import estimator_file
 

@@ -94,6 +94,17 @@ def label_tree(part: Any) -> bool:
     return downwards and leaves and weights and _within(nodes, n_nodes)
 
 
+def packed_scorer(part: Any) -> bool:
+    if not isinstance(part, LabelTrees):
+        return linear_scorer(part)
+    plain = all(
+        [own.dtype for own in tree[:3]] == ["i4", "i4", "f4"]
+        and {own.ndim for own in tree[:3]} == {1}
+        for tree in part.trees
+    )
+    return plain and label_trees(part) and all(map(label_tree, part.trees))
+
+
 def recurrent_network(part: Any) -> bool:
     return len(part.weights.words) == 1 + len(part.word_hashes)
 

@@ -3,13 +3,14 @@
 Nothing is unpickled. docs/model-file.md describes the layout.
 """
 
+import io
 import json
 import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from dcq import __version__
 from dcq.model.codec import TreeReader, TreeWriter, check_size, checksum
@@ -25,6 +26,16 @@ _DISAGREEMENT = (AttributeError, LookupError, TypeError, ValueError)
 
 
 def write_sections(path: str | PathLike, sections: Mapping[str, Any], schema: Schema) -> None:
+    with atomic_write(path) as file:
+        _write(file, sections, schema)
+
+
+def size_of_sections(sections: Mapping[str, Any], schema: Schema) -> int:
+    _write(file := io.BytesIO(), sections, schema)
+    return len(file.getbuffer())
+
+
+def _write(file: BinaryIO, sections: Mapping[str, Any], schema: Schema) -> None:
     writer = TreeWriter(schema)
     tree = {name: writer.encode(value) for name, value in sections.items()}
     document = {
@@ -33,10 +44,7 @@ def write_sections(path: str | PathLike, sections: Mapping[str, Any], schema: Sc
         "checksum": _checksum(tree),
         "sections": tree,
     }
-    with (
-        atomic_write(path) as file,
-        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, content in {_DOCUMENT: json.dumps(document).encode(), **writer.members}.items():
             archive.writestr(name, content)
 

@@ -65,6 +65,7 @@ def _reshaped(part: dict[str, Any]) -> dict[str, Any]:
             part["packed"] = None
         case "model":
             part["folds_width"] = False  # It has weights for full-width characters as they are.
+            part["text_columns"] = {"tuple": []}
         case "n-grams":
             part["piece_share"] = 0.5
         case "linear scorer":
@@ -72,7 +73,7 @@ def _reshaped(part: dict[str, Any]) -> dict[str, Any]:
         case "stacked classifier":
             linear = part.pop("shared")
             part |= {"linear": linear, "scorers": [], "choices": {"keys": [], "values": []}}
-            part["share_correction"] = None
+            part["share_correction"] = part["linear_calibrator"] = None
             if networks := linear.pop("networks", None):
                 part["scorers"].append({"kind": "recurrent scorer", "networks": networks})
             part["clusters"] = [

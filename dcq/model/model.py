@@ -27,6 +27,7 @@ class Model(Sized):
     classifier: Classifier
     cluster_sizes: np.ndarray
     folds_width: bool = True  # Whether full-width characters are read as the usual ones.
+    text_columns: tuple[str, ...] = ()  # What the training texts' columns were called, if known.
 
     @property
     def annotators(self) -> tuple[Annotator | None, Annotator | None]:

@@ -45,6 +45,7 @@ MODEL_PARTS: Schema = {
         classifier=object,
         cluster_sizes=_array("i8", "clusters"),
         folds_width=bool,
+        text_columns=tuple,
     ),
     "labels": part(
         "dcq.conquer.labels:Labels",
@@ -156,6 +157,19 @@ MODEL_PARTS: Schema = {
         trees=list,
         n_candidates=int,
     ),
+    "packed scorer": part(
+        "dcq.model.packing:PackedScorer.unpacked",
+        consistency.packed_scorer,
+        ngrams=tuple,
+        step=float,
+        stretch=float,
+        columns=list,
+        tables=list,
+        offsets=Array("f4", ("outputs",), optional=True),
+        trees=list,
+        n_candidates=int,
+        names=dict,
+    ),
     "label tree": part(
         "dcq.conquer.trees.tree:Tree",
         consistency.label_tree,
@@ -222,6 +236,7 @@ MODEL_PARTS: Schema = {
         decision=tuple,
         choices=dict,
         share_correction=object,
+        linear_calibrator=object,
     ),
     "share correction": part(
         "dcq.conquer.shares:ShareCorrection",
@@ -230,6 +245,7 @@ MODEL_PARTS: Schema = {
         sizes=_array("f4", "classes", "strata"),
         priors=_array("f4", "classes"),
         is_joint=bool,
+        drift=float,
     ),
     "fitted estimator": part(
         "dcq.conquer.estimators:FittedEstimator",

@@ -12,6 +12,8 @@ from dcq.training.held_out import OutOfFoldScores
 _MAX_JOINT_CLASSES = 256
 _PSEUDO_ROWS = 2  # A class with few held-out rows is taken to be like the others.
 _PSEUDO_VARIANCE = 0.05
+# The rows of a fold take about this share off what a model still lacks, or less past so many rows.
+_DRIFT, _ROWS_OF_DRIFT = 0.13, 2_000
 
 
 @one_blas_thread()
@@ -27,6 +29,8 @@ def fit_share_correction(
     usual = (shares @ (probabilities * truth).sum(axis=1) + 1) / (
         counts.sum() + 2
     )  # Of a true class.
+    size = min(1, (_ROWS_OF_DRIFT / max(1, labels.counts.sum())) ** 0.25)
+    drift = float(_DRIFT * size * (1 - usual))
     if labels.multilabel or n_classes > _MAX_JOINT_CLASSES:
         inside, outside = (
             np.array(
@@ -47,7 +51,7 @@ def fit_share_correction(
         factors = 1 / (means[:, 0] - means[:, 1]).clip(1e-3)
         variances = factors[:, None] ** 2 * (squares - means**2).clip(0)
         parts = np.column_stack([factors, -factors * means[:, 1]]), variances, sizes, priors
-        return _correction(parts, is_joint=False)
+        return _correction(parts, False, drift)
     dense = np.zeros((len(shares), n_classes))
     np.put_along_axis(dense, candidates, probabilities, 1)
     members, sizes = targets.indicator(n_classes) * shares[:, None], counts + _PSEUDO_ROWS
@@ -59,10 +63,10 @@ def fit_share_correction(
     errors = (dense - mixing.T[classes.values]) @ unmixing.T
     variances = (errors.T**2 @ members + _PSEUDO_ROWS * _PSEUDO_VARIANCE * unmixing**2) / sizes
     parts = unmixing, variances, np.tile(sizes, (n_classes, 1)), priors
-    return _correction(parts, is_joint=True)
+    return _correction(parts, True, drift)
 
 
-def _correction(parts: tuple[np.ndarray, ...], is_joint: bool) -> ShareCorrection:
+def _correction(parts: tuple[np.ndarray, ...], is_joint: bool, drift: float) -> ShareCorrection:
     return ShareCorrection._make(
-        [*(np.array(own, np.float32, order="C") for own in parts), is_joint]
+        [*(np.array(own, np.float32, order="C") for own in parts), is_joint, drift]
     )

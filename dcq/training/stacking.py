@@ -12,6 +12,7 @@ from dcq.conquer.calibration import Calibrator
 from dcq.conquer.decision import Decision
 from dcq.conquer.encoder.encoder import Encoder
 from dcq.conquer.labels import Labels
+from dcq.conquer.linear.scorer import NgramScorer
 from dcq.conquer.stacked import StackedClassifier, calibrated
 from dcq.corpus.distinct import without_copies
 from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
@@ -67,7 +68,8 @@ def fit_stacked(
         held_out[number] = run.checkpoint(f"held-out-{number}", task)
     calibrate = partial(run.task, "calibrate", priority=2 * URGENT)
     fit_shared = partial(_shared, labels=labels, last_share=encoder_share)
-    shared = calibrate(fit_shared, list(held_out.values()), run.checkpoint("priors", priors))
+    priors = run.checkpoint("priors", priors)
+    shared = calibrate(fit_shared, list(held_out.values()), priors)
     repeats = [
         run.checkpoint(f"repeats-{n}", run.task("validate", _repeats, corpus.shards[n]))
         for n in held_out
@@ -76,17 +78,20 @@ def fit_stacked(
     by_cluster = fit_clusters(corpus, clusters, n_clusters, shared, held_out, folds)
     choices = run.task("trial", or_, run.checkpoint("choices", choices), run.share(more_choices))
     correction = calibrate(fit_share_correction, shared, list(held_out.values()), labels=labels)
-    return run.task(
-        "conquer",
-        StackedClassifier,
-        first,
-        others,
-        shared,
-        by_cluster,
-        decision,
-        choices,
-        correction,
+    alone = (
+        calibrate(_of_linear, first, list(held_out.values()), priors, labels=labels)
+        if others
+        else None
     )
+    parts = first, others, shared, by_cluster, decision, choices, correction, alone
+    return run.task("conquer", StackedClassifier, *parts)
+
+
+def _of_linear(
+    linear: NgramScorer, held_out: list[OutOfFoldScores], priors: np.ndarray, labels: Labels
+) -> Calibrator:
+    alone = [own._replace(scores=own.scores[:, :, : linear.shape[1]]) for own in held_out]
+    return fit_shared_calibrator(alone, labels, priors)
 
 
 def _shared(

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,8 @@ class NgramScorer(Sized, ABC):
     document_frequency: np.ndarray
     names: dict[int, str] = field(default_factory=dict)  # Of the strongest terms, by bucket.
     owners: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint16))  # See `naming`.
+    # What a compressed scorer was unpacked from, and is saved as. `replace` does not copy it.
+    packed: Any = field(default=None, init=False)
     columns = ()
 
     @property

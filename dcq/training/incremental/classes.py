@@ -50,6 +50,7 @@ def with_classes(old: StackedClassifier, before: Labels, after: Labels) -> Stack
         old,
         scorers=scorers,
         share_correction=None,
+        linear_calibrator=None,
         decision=old.decision._replace(thresholds=spread(old.decision.thresholds)),
     )
     if not isinstance(old.linear, LinearScorer):

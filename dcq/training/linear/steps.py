@@ -18,6 +18,7 @@ from dcq.support.sized import Sized
 from dcq.training.linear.plan import Plan
 
 _FEW_COLUMNS = 100_000
+_USEFUL_BITS = np.uint32(0xFFFFF000)  # Of a weight. The others are noise, and would swell the file.
 
 
 @dataclass(frozen=True)
@@ -158,7 +159,7 @@ def finish(vocabulary: Vocabulary, state: SvmState) -> LinearScorer:
     """Its terms have no names yet."""
     return LinearScorer(
         vocabulary=vocabulary,
-        table=state.average,
+        table=(state.average.view(np.uint32) & _USEFUL_BITS).view(np.float32),
         offsets=state.offsets,
         document_frequency=state.document_frequency,
     )

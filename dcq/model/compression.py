@@ -1,0 +1,83 @@
+"""Making a model's file no larger than a size."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dcq.conquer.calibration import Calibrator
+from dcq.conquer.trees.scorer import LabelTrees
+from dcq.model.model import Model
+from dcq.model.packing import PackedScorer, Packer, with_names_kept
+from dcq.support.errors import DCQError
+
+# The most of the size that each part may take, which it is then taking from the weights.
+_SHARE_OF_SCORERS, _SHARE_OF_OWN_WORDS, _SHARE_OF_TAGGER, _SHARE_OF_NAMES = 0.5, 0.7, 0.1, 0.03
+_BYTES_PER_TREE_WEIGHT = 0.5  # With less room, one tree does better than several.
+
+
+def compress_model(model: Model, n_bytes: int, file_size: Callable[[Model], int]) -> Model:
+    """Its choice "compression" says what was given up."""
+    if file_size(model) <= n_bytes:
+        return model
+    stacked, given_up = model.stacked, []
+    linear, exclusive = stacked.linear, not model.labels.multilabel
+    n_trees = 0
+    if isinstance(linear, LabelTrees):
+        room = n_bytes / (1 + _BYTES_PER_TREE_WEIGHT * len(linear.trees[0].weights))
+        n_trees = int(np.clip(room, 1, len(linear.trees)))
+        given_up += [f"{len(linear.trees) - n_trees} of the label trees"] * (
+            n_trees < len(linear.trees)
+        )
+    packer = Packer(linear, exclusive, n_trees)
+    model = _with(model, linear=packer.empty.scorer(), share_correction=None)
+    least = file_size(_with_linear_alone(model))
+    if stacked.scorers and file_size(model.undivided()) - least > _SHARE_OF_SCORERS * n_bytes:
+        model = _with_linear_alone(model)
+        given_up.append("the scorers beside that on n-grams")
+    share = (
+        _SHARE_OF_OWN_WORDS
+        if any(each.own for each in model.stacked.clusters)
+        else _SHARE_OF_TAGGER
+    )
+    if file_size(model) - file_size(model.undivided()) > share * n_bytes:
+        model = model.undivided()
+    if len(model.cluster_sizes) < len(stacked.clusters):
+        given_up.append(f"the tagger, so that {len(stacked.clusters)} clusters fold into one")
+    names = linear.names if 10 * len(linear.names) < _SHARE_OF_NAMES * n_bytes else {}
+    given_up += ["the names of the top terms"] * (names != linear.names)
+
+    def built(packed: PackedScorer) -> Model:
+        scorer = with_names_kept(packed, names).scorer()
+        kept = f"{len(scorer.table):,} of {len(linear.table):,} n-grams are kept"
+        why = "; it gave up ".join([kept, *given_up])
+        return _with(
+            model, linear=scorer, choices=stacked.choices | {"compression": (n_bytes, why)}
+        )
+
+    room = n_bytes - (least := file_size(built(packer.empty)))
+    while room > least / 100:
+        excess = file_size(small := built(packer.within(room - 10 * len(names)))) - n_bytes
+        if excess <= 0:
+            return small
+        room -= excess + room // 500
+    raise DCQError(
+        f"this model needs {least:,} bytes before any weights, so it cannot fit in {n_bytes:,}"
+    )
+
+
+def _with(model: Model, **parts: Any) -> Model:
+    return replace(model, classifier=replace(model.stacked, **parts))
+
+
+def _with_linear_alone(model: Model) -> Model:
+    """And one cluster, as the others' calibrators weigh all the scorers."""
+    stacked = model.stacked
+    slopes, intercepts = stacked.shared_calibrator
+    # Without a calibrator of its own, it takes over the others' say.
+    rough = Calibrator(slopes[: stacked.linear.shape[1]] * (1 + bool(stacked.scorers)), intercepts)
+    calibrator = stacked.linear_calibrator or rough
+    return _with(
+        model, scorers=[], shared_calibrator=calibrator, linear_calibrator=None
+    ).undivided()

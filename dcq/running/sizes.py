@@ -1,0 +1,14 @@
+"""Sizes as users write them."""
+
+from typing import Any
+
+from dask.utils import parse_bytes
+
+from dcq.support.errors import DCQError
+
+
+def bytes_in(name: str, size: Any) -> int:
+    try:
+        return parse_bytes(size)
+    except (ValueError, AttributeError, OverflowError):
+        raise DCQError(f'{name} must be a size such as "2GB" or "500kB", not {size!r}') from None
