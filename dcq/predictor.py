@@ -1,5 +1,7 @@
 """A trained model at work, without the libraries that trained it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -7,7 +9,6 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from dcq.model.file import read_sections
 from dcq.model.model import Model
@@ -22,6 +23,7 @@ from dcq.model.outputs import (
     top_of,
 )
 from dcq.model.schema import MODEL_PARTS
+from dcq.support.arrow import pa
 from dcq.support.checks import check_count, check_share
 from dcq.support.errors import DCQError
 from dcq.text.inputs import is_dask

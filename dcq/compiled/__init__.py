@@ -7,6 +7,8 @@ import numba
 from numba.core.registry import cpu_target
 
 from dcq.compiled.cache import keep_on_disk
+from dcq.compiled.helpers import helper
+from dcq.support.start_up import collection_paused
 
 # The first kernel to be loaded would do this, but garbage collection is paused only for imports.
 cpu_target.target_context.refresh()
@@ -27,6 +29,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a function that Python calls, and keep the machine code on disk."""
     compiled = numba.njit(**_OPTIONS, **options)(function)
     keep_on_disk(compiled)
+    compiled.compile = collection_paused()(compiled.compile)
     return compiled
 
 
@@ -37,4 +40,4 @@ def kernel_with_loose_sums(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
-    return numba.njit(**_INLINED)(function)
+    return helper(function, **_INLINED)

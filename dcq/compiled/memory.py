@@ -1,12 +1,15 @@
 """Taking memory from the system, and giving it back."""
 
+from __future__ import annotations
+
 import ctypes
 import mmap
 from contextlib import suppress
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import DTypeLike
+
+from dcq.support.arrow import pa
 
 
 def on_small_pages(length: int, dtype: DTypeLike) -> np.ndarray:

@@ -1,15 +1,16 @@
 """The classes of a model, and the class numbers that stages work with."""
 
+from __future__ import annotations
+
 import reprlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from dcq.compiled.ragged import Ragged
+from dcq.support.arrow import pa, pc
 from dcq.support.errors import DCQError
 from dcq.support.spelling import spelling
 
@@ -24,11 +25,11 @@ class Targets(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def concatenate(cls, parts: list["Targets"]) -> "Targets":
+    def concatenate(cls, parts: list[Targets]) -> Targets:
         classes, weights = zip(*parts, strict=True)
         return cls(Ragged.concatenate(classes), np.concatenate(weights))
 
-    def take(self, rows: np.ndarray) -> "Targets":
+    def take(self, rows: np.ndarray) -> Targets:
         return Targets(self.classes.take(rows), self.weights[rows])
 
     def positive_outputs(self, n_outputs: int) -> Ragged:

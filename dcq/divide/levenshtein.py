@@ -4,6 +4,8 @@ One side's sequences (the patterns) sit in the lanes of a vector, each in the na
 or 64 bits that holds it, or in several 64-bit words. The other side's (the texts) stream past.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
@@ -11,12 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from dcq.compiled import inlined, kernel, simd
 from dcq.compiled.memory import on_small_pages
 from dcq.compiled.ragged import Ragged
+from dcq.support.arrow import pa, pc
 from dcq.support.errors import DCQError
 from dcq.text.batch import Tags
 from dcq.text.tokens import utf8_rows

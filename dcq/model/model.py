@@ -1,10 +1,11 @@
 """A trained model: a router that gives each text a cluster, and a classifier."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from dcq.conquer.encoder.encoder import ROWS_PER_TASK
 from dcq.conquer.labels import Labels
@@ -12,6 +13,7 @@ from dcq.conquer.prediction import Classifier, Prediction
 from dcq.conquer.shares import ShareCorrection
 from dcq.conquer.stacked import ClusterClassifier, StackedClassifier
 from dcq.divide.routing import HashRouter, Router, checked_route
+from dcq.support.arrow import pa
 from dcq.support.errors import DCQError
 from dcq.support.sized import Sized
 from dcq.text.batch import Annotator, Batch
@@ -72,7 +74,7 @@ class Model(Sized):
             )
         return correction
 
-    def undivided(self) -> "Model":
+    def undivided(self) -> Model:
         """The shared model alone, as one cluster, which needs no tags."""
         stacked = replace(
             self.stacked, clusters=[ClusterClassifier(self.stacked.shared_calibrator)]

@@ -1,13 +1,15 @@
 """A model's predictions in each of the forms that users ask for."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 
 from dcq.conquer.prediction import Prediction
 from dcq.model.model import Model
+from dcq.support.arrow import pa
 from dcq.support.columns import TEXT
 from dcq.text.inputs import in_chunks, text_table
 
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # Turns a batch of texts into an array or a frame with as many rows.
-Output = Callable[[Model, pa.Table], Any]
+Output = Callable[[Model, "pa.Table"], Any]
 
 
 def predict_rows(model: Model, table: pa.Table, output: Output) -> Any:
@@ -81,7 +83,7 @@ def clusters_of(model: Model, table: pa.Table) -> np.ndarray:
     return model.predict_batch(table)[0]
 
 
-def table_of(model: Model, table: pa.Table, min_probability: float | None = None) -> "pd.DataFrame":
+def table_of(model: Model, table: pa.Table, min_probability: float | None = None) -> pd.DataFrame:
     import pandas as pd
 
     labels, (clusters, prediction) = model.labels, model.predict_batch(table)
@@ -101,7 +103,7 @@ def table_of(model: Model, table: pa.Table, min_probability: float | None = None
     )
 
 
-def top_of(model: Model, table: pa.Table, k: int) -> "pd.DataFrame":
+def top_of(model: Model, table: pa.Table, k: int) -> pd.DataFrame:
     import pandas as pd
 
     columns, (classes, probabilities) = {}, model.predict_unrouted(table).top(k, model.labels)
@@ -113,7 +115,7 @@ def top_of(model: Model, table: pa.Table, k: int) -> "pd.DataFrame":
     return pd.DataFrame(columns)
 
 
-def as_series(values: np.ndarray, model: Model, one_each: bool = False) -> "pd.Series":
+def as_series(values: np.ndarray, model: Model, one_each: bool = False) -> pd.Series:
     """With a type that does not depend on the values, so that all partitions agree."""
     import pandas as pd
 

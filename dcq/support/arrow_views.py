@@ -1,8 +1,10 @@
 """Arrow's view types as the plain types of the same values, since few kernels take a view."""
 
+from __future__ import annotations
+
 from typing import Any
 
-import pyarrow as pa
+from dcq.support.arrow import pa
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:

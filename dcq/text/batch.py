@@ -1,5 +1,7 @@
 """What the steps of the method pass to each other: tokenised texts, and sequences of tags."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -7,9 +9,9 @@ from itertools import accumulate, chain, count
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
-import pyarrow as pa
 
 from dcq.compiled.ragged import Ragged
+from dcq.support.arrow import pa
 from dcq.support.columns import TEXT
 from dcq.text.tokens import Tokens, Types, tokenise
 
@@ -23,12 +25,12 @@ class Batch(NamedTuple):
     @classmethod
     def from_table(
         cls, table: pa.Table, columns: Iterable[str] = (), fold_width: bool = True
-    ) -> "Batch":
+    ) -> Batch:
         kept = {name: table[name].combine_chunks() for name in columns}
         return cls(tokenise(table[TEXT].combine_chunks(), fold_width), kept)
 
     @classmethod
-    def concatenate(cls, parts: list["Batch"]) -> "Batch":
+    def concatenate(cls, parts: list[Batch]) -> Batch:
         """A token may then have several types, which does no harm."""
         ids, types, fingerprints = zip(*(part.tokens for part in parts), strict=True)
         firsts = accumulate((len(each.kinds) for each in types), initial=0)
@@ -50,7 +52,7 @@ class Batch(NamedTuple):
     def n_rows(self) -> int:
         return self.tokens.ids.n_rows
 
-    def take(self, rows: np.ndarray) -> "Batch":
+    def take(self, rows: np.ndarray) -> Batch:
         ids, types, fingerprints = self.tokens
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         return Batch(Tokens(ids.take(rows), types, fingerprints[rows]), columns)
@@ -67,20 +69,20 @@ class Tags:
         return self.ids.values.nbytes + self.ids.offsets.nbytes + 64 * len(self.names)
 
     @classmethod
-    def from_lists(cls, rows: Sequence[Sequence[str]]) -> "Tags":
+    def from_lists(cls, rows: Sequence[Sequence[str]]) -> Tags:
         numbers: dict[str, int] = defaultdict(count().__next__)
         ids = np.fromiter(map(numbers.__getitem__, chain.from_iterable(rows)), np.int32)
         return cls(Ragged.from_lengths(ids, list(map(len, rows))), list(numbers))
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Tags"]) -> "Tags":
+    def concatenate(cls, parts: Sequence[Tags]) -> Tags:
         names = tuple(sorted({name for part in parts for name in part.names}))
         return cls(Ragged.concatenate(part.in_alphabet(names) for part in parts), names)
 
     def to_lists(self) -> list[list[str]]:
         return Ragged(np.array(self.names, object)[self.ids.values], self.ids.offsets).to_lists()
 
-    def take(self, rows: np.ndarray) -> "Tags":
+    def take(self, rows: np.ndarray) -> Tags:
         return Tags(self.ids.take(rows), self.names)
 
     def in_alphabet(self, alphabet: Sequence[str]) -> Ragged:

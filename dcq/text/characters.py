@@ -12,6 +12,7 @@ from dcq.compiled import inlined
 from dcq.compiled.hashing import hash_span
 from dcq.compiled.ragged import Ragged
 from dcq.support.forking import held_across_forks
+from dcq.text.ascii import AMPERSAND, HASH_SIGN, LOWER_A, LOWER_X, NINE, SEMICOLON, ZERO
 
 # The classes that can be inside a word come first, so that one comparison finds them.
 LETTER, DIGIT, MARK, UNDERSCORE, SPACE, IDEOGRAPH, PICTURE, SYMBOL, PUNCTUATION, IGNORED = range(10)
@@ -98,11 +99,11 @@ def to_lower(tables: Characters, point: int) -> int:
 
 @inlined
 def _numeric_entity(data: np.ndarray, start: int, stop: int) -> int:
-    base = 16 if data[start] | 32 == ord("x") else 10
+    base = 16 if data[start] | 32 == LOWER_X else 10
     value = 0
     for at in range(start + (base == 16), stop):
         byte = data[at]
-        digit = byte - ord("0") if byte <= ord("9") else (byte | 32) - ord("a") + 10
+        digit = byte - ZERO if byte <= NINE else (byte | 32) - LOWER_A + 10
         if not 0 <= digit < base:
             return 0
         value = value * base + digit
@@ -113,8 +114,8 @@ def _numeric_entity(data: np.ndarray, start: int, stop: int) -> int:
 def _entity(tables: Characters, data: np.ndarray, start: int, stop: int) -> tuple[int, int]:
     """Read what follows an ampersand: return its code point, or 0, and where it ends."""
     for end in range(start + 2, min(stop, start + _LONGEST_ENTITY)):
-        if data[end] == ord(";"):
-            if data[start] == ord("#"):
+        if data[end] == SEMICOLON:
+            if data[start] == HASH_SIGN:
                 return _numeric_entity(data, start + 1, end), end + 1
             name = hash_span(data, start, end)
             for entity in range(len(tables.entity_hashes)):
@@ -137,7 +138,7 @@ def decode(
     own, unusual = data[at:stop], False
     for step in range(len(own)):
         points[step] = byte = own[step]
-        unusual |= (byte >= 0x80) | (byte == ord("&"))
+        unusual |= (byte >= 0x80) | (byte == AMPERSAND)
     if not unusual:
         for step in range(len(own)):
             classes[step] = tables.classes[own[step]]
@@ -152,7 +153,7 @@ def decode(
             for _ in range(min(n_more, stop - at)):
                 point = point << 6 | data[at] & 0x3F
                 at += 1
-        while point == ord("&"):  # Text that was escaped twice is common.
+        while point == AMPERSAND:  # Text that was escaped twice is common.
             value, end = _entity(tables, data, at, stop)
             if not value:
                 break

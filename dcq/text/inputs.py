@@ -1,5 +1,7 @@
 """Whatever users pass as texts, labels and weights, as Arrow tables in chunks."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -7,8 +9,8 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from dcq.support.arrow import pa
 from dcq.support.arrow_views import without_views
 from dcq.support.columns import TEXT
 from dcq.support.errors import DCQError

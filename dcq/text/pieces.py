@@ -7,6 +7,7 @@ import numpy as np
 from dcq.compiled import kernel
 from dcq.compiled.hashing import extend
 from dcq.compiled.ragged import Ragged
+from dcq.text.ascii import BLANK
 
 _SEED = np.uint64(6)  # Saved models find their weights by these hashes.
 
@@ -48,7 +49,7 @@ def _cut(words: Ragged, shortest: int, longest: int, pieces: Ragged, spans: np.n
         for start in range(before, after + 1):
             piece = _SEED
             for at in range(start, min(start + longest, after + 1)):
-                piece = extend(piece, words.values[at] if before < at < after else ord(" "))
+                piece = extend(piece, words.values[at] if before < at < after else BLANK)
                 if at - start + 1 >= shortest:
                     pieces.values[n_pieces] = piece
                     if len(spans):

@@ -7,6 +7,17 @@ they can look ahead without checking the length.
 import numpy as np
 
 from dcq.compiled import inlined, simd
+from dcq.text.ascii import (
+    AT_SIGN,
+    HASH_SIGN,
+    HYPHEN,
+    LESS_THAN,
+    LOW_LINE,
+    LOWER_N,
+    LOWER_T,
+    SLASH,
+    THREE,
+)
 from dcq.text.characters import (
     DIGIT,
     IDEOGRAPH,
@@ -117,7 +128,7 @@ def _word(points: np.ndarray, classes: np.ndarray, start: int) -> tuple[int, int
         if point == _APOSTROPHE and classes[end + 1] == LETTER:
             if _clitic_end(points, classes, end):
                 break
-            negation = points[end - 1] | 32 == ord("n") and points[end + 1] | 32 == ord("t")
+            negation = points[end - 1] | 32 == LOWER_N and points[end + 1] | 32 == LOWER_T
             if negation and classes[end + 2] > UNDERSCORE and end - start > 1:
                 return end - 1, WORD
         elif not (classes[end - 1] == classes[end + 1] == DIGIT and _among(_IN_NUMBER, point)):
@@ -138,16 +149,16 @@ def _emoticon_end(points: np.ndarray, classes: np.ndarray, start: int) -> int:
             end = _run_end(points, mouth)
             if classes[end] > UNDERSCORE or _among(_BRACKETS, points[mouth]):
                 return end
-    if first == ord("<"):
-        lobes = start + 1 + (second == ord("/"))
-        if points[lobes] == ord("3") and classes[_run_end(points, lobes)] != DIGIT:
+    if first == LESS_THAN:
+        lobes = start + 1 + (second == SLASH)
+        if points[lobes] == THREE and classes[_run_end(points, lobes)] != DIGIT:
             return _run_end(points, lobes)
-    if _among(_UPRIGHT_EYES, first) and second == ord("_"):
+    if _among(_UPRIGHT_EYES, first) and second == LOW_LINE:
         other_eye = _run_end(points, start + 1)
         if _among(_UPRIGHT_EYES, points[other_eye]):
             return other_eye + 1
     if _among(_BRACKETS, first) and (start == 0 or classes[start - 1] == SPACE):
-        eyes = start + 1 + (second == ord("-"))
+        eyes = start + 1 + (second == HYPHEN)
         if _among(_EYES, points[eyes]) and classes[eyes + 1] == SPACE:
             return eyes + 1
     return 0
@@ -180,9 +191,9 @@ def scan_token(points: np.ndarray, classes: np.ndarray, start: int) -> tuple[int
         if end:
             return end, WORD
     if classes[start + 1] <= UNDERSCORE:
-        if point == ord("@") and not follows_word:
+        if point == AT_SIGN and not follows_word:
             return _word_end(classes, start + 1), MENTION
-        if point == ord("#") and classes[start + 1] == LETTER:
+        if point == HASH_SIGN and classes[start + 1] == LETTER:
             return _word_end(classes, start + 1), HASHTAG
     end = _emoticon_end(points, classes, start)
     if end:

@@ -1,15 +1,18 @@
 """The tokeniser: one compiled pass over Arrow's bytes, then work per type rather than per token."""
 
+from __future__ import annotations
+
 import unicodedata
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from dcq.compiled import inlined, kernel, simd
 from dcq.compiled.hashing import extend, finish, hash_span
 from dcq.compiled.ragged import Ragged
+from dcq.support.arrow import pa
+from dcq.text.ascii import BLANK
 from dcq.text.characters import DIGIT, SPACE, Characters, characters, decode, to_lower
 from dcq.text.scanner import LINK, MENTION, PADDING, scan_token
 
@@ -44,7 +47,7 @@ class Tokens(NamedTuple):
         ids = self.ids.take(rows)
         return Ragged(self.types.word_hashes[ids.values], ids.offsets)
 
-    def compacted(self) -> "Tokens":
+    def compacted(self) -> Tokens:
         """Without the types that no text has any longer."""
         used = np.bincount(self.ids.values, minlength=len(self.types.kinds)) > 0
         ids = (used.cumsum(dtype=np.int32) - 1)[self.ids.values]
@@ -196,7 +199,7 @@ def _scan(
             tables, rows.values, rows.offsets[row], rows.offsets[row + 1], points, classes
         )
         for at in range(PADDING + 1):
-            points[np.uint64(length + at)], classes[np.uint64(length + at)] = ord(" "), SPACE
+            points[np.uint64(length + at)], classes[np.uint64(length + at)] = BLANK, SPACE
         start = n_found = 0
         if not split:
             length = max(length, 1)  # An empty token is still a token.

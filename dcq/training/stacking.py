@@ -71,7 +71,7 @@ def fit_stacked(
     priors = run.checkpoint("priors", priors)
     shared = calibrate(fit_shared, list(held_out.values()), priors)
     repeats = [
-        run.checkpoint(f"repeats-{n}", run.task("validate", _repeats, corpus.shards[n]))
+        run.checkpoint(f"repeats-{n}", run.task("calibrate", _repeats, corpus.shards[n]))
         for n in held_out
     ]
     decision = calibrate(_decide, shared, list(held_out.values()), repeats, labels=labels)

@@ -1,0 +1,18 @@
+"""Code points by name. In a kernel, `ord` is a call that takes long to compile."""
+
+BLANK = ord(" ")
+HASH_SIGN = ord("#")
+AMPERSAND = ord("&")
+HYPHEN = ord("-")
+SLASH = ord("/")
+ZERO = ord("0")
+THREE = ord("3")
+NINE = ord("9")
+SEMICOLON = ord(";")
+LESS_THAN = ord("<")
+AT_SIGN = ord("@")
+LOW_LINE = ord("_")
+LOWER_A = ord("a")
+LOWER_N = ord("n")
+LOWER_T = ord("t")
+LOWER_X = ord("x")
