@@ -80,7 +80,9 @@ class Predictor:
 
 
 def _abstaining(output: Callable[..., Any], min_probability: float | None) -> Output:
-    check_share("min_probability", min_probability or 0)
+    if min_probability is None:
+        return output
+    check_share("min_probability", min_probability)
     return partial(output, min_probability=min_probability)
 
 

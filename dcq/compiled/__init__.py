@@ -41,3 +41,18 @@ def kernel_with_loose_sums(function: Callable[..., Any]) -> Callable[..., Any]:
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
     return helper(function, **_INLINED)
+
+
+class Pinned:
+    """A kernel that is always called with the same types, and so need not look at them again.
+
+    For arguments that are tuples of arrays, looking takes longer than a short text's work.
+    """
+
+    def __init__(self, compiled: Any) -> None:
+        self._compiled = compiled
+        self.call: Callable[..., Any] = self._first_call
+
+    def _first_call(self, *arguments: Any) -> Any:
+        self.call = self._compiled.compile(tuple(map(numba.typeof, arguments)))
+        return self.call(*arguments)

@@ -44,7 +44,11 @@ class Ragged(NamedTuple):
 
     @property
     def lengths(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def longest(self) -> int:
+        return len(self.values) if len(self.offsets) == 2 else int(self.lengths.max(initial=0))
 
     def row_of_each_value(self) -> np.ndarray:
         return np.repeat(np.arange(self.n_rows), self.lengths)
@@ -61,7 +65,7 @@ class Ragged(NamedTuple):
         return [values[start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
     def hashes(self) -> np.ndarray:
-        out = np.empty(self.n_rows, np.uint64)
+        out = np.empty(len(self.offsets) - 1, np.uint64)
         hashing.hash_rows(self.values, self.offsets, out)
         return out
 
@@ -82,10 +86,9 @@ class Ragged(NamedTuple):
 
     def truncate(self, length: int) -> "Ragged":
         """The first `length` values of each row."""
-        lengths = self.lengths
-        if lengths.max(initial=0) <= length:
+        if self.longest <= length:
             return self
-        return self._gather(self.offsets[:-1], np.minimum(lengths, length))
+        return self._gather(self.offsets[:-1], np.minimum(self.lengths, length))
 
     def where(self, keep: np.ndarray) -> "Ragged":
         """The same rows with only the values whose flag is set."""

@@ -6,6 +6,8 @@ import numpy as np
 
 from dcq.conquer.labels import Labels
 
+_SIGNS = np.array([-1, 1], np.int8)
+
 
 class Calibrator(NamedTuple):
     """A logistic regression on the kinds of score, whose slopes all outputs share."""
@@ -21,12 +23,12 @@ class Calibrator(NamedTuple):
 def to_probabilities(logits: np.ndarray, labels: Labels) -> np.ndarray:
     """A column per class."""
     if labels.n_outputs == 1:
-        return sigmoid(np.hstack([-logits, logits]))
+        return sigmoid(logits * _SIGNS)
     return sigmoid(logits) if labels.multilabel else softmax(logits)
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(np.minimum(-logits, 700)))
+    return 1.0 / (1.0 + np.exp(np.minimum(-logits, 700.0)))
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

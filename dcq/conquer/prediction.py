@@ -1,6 +1,7 @@
 """What a classifier says of a batch of texts."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ from dcq.conquer.labels import Labels
 from dcq.text.batch import Annotator, Batch
 
 
+@lru_cache(maxsize=16)
 def every_class(n_rows: int, n_classes: int) -> np.ndarray:
     """As the candidates of each row, in no memory."""
     return np.broadcast_to(np.arange(n_classes, dtype=np.int32), (n_rows, n_classes))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from dcq.conquer.calibration import Calibrator, to_probabilities
 from dcq.conquer.decision import Decision
 from dcq.conquer.encoder.scorer import encodes
 from dcq.conquer.labels import Labels
+from dcq.conquer.linear.one_text import scores_of_text
 from dcq.conquer.linear.scorer import LinearScorer, NgramScorer
 from dcq.conquer.prediction import Prediction, every_class
 from dcq.conquer.scorer import Scorer, at_candidates, side_by_side
@@ -67,13 +68,10 @@ class StackedClassifier(Sized):
         self, batch: Batch, tags: None, clusters: np.ndarray, labels: Labels, compare: bool
     ) -> Prediction:
         found, scores = self.linear.search(batch)
-        scores = side_by_side(
-            [scores, *(at_candidates(each.scores(batch), found) for each in self.scorers)]
-        )
-        logits = np.empty(scores.shape[:2])
-        for cluster in np.flatnonzero(np.bincount(clusters)):
-            rows = np.flatnonzero(clusters == cluster)
-            logits[rows] = self.clusters[cluster].logits(batch, rows, scores)
+        if self.scorers:
+            others = (at_candidates(each.scores(batch), found) for each in self.scorers)
+            scores = side_by_side([scores, *others])
+        logits = self._logits(batch, clusters, scores)
         (candidates, probabilities), alone = calibrated(logits, found, labels), None
         if compare:
             shared = calibrated(self.shared_calibrator.logits(scores), found, labels)[1]
@@ -81,6 +79,25 @@ class StackedClassifier(Sized):
         return Prediction(
             candidates, probabilities, self.decision.choose(probabilities, candidates), alone
         )
+
+    @cached_property
+    def is_linear(self) -> bool:
+        return isinstance(self.linear, LinearScorer) and not (self.scorers or self.uses_clusters)
+
+    def predict_text(self, text: str, fold_width: bool, labels: Labels) -> Prediction:
+        """The short path, if it `is_linear`."""
+        scores = scores_of_text(cast(LinearScorer, self.linear), text, fold_width)
+        candidates, probabilities = calibrated(self.shared_calibrator.logits(scores), None, labels)
+        return Prediction(candidates, probabilities, self.decision.choose(probabilities), None)
+
+    def _logits(self, batch: Batch, clusters: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        if not self.uses_clusters:
+            return self.shared_calibrator.logits(scores)
+        logits = np.empty(scores.shape[:2])
+        for cluster in np.flatnonzero(np.bincount(clusters)):
+            rows = np.flatnonzero(clusters == cluster)
+            logits[rows] = self.clusters[cluster].logits(batch, rows, scores)
+        return logits
 
 
 def calibrated(

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from dcq.conquer.encoder.encoder import ROWS_PER_TASK
 from dcq.conquer.labels import Labels
+from dcq.conquer.linear.one_text import MAX_CHARACTERS
 from dcq.conquer.prediction import Classifier, Prediction
 from dcq.conquer.shares import ShareCorrection
 from dcq.conquer.stacked import ClusterClassifier, StackedClassifier
@@ -35,7 +38,7 @@ class Model(Sized):
     def annotators(self) -> tuple[Annotator | None, Annotator | None]:
         return self.router.annotator, self.classifier.annotator
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return columns_of(*self.annotators, self.classifier)
 
@@ -86,22 +89,30 @@ class Model(Sized):
         """Slices whose texts, and whose scores, take little memory."""
         return in_chunks(table, 1, self.max_batch_rows)
 
-    def predict_unrouted(self, table: pa.Table) -> Prediction:
+    def predict_unrouted(self, texts: pa.Table | str) -> Prediction:
         """The same prediction, without tagging the texts if their clusters do not matter."""
+        own = self.classifier
+        is_short = isinstance(texts, str) and len(texts) <= MAX_CHARACTERS
+        if is_short and isinstance(own, StackedClassifier) and own.is_linear:
+            return own.predict_text(texts, self.folds_width, self.labels)
         if self.classifier.uses_clusters or self.classifier.annotator:
-            return self.predict_batch(table)[1]
-        batch = Batch.from_table(table, self.classifier.columns, self.folds_width)
-        return self.classifier.predict_batch(
-            batch, None, np.zeros(len(table), np.int32), self.labels, False
-        )
+            return self.predict_batch(texts)[1]
+        batch = self._batch(texts, self.classifier.columns)
+        clusters = np.zeros(batch.n_rows, np.int32)
+        return self.classifier.predict_batch(batch, None, clusters, self.labels, False)
 
     def predict_batch(
-        self, table: pa.Table, compare: bool = False
+        self, texts: pa.Table | str, compare: bool = False
     ) -> tuple[np.ndarray, Prediction]:
         """Each text's cluster, and what that cluster's classifier says of it."""
-        batch = Batch.from_table(table, self.columns, self.folds_width)
+        batch = self._batch(texts, self.columns)
         routing, features = (each and each.annotate(batch) for each in self.annotators)
         return self.predict_tagged(batch, routing, features, compare)
+
+    def _batch(self, texts: pa.Table | str, columns: Sequence[str]) -> Batch:
+        if isinstance(texts, str):
+            return Batch.from_text(texts, self.folds_width)
+        return Batch.from_table(texts, columns, self.folds_width)
 
     def predict_tagged(
         self, batch: Batch, routing_tags: Any, feature_tags: Any, compare: bool

@@ -11,13 +11,13 @@ from dcq.conquer.prediction import Prediction
 from dcq.model.model import Model
 from dcq.support.arrow import pa
 from dcq.support.columns import TEXT
-from dcq.text.inputs import in_chunks, text_table
+from dcq.text.inputs import in_chunks, single_text, text_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# Turns a batch of texts into an array or a frame with as many rows.
-Output = Callable[[Model, "pa.Table"], Any]
+# Turns a batch of texts, or one text, into an array or a frame with as many rows.
+Output = Callable[[Model, "pa.Table | str"], Any]
 
 
 def predict_rows(model: Model, table: pa.Table, output: Output) -> Any:
@@ -29,6 +29,8 @@ def predict_in_chunks(
     model: Model, texts: Any, output: Output, predict_all: Callable[[list[pa.Table]], Sequence]
 ) -> Any:
     """For texts in memory. `predict_all` spreads several chunks over the cores."""
+    if (text := single_text(texts)) is not None and not model.columns:
+        return output(model, text)
     table, rows = text_table(texts, model.columns), None
     if model.encodes and table.num_columns == 1:  # Each distinct text is encoded once.
         coded = table[TEXT].combine_chunks().dictionary_encode()

@@ -60,15 +60,14 @@ class PackedScorer:
 
     def scorer(self) -> NgramScorer:
         gaps, scale_codes, frequency_codes = map(_inflated, self.columns)
-        buckets, flags = gaps.cumsum() - 1, np.zeros(1 << self.ngrams.bits >> 5, np.uint32)
-        np.bitwise_or.at(flags, buckets >> 5, (1 << (buckets & 31)).astype(np.uint32))
-        vocabulary, scales = (
-            Vocabulary.from_flags(self.ngrams, flags),
-            _scales(scale_codes) * self.stretch,
+        scale_codes, frequency_codes = (
+            own.astype(np.uint8) for own in (scale_codes, frequency_codes)
         )
+        vocabulary = Vocabulary.from_buckets(self.ngrams, gaps.cumsum(out=gaps) - 1)
+        scales = _scales(scale_codes) * self.stretch
         steps = self.step / self.stretch / _importance(scale_codes, frequency_codes)
         table = np.zeros(
-            (len(buckets), 1 + (0 if self.offsets is None else len(self.offsets))), np.float32
+            (len(gaps), 1 + (0 if self.offsets is None else len(self.offsets))), np.float32
         )
         table[:, 0], tables = scales, [_sparse(streams, steps) for streams in self.tables]
         common: dict[str, Any] = {"vocabulary": vocabulary, "table": table, "names": self.names}
@@ -200,10 +199,11 @@ def _sparse(streams: list[np.ndarray], steps: np.ndarray) -> tuple[Ragged, np.nd
     counts, gaps, codes = map(_inflated, streams)
     if len(counts) != len(steps) or not counts.sum() == len(gaps) == len(codes):
         raise ValueError("the streams of its packed weights differ in length")
-    ends = Ragged.from_lengths(np.append(0, (gaps + 1).cumsum()), counts)
+    # Sums may wrap around, but their differences within a column are right.
+    ends = Ragged.from_lengths(np.insert((gaps + 1).cumsum(dtype=np.int32), 0, 0), counts)
     places = ends.values[1:] - 1 - ends.values[ends.offsets[:-1]].repeat(counts)
-    levels = (codes + 1 >> 1) * (1 - 2 * (codes & 1))
-    return Ragged(places.astype(np.int32), ends.offsets), levels * steps.repeat(counts)
+    levels = ((codes + 1 >> 1) * (1 - 2 * (codes & 1))).astype(np.float32)
+    return Ragged(places, ends.offsets), levels * steps.repeat(counts)
 
 
 def _deflated(numbers: np.ndarray) -> np.ndarray:
@@ -220,7 +220,7 @@ def _deflated(numbers: np.ndarray) -> np.ndarray:
 def _inflated(stream: np.ndarray) -> np.ndarray:
     content = zlib.decompressobj().decompress(stream[1:].data, _MAX_STREAM_BYTES)
     planes = np.frombuffer(content, np.uint8).reshape(int(stream[0]), -1)
-    numbers = planes[0].astype(np.int64)
+    numbers = planes[0].astype(np.int32)
     for number, plane in enumerate(planes[1:4], 1):
-        numbers |= plane.astype(np.int64) << 8 * number
+        numbers |= plane.astype(np.int32) << 8 * number
     return numbers

@@ -13,7 +13,7 @@ import numpy as np
 from dcq.compiled.ragged import Ragged
 from dcq.support.arrow import pa
 from dcq.support.columns import TEXT
-from dcq.text.tokens import Tokens, Types, tokenise
+from dcq.text.tokens import Tokens, Types, tokenise, tokenise_one
 
 
 class Batch(NamedTuple):
@@ -28,6 +28,10 @@ class Batch(NamedTuple):
     ) -> Batch:
         kept = {name: table[name].combine_chunks() for name in columns}
         return cls(tokenise(table[TEXT].combine_chunks(), fold_width), kept)
+
+    @classmethod
+    def from_text(cls, text: str, fold_width: bool = True) -> Batch:
+        return cls(tokenise_one(text, fold_width), {})
 
     @classmethod
     def concatenate(cls, parts: list[Batch]) -> Batch:

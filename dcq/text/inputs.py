@@ -80,6 +80,16 @@ def _without_pandas(texts: Any) -> pa.LargeStringArray | None:
     return None
 
 
+def single_text(texts: Any) -> str | None:
+    """The text of a list that holds just one, if it is fit to bypass Arrow."""
+    if type(texts) is not list or len(texts) != 1:
+        return None
+    try:
+        return texts[0] if len(str.encode(texts[0])) <= MAX_TEXT_BYTES else None
+    except (TypeError, UnicodeError):
+        return None
+
+
 def text_table(data: Any, columns: Sequence[str] = ()) -> pa.Table:
     """Texts, or a frame with a text column, as a table with the other `columns` too."""
     if not is_frame(data):

@@ -37,12 +37,14 @@ def _pieces(
     room = (len(words.values) + 2 * words.n_rows) * (longest - shortest + 1)
     hashes, offsets = np.empty(room, np.uint64), np.zeros(words.n_rows + 1, np.int64)
     spans = np.empty((room if with_spans else 0, 2), np.int32)
-    _cut(words, shortest, longest, Ragged(hashes, offsets), spans)
+    cut_pieces(words, shortest, longest, Ragged(hashes, offsets), spans)
     return Ragged(hashes[: offsets[-1]], offsets), spans
 
 
 @kernel
-def _cut(words: Ragged, shortest: int, longest: int, pieces: Ragged, spans: np.ndarray) -> None:
+def cut_pieces(
+    words: Ragged, shortest: int, longest: int, pieces: Ragged, spans: np.ndarray
+) -> None:
     n_pieces = 0
     for word in range(len(words.offsets) - 1):
         before, after = words.offsets[word] - 1, words.offsets[word + 1]

@@ -74,13 +74,22 @@ def tokenise(texts: pa.LargeStringArray, fold_width: bool = True) -> Tokens:
     >>> tokenise(pa.array(["@bo I can't go :( &lt;3"], pa.large_string())).to_lists()
     [['@bo', 'I', 'ca', "n't", 'go', ':(', '<3']]
     """
-    return _tokenise(texts, characters(fold_width), split=True)
+    return _tokenise(_composed(texts), characters(fold_width), split=True)
+
+
+def tokenise_one(text: str, fold_width: bool = True) -> Tokens:
+    return _tokenise(composed_row(text), characters(fold_width), split=True)
+
+
+def composed_row(text: str) -> Ragged:
+    data = unicodedata.normalize("NFC", text).encode()
+    return Ragged(np.frombuffer(data, np.uint8), np.array((0, len(data)), np.int64))
 
 
 def from_token_lists(sentences: list[list[str]], fold_width: bool = True) -> Tokens:
     """Adopt the tokens of another tokeniser as they are."""
     tokens = pa.array([token for sentence in sentences for token in sentence], pa.large_string())
-    ids, types, _ = _tokenise(tokens, characters(fold_width), split=False)
+    ids, types, _ = _tokenise(_composed(tokens), characters(fold_width), split=False)
     rows = Ragged.from_lengths(ids.values, [len(sentence) for sentence in sentences])
     return Tokens(rows, types, Ragged(types.form_hashes[rows.values], rows.offsets).hashes())
 
@@ -123,45 +132,50 @@ def _composed(texts: pa.LargeStringArray) -> Ragged:
     return rows
 
 
-class _Scratch(NamedTuple):
+class Scratch(NamedTuple):
     """Room for one text: its code points, their classes, and its tokens' keys, ends and kinds."""
 
     points: np.ndarray
     classes: np.ndarray
     found: np.ndarray
 
+    @classmethod
+    def of(cls, n_bytes: int) -> Scratch:
+        n = n_bytes + PADDING + 1
+        return cls(np.empty(n, np.int32), np.empty(n, np.uint8), np.empty((n, 4), np.int64))
 
-class _TypeTable(NamedTuple):
+
+class TypeTable(NamedTuple):
     table: np.ndarray
     forms: Ragged
     keys: np.ndarray
     kinds: np.ndarray
 
+    @classmethod
+    def of(cls, n_types: int, n_points: int) -> TypeTable:
+        table = np.zeros(1 << n_types.bit_length(), np.int32)
+        forms = Ragged(np.empty(n_points, np.int32), np.zeros(n_types + 1, np.int64))
+        return cls(table, forms, np.empty(n_types, np.uint64), np.empty(n_types, np.uint8))
 
-def _tokenise(texts: pa.LargeStringArray, tables: Characters, split: bool) -> Tokens:
-    rows = _composed(texts)
-    longest = rows.lengths.max(initial=0) + PADDING + 1
-    points, classes = np.empty(longest, np.int32), np.empty(longest, np.uint8)
-    found = np.empty((longest, 4), np.int64)
+
+def _tokenise(rows: Ragged, tables: Characters, split: bool) -> Tokens:
+    n_rows, scratch = rows.n_rows, Scratch.of(rows.longest)
     # Buffers are sized for the worst case; pages that are never written cost nothing.
-    most = len(rows.values) + rows.n_rows
-    ids = Ragged(np.empty(most, np.int32), np.zeros(rows.n_rows + 1, np.int64))
-    fingerprints = np.empty(rows.n_rows, np.uint64)
-    n_types, capacity = -1, most // 128 + 256
+    most = len(rows.values) + n_rows
+    ids = Ragged(np.empty(most, np.int32), np.zeros(n_rows + 1, np.int64))
+    fingerprints = np.empty(n_rows, np.uint64)
+    n_types, capacity = -1, most // 128 + min(most // 4 + 1, 256)
     while n_types < 0:
         capacity *= 4
-        table = np.zeros(1 << capacity.bit_length(), np.int32)
-        forms = Ragged(np.empty(most, np.int32), np.zeros(capacity + 1, np.int64))
-        keys, kinds = np.empty(capacity, np.uint64), np.empty(capacity, np.uint8)
-        found_types = _TypeTable(table, forms, keys, kinds)
-        n_types = _scan(tables, rows, split, _Scratch(points, classes, found), found_types, ids)
-    forms, kinds = _trimmed(forms, n_types), kinds[:n_types].copy()
+        found = TypeTable.of(capacity, most)
+        n_types = scan(tables, rows, split, scratch, found, ids)
+    forms, kinds = _trimmed(found.forms, n_types), found.kinds[:n_types].copy()
     words = Ragged(np.empty(len(forms.values) + 3 * n_types, np.int32), forms.offsets.copy())
-    _normalise(tables, forms, kinds, words)
+    normalise(tables, forms, kinds, words)
     words = _trimmed(words, n_types)
     types = Types(forms, words, forms.hashes(), words.hashes(), kinds)
     _fingerprint(ids, types.form_hashes, fingerprints)
-    return Tokens(_trimmed(ids, rows.n_rows), types, fingerprints)
+    return Tokens(_trimmed(ids, n_rows), types, fingerprints)
 
 
 def _trimmed(rows: Ragged, n_rows: int) -> Ragged:
@@ -188,8 +202,8 @@ def _find_slot(table: np.ndarray, keys: np.ndarray, key: np.uint64) -> np.uint64
 
 
 @kernel
-def _scan(
-    tables: Characters, rows: Ragged, split: bool, scratch: _Scratch, types: _TypeTable, ids: Ragged
+def scan(
+    tables: Characters, rows: Ragged, split: bool, scratch: Scratch, types: TypeTable, ids: Ragged
 ) -> int:
     """Return the number of types, or -1 if there is no room for them."""
     (points, classes, found), (table, forms, keys, kinds) = scratch, types
@@ -244,7 +258,7 @@ def _fingerprint(ids: Ragged, form_hashes: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def _normalise(tables: Characters, forms: Ragged, kinds: np.ndarray, words: Ragged) -> None:
+def normalise(tables: Characters, forms: Ragged, kinds: np.ndarray, words: Ragged) -> None:
     end = 0
     for form in range(len(kinds)):
         if kinds[form] == MENTION:

@@ -44,31 +44,39 @@ class NgramSource(NamedTuple):
     buckets: np.ndarray
     families: np.ndarray
 
+    @classmethod
+    def of(
+        cls,
+        ngrams: Ngrams,
+        ids: Ragged,
+        hashes: tuple[np.ndarray, np.ndarray],
+        pieces: Ragged,
+        size: int,
+        whole_keys: bool = False,
+    ) -> "NgramSource":
+        """`hashes` are of the words and of the forms. `size` bounds one text's n-grams."""
+        enabled = sum(1 << family for family in ngrams.families)
+        shift = np.uint64(0 if whole_keys else 64 - ngrams.bits)
+        buckets = np.empty(size, np.uint64 if whole_keys else np.uint32)
+        words, families = np.empty(size, np.uint64), np.empty(size, np.uint8)
+        return cls(ids, *hashes, pieces, enabled, shift, words, buckets, families)
+
 
 def source(tokens: Tokens, ngrams: Ngrams, whole_keys: bool = False) -> tuple[NgramSource, int]:
     """Prepare a batch for `emit`, and bound the number of n-grams in all of it.
 
     With `whole_keys`, buckets are the n-grams' 64-bit hashes.
     """
-    (families, bits, shortest, longest, _), words = ngrams, tokens.types.words
+    (families, _, shortest, longest, _), words = ngrams, tokens.types.words
     pieces = Ragged(np.empty(0, np.uint64), np.zeros(words.n_rows + 1, np.int64))
-    most = (N_FAMILIES - 1) * tokens.ids.offsets + np.arange(len(tokens.ids.offsets))
+    total = (N_FAMILIES - 1) * len(tokens.ids.values) + tokens.ids.n_rows
+    size = (N_FAMILIES - 1) * tokens.ids.longest + 3
     if PIECE in families:
         pieces = piece_hashes(words, shortest, longest)
-        most += np.append(0, pieces.lengths[tokens.ids.values].cumsum())[tokens.ids.offsets]
-    size = np.diff(most).max(initial=0) + 2
-    text = NgramSource(
-        ids=tokens.ids,
-        word_hashes=tokens.types.word_hashes,
-        form_hashes=tokens.types.form_hashes,
-        pieces=pieces,
-        enabled=sum(1 << family for family in families),
-        shift=np.uint64(0 if whole_keys else 64 - bits),
-        words=np.empty(size, np.uint64),
-        buckets=np.empty(size, np.uint64 if whole_keys else np.uint32),
-        families=np.empty(size, np.uint8),
-    )
-    return text, int(most[-1])
+        of_texts = Ragged(pieces.lengths[tokens.ids.values], tokens.ids.offsets).sums()
+        total, size = total + int(of_texts.sum()), size + int(of_texts.max(initial=0))
+    hashes = tokens.types.word_hashes, tokens.types.form_hashes
+    return NgramSource.of(ngrams, tokens.ids, hashes, pieces, size, whole_keys), total
 
 
 @inlined

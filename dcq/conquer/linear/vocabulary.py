@@ -14,6 +14,7 @@ from dcq.text.tokens import Tokens
 COUNT_BITS = 5
 MAX_COUNT = (1 << COUNT_BITS) - 1
 _ROWS_AHEAD = 16
+_FEW_SLOTS = 1 << 16
 
 
 class Rows(NamedTuple):
@@ -51,6 +52,12 @@ class Vocabulary:
         index[:, 0], index[:, 1] = flags, counts.cumsum(dtype=np.uint32) - counts
         return cls(ngrams, index.view("<u8").ravel())
 
+    @classmethod
+    def from_buckets(cls, ngrams: Ngrams, buckets: np.ndarray) -> "Vocabulary":
+        flags = np.zeros(1 << ngrams.bits >> 5, np.uint32)
+        np.bitwise_or.at(flags, buckets >> 5, np.uint32(1) << (buckets & 31).astype(np.uint32))
+        return cls.from_flags(ngrams, flags)
+
     def __getstate__(self) -> dict[str, Any]:
         return {"ngrams": self.ngrams, "flags": self.flags}
 
@@ -81,11 +88,14 @@ class Vocabulary:
 
     def encode(self, tokens: Tokens, empty: Callable[..., np.ndarray] = np.empty) -> Rows:
         text, most = source(tokens, self.ngrams)
-        columns = Ragged(empty(most, np.uint32), np.zeros_like(tokens.ids.offsets))
+        columns = Ragged(empty(most, np.uint32), np.zeros(len(tokens.ids.offsets), np.int64))
         codes = empty(most, np.uint8)
-        n_slots = min(8 * len(text.buckets), max(1 << 16, 3 * self.n_columns // 2))
-        positions = np.full(1 << n_slots.bit_length(), -1, np.int64)
-        _encode(text, self.index, positions, columns, codes)
+        n_slots = 8 * len(text.buckets)
+        if n_slots > _FEW_SLOTS:
+            n_slots = min(n_slots, max(_FEW_SLOTS, 3 * self.n_columns // 2))
+        positions = np.empty(1 << n_slots.bit_length(), np.int64)
+        positions.fill(-1)
+        encode_rows(text, self.index, positions, columns, codes)
         used = columns.offsets[-1]
         return Rows(
             Ragged(columns.values[:used], columns.offsets),
@@ -156,7 +166,7 @@ def _look_up_all(index: np.ndarray, buckets: np.ndarray, columns: np.ndarray) ->
 
 
 @kernel
-def _encode(
+def encode_rows(
     text: NgramSource, index: np.ndarray, positions: np.ndarray, columns: Ragged, codes: np.ndarray
 ) -> None:
     """A few rows' buckets are written first, so that their columns are fetched meanwhile."""

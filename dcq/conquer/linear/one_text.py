@@ -1,0 +1,84 @@
+"""Scoring one short text with the kernels of a batch, in buffers that each thread keeps.
+
+Making a batch's arrays takes five times as long as the kernels do.
+"""
+
+import threading
+
+import numpy as np
+
+from dcq.compiled import Pinned
+from dcq.compiled.hashing import hash_rows
+from dcq.compiled.ragged import Ragged
+from dcq.conquer.linear import svm
+from dcq.conquer.linear.ngrams import N_FAMILIES, PIECE, Ngrams, NgramSource
+from dcq.conquer.linear.scorer import LinearScorer
+from dcq.conquer.linear.vocabulary import Rows, encode_rows
+from dcq.text.characters import characters
+from dcq.text.pieces import cut_pieces
+from dcq.text.tokens import Scratch, TypeTable, composed_row, normalise, scan
+
+MAX_CHARACTERS = 1_000
+_MAX_POINTS = 3 * MAX_CHARACTERS + 1  # Composing can make three characters of one.
+_NO_SPANS = np.empty((0, 2), np.int32)
+_of_thread = threading.local()
+
+
+def scores_of_text(scorer: LinearScorer, text: str, fold_width: bool) -> np.ndarray:
+    """As `scorer.scores`, for a text of up to MAX_CHARACTERS."""
+    key, kept = (scorer.vocabulary.ngrams, fold_width), vars(_of_thread)
+    if key not in kept:
+        kept[key] = _Buffers(*key)
+    return kept[key].scores(scorer, text)
+
+
+class _Buffers:
+    def __init__(self, ngrams: Ngrams, fold_width: bool) -> None:
+        def rows(n_values: int, dtype: type, n_rows: int) -> Ragged:
+            return Ragged(np.empty(n_values, dtype), np.zeros(n_rows + 1, np.int64))
+
+        self.tables, self.scratch = characters(fold_width), Scratch.of(4 * _MAX_POINTS)
+        self.types = TypeTable.of(_MAX_POINTS, _MAX_POINTS)
+        self.words = rows(4 * _MAX_POINTS, np.int32, _MAX_POINTS)
+        self.piece_sizes = ngrams.piece_sizes if PIECE in ngrams.families else None
+        n_sizes = ngrams.longest_piece - ngrams.shortest_piece + 1 if self.piece_sizes else 0
+        n_pieces = n_sizes * (len(self.words.values) + 2 * _MAX_POINTS)
+        most = N_FAMILIES * _MAX_POINTS + n_pieces
+        self.source = NgramSource.of(
+            ngrams,
+            rows(_MAX_POINTS, np.int32, 1),
+            (np.empty(_MAX_POINTS, np.uint64), np.empty(_MAX_POINTS, np.uint64)),
+            rows(n_pieces, np.uint64, _MAX_POINTS),
+            most,
+        )
+        columns, codes = rows(most, np.uint32, 1), np.empty(most, np.uint8)
+        self.rows = Rows(columns, codes, float(ngrams.piece_share))
+        self.positions = np.empty(2 << most.bit_length(), np.int64)
+        self.values = np.empty(most, np.float32)
+        self.kernels = list(map(Pinned, (scan, normalise, cut_pieces, encode_rows, svm.score)))
+
+    def scores(self, scorer: LinearScorer, text: str) -> np.ndarray:
+        source, types, words, rows = self.source, self.types, self.words, self.rows
+        scan, normalise, cut, encode, score = self.kernels
+        index = np.ascontiguousarray(scorer.vocabulary.index, np.uint64)
+        table = np.ascontiguousarray(scorer.table, np.float32)
+        types.table.fill(0)
+        n_types = scan.call(self.tables, composed_row(text), True, self.scratch, types, source.ids)
+        normalise.call(self.tables, types.forms, types.kinds[:n_types], words)
+        hash_rows(*types.forms, source.form_hashes[:n_types])
+        hash_rows(*words, source.word_hashes[:n_types])
+        most = N_FAMILIES * source.ids.offsets.item(1) + 1
+        if self.piece_sizes:
+            used = Ragged(words.values, words.offsets[: n_types + 1])
+            cut.call(used, *self.piece_sizes, source.pieces, _NO_SPANS)
+            most += source.pieces.offsets.item(n_types)
+        positions = self.positions[: 2 << most.bit_length()]
+        positions.fill(-1)
+        encode.call(source, index, positions, rows.columns, rows.codes)
+        n_outputs, n_kinds = scorer.shape
+        out, sums = (
+            np.zeros((1, n_outputs * n_kinds), np.float32),
+            np.empty(n_outputs + 1, np.float32),
+        )
+        score.call(rows, table, self.values, sums, out)
+        return out.reshape(1, n_outputs, n_kinds)
