@@ -111,9 +111,7 @@ def test_an_error_inside_a_task_is_one_line_too(folder):
     command = [sys.executable, "-m", "dcq", "train", "long.parquet", "-o", "m.dcq"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
-    assert done.stderr.splitlines()[1:] == [
-        "dcq: a text is longer than the limit of 8 MB; split it up"
-    ]
+    assert done.stderr.splitlines() == ["dcq: a text is longer than the limit of 8 MB; split it up"]
 
 
 def test_train_tagger(folder, capsys):

@@ -110,7 +110,7 @@ def test_ctrl_c_leaves_nothing_behind(tmp_path):
     dcq.generate_corpus(400_000).to_csv(
         tmp_path / "a.csv.gz", index=False, compression={"method": "gzip", "compresslevel": 1}
     )
-    command = [sys.executable, "-m", "dcq", "train", "a.csv.gz", "-o", "model.dcq"]
+    command = [sys.executable, "-m", "dcq", "train", "a.csv.gz", "-o", "model.dcq", "--keep-open"]
     environment = os.environ | {"TMPDIR": str(scratch)}
     with psutil.Popen(
         command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True

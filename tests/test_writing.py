@@ -1,16 +1,16 @@
 import csv
 import datetime as dt
 import json
+import math
 
-import dask.dataframe as dd
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from dcq.cli.predict_files import predict_to_file
-from dcq.corpus.reading import open_sources, read_sources
-from dcq.files.table import ReadOptions
+from dcq.cli import main, serving
+from dcq.files.json_cells import json_lines
 
 RECORDS = [
     {"text": "=good", "id": 2**60 + 1, "prediction": "x", "any": 1, "deep": {"a": [1]}, "b": {}},
@@ -30,11 +30,14 @@ TABLE = pa.table(
 
 
 @pytest.fixture
-def predict(model, tmp_path):
+def predict(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(serving, "_CHUNK_BYTES", 1)
+    model.save(saved := tmp_path / "model.dcq")
+
     def run(name, suffix, least=None):
-        sources = open_sources(tmp_path / name, None, None)
-        rows = read_sources(sources, None, ReadOptions("text", None, None, 1), as_written=True)
-        predict_to_file(model.model_, rows, "text", path := tmp_path / f"out{suffix}", False, least)
+        path = tmp_path / f"out{suffix}"
+        more = [] if least is None else ["--min-probability", repr(least)]
+        assert main(["predict", str(saved), str(tmp_path / name), "-o", str(path), *more]) == 0
         if suffix == ".parquet":
             return pq.read_table(path).to_pylist()
         lines = path.read_text("utf-8").splitlines()
@@ -84,7 +87,10 @@ def test_files_that_spell_the_text_column_differently(predict, tmp_path):
     assert [row["text"] for row in predict("?.csv", ".jsonl")] == ["a", "b"]
 
 
-def test_an_index_with_duplicates(model, tmp_path):
-    rows = dd.from_pandas(pd.DataFrame({"text": list("abcd")}, [0, 0, 1, 1]), npartitions=2)
-    predict_to_file(model.model_, rows, "text", tmp_path / "out.parquet", False, None)
-    assert pq.read_table(tmp_path / "out.parquet")["text"].to_pylist() == list("abcd")
+@given(st.lists(st.tuples(st.text(), st.floats(), st.none() | st.integers(-9, 9), st.booleans())))
+def test_json_lines_are_strict_json_of_the_same_values(rows):
+    schema = pa.schema({'a"': pa.string(), "b": pa.float64(), "c": pa.int64(), "d": pa.bool_()})
+    rows = [dict(zip(schema.names, row, strict=True)) for row in rows]
+    lines = json_lines(pa.Table.from_pylist(rows, schema)).to_pylist()
+    finite = [row | {"b": row["b"] if math.isfinite(row["b"]) else None} for row in rows]
+    assert repr([json.loads(line, parse_constant=pytest.fail) for line in lines]) == repr(finite)

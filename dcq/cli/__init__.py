@@ -2,22 +2,29 @@
 
 import os
 import sys
+from importlib import import_module
 
 from dcq.cli.arguments import parser
 from dcq.support.errors import DCQError
 from dcq.support.start_up import collection_paused, exit_quickly
+
+_LIGHT_COMMANDS = {
+    "predict": ("serving", "predict"),
+    "filter": ("serving", "filter_rows"),
+    "warm-up": ("warm_up", "warm_up"),
+}
 
 
 def main(arguments: list[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     try:
         with collection_paused():
-            from dcq.cli import commands  # Only now, so that --help is quick.
-
-        getattr(commands, options.command.replace("-", "_"))(options)
-    except BrokenPipeError:
+            usual = "commands", options.command.replace("-", "_")
+            module, name = _LIGHT_COMMANDS.get(options.command, usual)
+            command = getattr(import_module(f"dcq.cli.{module}"), name)  # Late, so --help is quick.
+        command(options)
+    except BrokenPipeError:  # Whoever reads the output has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
     except DCQError as error:
         return _fail(str(error))
     except OSError as error:

@@ -24,7 +24,9 @@ def parser() -> ArgumentParser:
     )
     tweets.add_argument("--recipe", choices=["santos2019"], help="run a published experiment")
 
-    train = command("train", "train a model on labelled texts", running, training, reading)
+    train = command(
+        "train", "train a model on labelled texts", running, training, reading, _trusting()
+    )
     train.add_argument("data", nargs="+", help="files, folders, globs or URLs")
     train.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL")
     train.add_argument("--label", default="label", metavar="COLUMN")
@@ -63,18 +65,46 @@ def parser() -> ArgumentParser:
         metavar="SHARE",
         help="of that model's evidence, to forget",
     )
-    train.add_argument(
-        "--trust", action="append", default=[], metavar="CLASS", help="admit your own classes in it"
+
+    applying = running, _model(), reading, _writing()
+    predict = command("predict", "label texts with a model", *applying)
+    predict.add_argument("--min-probability", type=float, metavar="P", help="abstain below this")
+    predict.add_argument(
+        "--score", action="append", default=[], metavar="CLASS", help="add this class's probability"
+    )
+    predict.add_argument("--top", type=int, metavar="K", help="add the K likeliest labels")
+
+    keep = command("filter", "keep the rows in which a class is likely", *applying)
+    keep.add_argument(
+        "--keep", action="append", required=True, metavar="CLASS", help="repeat it to keep several"
+    )
+    keep.add_argument(
+        "--above",
+        type=float,
+        default=0.5,
+        metavar="P",
+        help="the probability to pass; by default 0.5",
     )
 
-    predict = command("predict", "label texts with a model", running, _model(), reading)
-    predict.add_argument(
-        "-o", "--output", type=Path, required=True, help=".csv, .tsv, .parquet or .jsonl"
+    compress = command("compress", "make a model's file small", running, reading, _trusting())
+    compress.add_argument("model", type=Path)
+    compress.add_argument("-o", "--output", type=Path, required=True, metavar="SMALL")
+    compress.add_argument("--size", required=True, help="such as 1MB")
+    compress.add_argument(
+        "--test",
+        dest="data",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="DATA",
+        help="held-out rows, to show the cost",
     )
-    predict.add_argument(
-        "--raw", action="store_true", help="leave CSV cells that look like formulas"
+    compress.add_argument("--label", default="label", metavar="COLUMN")
+
+    warm_up = command("warm-up", "compile the kernels now, as for a container image", _trusting())
+    warm_up.add_argument(
+        "models", nargs="*", type=Path, metavar="MODEL", help="compile only what these need"
     )
-    predict.add_argument("--min-probability", type=float, metavar="P", help="abstain below this")
 
     evaluate = command(
         "evaluate", "score a model on labelled texts", running, _model(), reading, scoring
@@ -135,18 +165,44 @@ def _sizes(text: str) -> tuple[int, ...] | bool:
 
 
 def _model() -> ArgumentParser:
-    group = ArgumentParser(add_help=False)
+    group = ArgumentParser(add_help=False, parents=[_trusting()])
     group.add_argument("model", type=Path)
     group.add_argument("data", nargs="+", help="files, folders, globs or URLs")
+    return group
+
+
+def _writing() -> ArgumentParser:
+    group = ArgumentParser(add_help=False)
     group.add_argument(
-        "--trust", action="append", default=[], metavar="CLASS", help="admit your own estimator"
+        "-o",
+        "--output",
+        default="-",
+        help="a file, a FOLDER/ for one per input, or - for standard output, the default",
+    )
+    group.add_argument(
+        "--output-format",
+        choices=["csv", "tsv", "jsonl", "parquet"],
+        help="if the name does not say",
+    )
+    group.add_argument("--raw", action="store_true", help="leave CSV cells that look like formulas")
+    return group
+
+
+def _trusting() -> ArgumentParser:
+    group = ArgumentParser(add_help=False)
+    group.add_argument(
+        "--trust",
+        action="append",
+        default=[],
+        metavar="CLASS",
+        help="admit your own classes in a model",
     )
     return group
 
 
 def _reading() -> ArgumentParser:
     group = ArgumentParser(add_help=False)
-    group.add_argument("--text", default="text", metavar="COLUMN")
+    group.add_argument("--text", metavar="COLUMN", help="by default the model's own, or text")
     group.add_argument(
         "--format", help="csv, tsv, jsonl, parquet, xlsx, fasttext, lines or sentiment140"
     )

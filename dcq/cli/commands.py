@@ -1,37 +1,52 @@
 """One function per command."""
 
 import json
-import sys
-import threading
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+import dask
 import dask.dataframe as dd
 import pyarrow as pa
 
 import dcq
-from dcq.cli.predict_files import predict_to_file
-from dcq.corpus.reading import open_sources, read_sources
+from dcq.cli.common import asks_for_cluster, by_text_column, check_output, cluster, say
+from dcq.corpus.reading import read_sources
+from dcq.files.formats import open_sources
 from dcq.files.records import CHUNK_BYTES
 from dcq.files.table import ReadOptions, find_column, missing_column
 from dcq.files.web import without_secrets
-from dcq.files.writing import check_suffix, write_tables
-from dcq.support.checks import check_count, check_share
+from dcq.files.writing import format_of_output, unknown_output, write_table
+from dcq.support.checks import check_count
 from dcq.support.columns import LABEL, TEXT
 from dcq.support.errors import DCQError
 from dcq.support.terminal import printable
+
+_SMALL_BYTES = 20_000_000
+
+
+class _Rows(NamedTuple):
+    frame: dd.DataFrame
+    text_columns: tuple[str, ...]
+    n_bytes: int  # Roughly, unpacked.
+
+    @property
+    def labels(self) -> dd.Series:
+        return self.frame[LABEL]
+
+    def inputs(self, model: Any) -> dd.DataFrame:
+        return self.frame[sorted({TEXT, *model.model_.columns}.intersection(self.frame.columns))]
 
 
 def demo(options: Namespace) -> None:
     check_count("--rows", options.rows, 100)
     check_count("--seed", options.seed, 0)
-    _say(f"This corpus of {options.rows:,} texts is generated, and 8% of its labels are wrong.")
+    say(f"This corpus of {options.rows:,} texts is generated, and 8% of its labels are wrong.")
     rows = dcq.generate_corpus(options.rows, options.seed)
     train, test = rows[: len(rows) * 4 // 5], rows[len(rows) * 4 // 5 :]
-    with _cluster(options):
+    with _running(options):
         model = _classifier(options).fit(train[TEXT], train[LABEL])
         report = model.evaluate(test[TEXT], test[LABEL], options.positive_label)
         remark = "The corpus is generated, so these scores say nothing about real text."
@@ -45,7 +60,7 @@ def sentiment140(options: Namespace) -> None:
     if options.recipe:
         model = dcq.recipe(options.recipe, options.seed)
         model.set_params(n_clusters=options.clusters or model.n_clusters, work_dir=options.work_dir)
-    with _cluster(options):
+    with _running(options):
         train, test, manual = dcq.read_sentiment140(
             path, options.recipe or "checksum", options.seed
         )
@@ -64,45 +79,44 @@ def sentiment140(options: Namespace) -> None:
 
 
 def train(options: Namespace) -> None:
-    rows = _labelled_rows(options)
     model = _classifier(
         options,
         language=options.language,
         encoder=options.encoder,
         label_separator=options.label_separator,
     )
-    unlabelled = options.unlabelled and _read(
-        Namespace(**vars(options) | {"data": options.unlabelled}), None
-    )
     check_count("--unlabelled-rows", options.unlabelled_rows)
     if options.start:
         model = _to_update(options, model)
     elif options.fade:
         raise DCQError("--fade is for updating a model; name one with --from")
-    with _cluster(options):
+    rows = _read(options, options.label, options.start and model)
+    unlabelled = _read(options, None, data=options.unlabelled) if options.unlabelled else None
+    with _running(options, rows, unlabelled):
         if options.start:
-            model.partial_fit(_inputs(model, rows), rows[LABEL], fade=options.fade)
+            model.partial_fit(rows.inputs(model), rows.labels, fade=options.fade)
         else:
-            model.fit(rows[TEXT], rows[LABEL])
+            model.fit(rows.frame[TEXT], rows.labels)
+            model.model_ = replace(model.model_, text_columns=rows.text_columns)
         saved = model
-        if options.unlabelled:
+        if unlabelled:
             budget = {
                 "max_rows": options.unlabelled_rows,
                 "max_seconds": options.unlabelled_seconds,
             }
-            saved = model.distill(_inputs(model, unlabelled), **budget)
-            _say(
+            saved = model.distill(unlabelled.inputs(model), **budget)
+            say(
                 f"The saved model agrees with its teacher on {saved.agreement_:.1%} of unseen texts"
             )
         saved.save(options.output)
     if "encoder" in model.choices_:
-        _say("Encoder: {}; {}".format(*model.choices_["encoder"]))
+        say("Encoder: {}; {}".format(*model.choices_["encoder"]))
     if model.n_copies_:
-        _say(f"Rows that were copies of another, and counted with it as one: {model.n_copies_:,}")
+        say(f"Rows that were copies of another, and counted with it as one: {model.n_copies_:,}")
     if model.n_unlabelled_:
-        _say(f"Rows left out for having no label: {model.n_unlabelled_:,}")
+        say(f"Rows left out for having no label: {model.n_unlabelled_:,}")
     sizes = saved.cluster_sizes_
-    _say(
+    say(
         f"Saved {options.output}: {sizes.sum():,} rows, {len(model.classes_)} classes, "
         f"k = {len(sizes)}"
     )
@@ -119,44 +133,40 @@ def _to_update(options: Namespace, asked: Any) -> Any:
     return model
 
 
-def _inputs(model: Any, rows: dd.DataFrame) -> dd.DataFrame:
-    return rows[sorted({TEXT, *model.model_.columns}.intersection(rows.columns))]
-
-
-def predict(options: Namespace) -> None:
-    check_suffix(options.output)
-    check_share("--min-probability", options.min_probability or 0)
-    model, rows = dcq.load(options.model, options.trust), _read(options, None, as_written=True)
-    text = find_column(options.text, list(rows.columns)) or TEXT
-    with _cluster(options):
-        n_escaped = predict_to_file(
-            model.model_, rows, text, options.output, options.raw, options.min_probability
-        )
-    if n_escaped:
-        _say(
-            f"Escaped {n_escaped:,} cells that start with =, +, - or @, by an apostrophe, so that "
-            "a spreadsheet cannot run them; --raw leaves them as they are."
-        )
-    _say(f"Wrote {options.output}")
-
-
 def evaluate(options: Namespace) -> None:
-    model, rows = dcq.load(options.model, options.trust), _labelled_rows(options)
-    with _cluster(options):
-        _show(model.evaluate(_inputs(model, rows), rows[LABEL], options.positive_label), options)
+    model = dcq.load(options.model, options.trust)
+    rows = _read(options, options.label, model)
+    with _running(options, rows):
+        _show(model.evaluate(rows.inputs(model), rows.labels, options.positive_label), options)
+
+
+def compress(options: Namespace) -> None:
+    check_output(options.output, [options.model])
+    model = dcq.load(options.model, options.trust)
+    rows = _read(options, options.label, model) if options.data else None
+    with _running(options, rows):
+        small = model.compress(options.size, *((rows.inputs(model), rows.labels) if rows else ()))
+        small.save(options.output)
+        if "compression" in small.choices_:
+            say("Of the model, " + small.choices_["compression"][1])
+        for name, (before, after) in getattr(small, "compression_cost_", {}).items():
+            print(f"{name} {before:.4f} before, {after:.4f} after")
+        say(f"Saved {options.output}: {options.output.stat().st_size:,} bytes")
 
 
 def shares(options: Namespace) -> None:
-    if options.output:
-        check_suffix(options.output)
-    model, rows = dcq.load(options.model, options.trust), _read(options, None)
-    by = options.by and find_column(options.by, list(rows.columns))
+    if options.output and not format_of_output(options.output):
+        raise unknown_output(options.output)
+    model = dcq.load(options.model, options.trust)
+    rows = _read(options, None, model)
+    columns = list(rows.frame.columns)
+    by = options.by and find_column(options.by, columns)
     if options.by and not by:
-        raise missing_column("by", options.by, list(rows.columns), without_secrets(options.data[0]))
-    with _cluster(options):
-        table = model.estimate_shares(_inputs(model, rows), rows[by] if by else None)
+        raise missing_column("by", options.by, columns, without_secrets(options.data[0]))
+    with _running(options, rows):
+        table = model.estimate_shares(rows.inputs(model), rows.frame[by] if by else None)
         if options.output:
-            write_tables([pa.Table.from_pandas(table)], options.output)
+            write_table(pa.Table.from_pandas(table), options.output)
         else:
             print(printable(table.to_string(index=False, float_format="{:.4f}".format)))
 
@@ -164,10 +174,10 @@ def shares(options: Namespace) -> None:
 def train_tagger(options: Namespace) -> None:
     from dcq.text import tagger_training, treebank
 
-    _check_output(options.output, [*options.treebanks, *options.test])
+    check_output(options.output, [*options.treebanks, *options.test])
     sentences = [sentence for path in options.treebanks for sentence in treebank.read_conllu(path)]
     tagger_training.train_tagger(sentences, options.output, options.seed)
-    _say(f"Saved {options.output}, trained on {len(sentences):,} sentences")
+    say(f"Saved {options.output}, trained on {len(sentences):,} sentences")
     for path in options.test:
         scores = treebank.score_tagger(
             dcq.PosTagger(weights=options.output), treebank.read_conllu(path)
@@ -179,24 +189,23 @@ def train_tagger(options: Namespace) -> None:
 
 
 @contextmanager
-def _cluster(options: Namespace) -> Iterator[None]:
+def _running(options: Namespace, *inputs: "_Rows | None") -> Iterator[None]:
+    """Small inputs are done before a cluster would have started."""
     if vars(options).get("report"):
-        _check_output(
+        check_output(
             options.report,
             [*vars(options).get("data", []), *(vars(options).get(n) for n in ("model", "path"))],
         )
-    with (
-        dcq.local_cluster(options.workers, memory_limit=options.memory_limit) as client,
-        dcq.progress(),
-    ):
+    check_count("--workers", 1 if options.workers is None else options.workers)
+    is_small = inputs and sum(own.n_bytes for own in inputs if own) < _SMALL_BYTES
+    if is_small and not asks_for_cluster(options) and not vars(options).get("encoder"):
+        with dask.config.set(num_workers=options.workers), dcq.progress():
+            yield
+        return
+    with cluster(options), dcq.progress():
         yield
-        if options.keep_open:
-            sys.stdout.flush()
-            _say(f"The dashboard stays open at {dcq.add_dashboard(client)}; Ctrl-C closes it.")
-            with suppress(KeyboardInterrupt):
-                threading.Event().wait()
-        elif options.command in ("demo", "sentiment140"):
-            _say("Add --keep-open to keep the dashboard up, or --report run.html to save it.")
+        if not inputs and not options.keep_open:
+            say("Add --keep-open to keep the dashboard up, or --report run.html to save it.")
 
 
 def _classifier(options: Namespace, **settings: Any) -> Any:
@@ -216,36 +225,27 @@ def _classifier(options: Namespace, **settings: Any) -> Any:
     )
 
 
-def _read(options: Namespace, label: str | None, as_written: bool = False) -> dd.DataFrame:
-    sources = open_sources(options.data, options.format, options.encoding)
+def _read(options: Namespace, label: str | None, model: Any = None, data: Any = None) -> _Rows:
+    sources = open_sources(data or options.data, options.format, options.encoding)
     if vars(options).get("output"):
-        _check_output(options.output, [vars(options).get("model"), *(s.path for s in sources)])
-    wanted = ReadOptions(options.text, label, options.sep, CHUNK_BYTES)
-    return read_sources(sources, options.format, wanted, as_written)
+        check_output(options.output, [vars(options).get("model"), *(s.path for s in sources)])
+    n_bytes = sum(
+        (own.file.size or _SMALL_BYTES) * (4 if own.codec or own.member else 1) for own in sources
+    )
 
+    def rows(text: str) -> _Rows:
+        frame = read_sources(
+            sources, options.format, ReadOptions(text, label, options.sep, CHUNK_BYTES)
+        )
+        if label and LABEL not in frame.columns:
+            columns = [text if name == TEXT else name for name in frame.columns]
+            raise missing_column(LABEL, label, columns, sources[0])
+        return _Rows(frame, (text,), n_bytes)
 
-def _labelled_rows(options: Namespace) -> dd.DataFrame:
-    rows = _read(options, options.label)
-    if LABEL not in rows.columns:
-        columns = [options.text if name == TEXT else name for name in rows.columns]
-        raise missing_column(LABEL, options.label, columns, without_secrets(options.data[0]))
-    return rows
-
-
-def _check_output(output: Path, inputs: list) -> None:
-    """Before the work, not after it."""
-    if output.is_dir() or not output.parent.is_dir():
-        raise DCQError(f"cannot write {output}: it is a folder, or is not in one that exists")
-    for path in map(Path, filter(None, inputs)):
-        if output.exists() and path.exists() and output.samefile(path):
-            raise DCQError(f"{output} is an input of this command; choose another name for -o")
+    return by_text_column(options.text, model.model_.text_columns if model else (), rows)
 
 
 def _show(report: Any, options: Namespace, remark: str = "", **more: Any) -> None:
     if options.report:
         report.to_html(options.report)
     print(json.dumps(report.to_dict() | more) if options.json else f"{report}\n\n{remark}".rstrip())
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr)

@@ -43,6 +43,12 @@ class Prediction(NamedTuple):
         rows, classes = np.nonzero(self.predicted)[0], picked(self.predicted, self.candidates)
         return Ragged(values[self.predicted][np.lexsort((classes.values, rows))], classes.offsets)
 
+    def sure_enough(self, min_probability: float | None) -> "Prediction":
+        """Of several labels per text, without the others."""
+        if min_probability is None or self.predicted.ndim == 1:
+            return self
+        return self._replace(predicted=self.predicted & (self.probabilities >= min_probability))
+
     def confidence(self) -> np.ndarray:
         """The probability of each prediction; with several labels, that of its least sure part."""
         if self.predicted.ndim == 2:
@@ -66,6 +72,13 @@ class Prediction(NamedTuple):
         """The probability of a class that is no candidate: if exclusive, a share of the rest."""
         left = (1 - self.probabilities.sum(axis=1, keepdims=True)).clip(0) * (not labels.multilabel)
         return left / (len(labels.classes) - self.candidates.shape[1])
+
+    def of_class(self, number: int, labels: Labels) -> np.ndarray:
+        if self.candidates.shape[1] == len(labels.classes):
+            return self.of_every_class(labels)[:, number]
+        found = self.candidates == number
+        own = (self.probabilities * found).sum(axis=1)
+        return np.where(found.any(axis=1), own, self._rest(labels)[:, 0])
 
     def of_every_class(self, labels: Labels) -> np.ndarray:
         if self.candidates.shape[1] == len(labels.classes):

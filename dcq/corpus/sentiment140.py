@@ -9,7 +9,8 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from dcq.corpus.reading import open_sources, read_sources, training_sources
+from dcq.corpus.reading import read_sources, training_sources
+from dcq.files.formats import open_sources
 from dcq.files.records import CHUNK_BYTES
 from dcq.files.table import ReadOptions
 from dcq.files.web import without_secrets

@@ -3,7 +3,7 @@
 import codecs
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -11,10 +11,21 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.csv
 
-from dcq.files.records import NO_QUOTE, Dialect, QuotingError, Span, check_utf8, cut, not_utf8
+from dcq.files.pipe import StandardInput
+from dcq.files.records import (
+    NO_QUOTE,
+    Cutter,
+    Dialect,
+    QuotingError,
+    Span,
+    check_utf8,
+    not_utf8,
+    records_of,
+)
 from dcq.files.source import Source
 from dcq.files.table import (
     HEAD_LINES,
+    RECORD,
     Part,
     ReadOptions,
     Table,
@@ -55,16 +66,34 @@ def read_delimited(source: Source, options: ReadOptions, names: list[str] | None
     dialect = Dialect(
         ord(separator), ord('"'), len(names), -1 if label is None else names.index(label)
     )
+    cutter, spans = _cut(source, start, dialect, options.chunk_bytes)
+    load = partial(_load, cutter.source, names, cutter.dialect)
+    return Table(
+        pa.schema(dict.fromkeys(names, pa.large_string())),
+        (Part(partial(load, span), span.n_records) for span in spans),
+        cutter.integers and label is not None,
+        has_blank_rows=len(names) > 1,
+        layout="tsv" if separator == "\t" else "csv",
+        preamble=source.read(0, start),
+    )
+
+
+def _cut(
+    source: Source, start: int, dialect: Dialect, chunk_bytes: int
+) -> tuple[Cutter, Iterable[Span]]:
+    """Many tools write TSV with no quoting at all, which only the whole file can show."""
+    may_be_unquoted = chr(dialect.separator) in ("\t", _NO_SEPARATOR) and not source.is_pipe
+    cutter = Cutter(source, dialect)
+    if source.once and not may_be_unquoted:
+        return cutter, cutter.spans(start, chunk_bytes)
+    cutter = Cutter(source.rereadable(), dialect)
     try:
-        spans, integers = cut(source, start, dialect, options.chunk_bytes)
+        return cutter, list(cutter.spans(start, chunk_bytes))
     except QuotingError:
-        if separator not in ("\t", _NO_SEPARATOR):
+        if not may_be_unquoted:
             raise
-        dialect = dialect._replace(quote=NO_QUOTE)  # Many tools write TSV with no quoting at all.
-        spans, integers = cut(source, start, dialect, options.chunk_bytes)
-    parts = [Part(partial(_load, source, span, names, dialect), span.n_records) for span in spans]
-    schema = pa.schema(dict.fromkeys(names, pa.large_string()))
-    return Table(schema, parts, integers and label is not None, has_blank_rows=len(names) > 1)
+        cutter = Cutter(cutter.source, dialect._replace(quote=NO_QUOTE))
+        return cutter, list(cutter.spans(start, chunk_bytes))
 
 
 def is_header(line: str, options: ReadOptions) -> bool:
@@ -86,6 +115,9 @@ def _find_header(source: Source, options: ReadOptions) -> _Header:
     def merit(header: _Header) -> tuple[int, bool, bool, int, int]:
         return *header_merit(header.names, options), header.whole, -header.end, len(header.names)
 
+    while isinstance(source.file, StandardInput) and _lacks_header(source, options):
+        if not source.file.wait_for_more():
+            break
     candidates = [
         header for line, end in first_lines(source) for header in _splits(line, end, options.sep)
     ]
@@ -97,6 +129,13 @@ def _find_header(source: Source, options: ReadOptions) -> _Header:
         raise missing_column("text", options.text, names, source)
     separator = header.separator if len(names) > 1 or options.sep else _NO_SEPARATOR
     return header._replace(names=names, separator=separator)
+
+
+def _lacks_header(source: Source, options: ReadOptions) -> bool:
+    """So far, of a pipe that may still bring one."""
+    if source.read(0, _HEAD_BYTES).count(b"\n") >= HEAD_LINES:
+        return False
+    return not any(is_header(line, options) for line, _ in first_lines(source))
 
 
 def first_lines(source: Source) -> Iterator[tuple[str, int]]:
@@ -120,24 +159,30 @@ def first_lines(source: Source) -> Iterator[tuple[str, int]]:
 
 def _load(
     source: Source,
-    span: Span,
     names: list[str],
     dialect: Dialect,
+    span: Span,
     columns: list[str],
 ) -> pa.Table:
-    data = source.read(span.start, span.stop)
-    if span.start and data.startswith(codecs.BOM_UTF8):
+    data = content = span.read(source)
+    if span.start and data[:3] == codecs.BOM_UTF8:
         data = b"\n" + data  # Arrow would drop it, but only from a chunk's first row.
-    return pyarrow.csv.read_csv(
+    table = pyarrow.csv.read_csv(
         pa.BufferReader(data),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
         pyarrow.csv.ParseOptions(
             delimiter=chr(dialect.separator),
             quote_char=dialect.quote != NO_QUOTE and '"',
             newlines_in_values=True,
-            invalid_row_handler=lambda row: "skip",  # `cut` has made sure that these are blank.
+            invalid_row_handler=lambda row: (
+                "skip"
+            ),  # The cutter has made sure that these are blank.
         ),
         pyarrow.csv.ConvertOptions(
-            include_columns=columns, column_types=dict.fromkeys(names, pa.large_string())
+            include_columns=[name for name in columns if name != RECORD],
+            column_types=dict.fromkeys(names, pa.large_string()),
         ),
     )
+    if RECORD in columns:
+        return table.append_column(RECORD, records_of(content, dialect, span.n_records))
+    return table

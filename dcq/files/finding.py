@@ -18,14 +18,18 @@ from dcq.support.errors import DCQError
 _BOOKKEEPING = re.compile(r"/(_SUCCESS|_metadata|_common_metadata|\.[^/]*\.crc)\Z")
 
 
+def encoding_of(format: str | None, given: str | None) -> str:
+    try:
+        usual = "latin-1" if format == "sentiment140" else "utf-8"
+        return codecs.lookup(given or usual).name.removesuffix("-sig")
+    except LookupError:
+        raise DCQError(f"unknown encoding {given!r}") from None
+
+
 def find_sources(path: Any, encoding: str, storage_options: dict | None = None) -> list[Source]:
     """A list keeps its order. All else is in natural order of name."""
     if isinstance(path, list | tuple):
         return [source for each in path for source in find_sources(each, encoding, storage_options)]
-    try:
-        encoding = codecs.lookup(encoding).name.removesuffix("-sig")
-    except LookupError:
-        raise DCQError(f"unknown encoding {encoding!r}") from None
     root, files = _find_files(str(path), storage_options or {})
     if not files:
         raise DCQError(f"no file found at {without_secrets(path)}")

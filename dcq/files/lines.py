@@ -1,34 +1,33 @@
-"""Formats with a row on each line: plain texts, fastText's labelled texts, and JSON Lines."""
+"""Formats with a row on each line: plain texts, and fastText's labelled texts."""
 
-import json
 import re
 from collections.abc import Callable
 from functools import partial
 from itertools import chain
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from dcq.files.cells import ColumnSurvey, as_column, as_json
-from dcq.files.records import Span, cut_lines, split_lines
+from dcq.files.cells import ColumnSurvey, as_column
+from dcq.files.records import Span, cut_lines, lines_of
 from dcq.files.source import Source
-from dcq.files.table import Part, ReadOptions, Table, column_key
+from dcq.files.table import RECORD, Part, ReadOptions, Table, column_key
 from dcq.support.columns import LABEL
 from dcq.support.errors import DCQError
 
 FASTTEXT_PREFIX = "__label__"
 _FASTTEXT_LABEL = re.compile(rf"(?<![^ \t]){FASTTEXT_PREFIX}([^ \t]*)[ \t]?")
-_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 _Parse = Callable[[str], dict]
 
 
 def read_lines(source: Source, options: ReadOptions) -> Table:
     """A blank line is a text too, so that line numbers are row numbers."""
-    parts = [
+    parts = (
         Part(partial(_load_texts, source, span, options.text), span.n_records)
-        for span, _, _ in cut_lines(source, options.chunk_bytes)
-    ]
-    return Table(pa.schema({options.text: pa.large_string()}), parts)
+        for span, _ in cut_lines(source, options.chunk_bytes)
+    )
+    return Table(pa.schema({options.text: pa.large_string()}), parts, layout="lines")
 
 
 def read_fasttext(source: Source, options: ReadOptions) -> Table:
@@ -37,15 +36,7 @@ def read_fasttext(source: Source, options: ReadOptions) -> Table:
     for name in (options.text, label):
         survey.add(name, [])
     parse = partial(_parse_fasttext, options.text, label)
-    return survey.table(_parts(source, options, parse, survey))
-
-
-def read_jsonl(source: Source, options: ReadOptions) -> Table:
-    survey = ColumnSurvey()
-    parts = _parts(source, options, _parse_json, survey)
-    if not parts:
-        survey.add(options.text, [""])
-    return survey.table(parts, typed_strings=True)
+    return survey.table(surveyed_parts(source, options, parse, survey))._replace(layout="lines")
 
 
 def _parse_fasttext(text: str, label: str, line: str) -> dict:
@@ -55,26 +46,13 @@ def _parse_fasttext(text: str, label: str, line: str) -> dict:
     return {text: "".join(pieces[::2]), label: labels if labels[1:] else next(iter(labels), None)}
 
 
-def _parse_json(line: str) -> dict:
-    advice = "JSON Lines has one whole {...} object on each line"
-    try:
-        row = json.loads(line.removeprefix("\ufeff"), strict=False)
-        if _ESCAPED_SURROGATE.search(line):
-            as_json(row).encode()
-    except UnicodeError:
-        raise DCQError("a \\u escape is half of a surrogate pair, and so no character") from None
-    except (ValueError, RecursionError) as error:
-        raise DCQError(f"not valid JSON ({getattr(error, 'msg', error)}); {advice}") from None
-    if not isinstance(row, dict):
-        raise DCQError(f"not a JSON object; {advice}")
-    return row
-
-
-def _parts(source: Source, options: ReadOptions, parse: _Parse, survey: ColumnSurvey) -> list[Part]:
+def surveyed_parts(
+    source: Source, options: ReadOptions, parse: _Parse, survey: ColumnSurvey
+) -> list[Part]:
     """Parse every line once, so that a bad one is named now and `survey` sees all cells."""
-    chunks = []
-    for span, first_line, lines in cut_lines(source, options.chunk_bytes):
-        rows = _rows(source, parse, lines, first_line)
+    source, chunks = source.rereadable(), []
+    for span, content in cut_lines(source, options.chunk_bytes):
+        rows, _ = parsed(source, parse, content, span.first_line)
         for name in dict.fromkeys(chain.from_iterable(rows)):
             if survey.label is None and options.label and _alike(name, options.label):
                 survey.label = name
@@ -91,23 +69,28 @@ def _alike(name: str, other: str) -> bool:
     return column_key(name) == column_key(other)
 
 
-def _rows(source: Source, parse: _Parse, lines: list[str], first_line: int = 1) -> list[dict]:
-    rows = []
-    for number, line in enumerate(lines, first_line):
+def parsed(
+    source: Source, parse: _Parse, content: bytes | memoryview, first_line: int
+) -> tuple[list[dict], list[int]]:
+    """The lines that are not blank as rows, and their places among all."""
+    rows, places = [], []
+    for place, line in enumerate(_texts(lines_of(content)).to_pylist()):
         if line.strip():
             try:
                 rows.append(parse(line))
             except DCQError as error:
-                raise DCQError(f"{source}, line {number}: {error}") from None
-    return rows
+                raise DCQError(f"{source}, line {first_line + place}: {error}") from None
+            places.append(place)
+    return rows, places
 
 
-def _lines(source: Source, span: Span) -> list[str]:
-    return split_lines(source.read(span.start, span.stop).decode())
+def _texts(lines: pa.Array) -> pa.Array:
+    return pc.ascii_rtrim(lines, "\r\n")
 
 
 def _load_texts(source: Source, span: Span, name: str, columns: list[str]) -> pa.Table:
-    return pa.table({name: pa.array(_lines(source, span), pa.large_string())})
+    lines = lines_of(span.read(source))
+    return pa.Table.from_arrays([_texts(lines), lines], [name, RECORD])
 
 
 def _load_rows(
@@ -118,9 +101,11 @@ def _load_rows(
     span: Span,
     columns: list[str],
 ) -> pa.Table:
-    rows = _rows(source, parse, _lines(source, span))
+    rows, places = parsed(source, parse, content := span.read(source), span.first_line)
     arrays = [
-        as_column([row.get(name) for row in rows], schema.field(name).type, name == label)
+        lines_of(content).take(places)
+        if name == RECORD
+        else as_column([row.get(name) for row in rows], schema.field(name).type, name == label)
         for name in columns
     ]
     return pa.table(arrays, columns)

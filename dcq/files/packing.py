@@ -12,7 +12,7 @@ from fsspec.compression import compr
 from dcq.support.errors import DCQError
 
 # Arrow's codecs need no further package, and notice a stream that is cut short or ends in junk.
-_ARROW_CODECS = {".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+ARROW_CODECS = {".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _FSSPEC_CODECS = {".gz": "gzip", ".xz": "xz", ".lzma": "lzma"}
 _ARCHIVE_SUFFIXES = {
     *(".zip", ".7z", ".rar", ".cab", ".tar", ".tgz", ".tbz2", ".txz"),
@@ -40,14 +40,14 @@ def suffixes(name: str) -> tuple[str, str | None]:
     (('.csv', '.gz'), ('.parquet', None))
     """
     path = PurePosixPath(name.lower())
-    if path.suffix in _FSSPEC_CODECS | _ARROW_CODECS:
+    if path.suffix in _FSSPEC_CODECS | ARROW_CODECS:
         return PurePosixPath(path.stem).suffix, path.suffix
     return path.suffix, None
 
 
 def decompressed(file: BinaryIO, suffix: str, where: object) -> BinaryIO:
-    if suffix in _ARROW_CODECS:
-        return pa.CompressedInputStream(pa.PythonFile(file, "r"), _ARROW_CODECS[suffix])
+    if suffix in ARROW_CODECS:
+        return pa.CompressedInputStream(pa.PythonFile(file, "r"), ARROW_CODECS[suffix])
     if _FSSPEC_CODECS[suffix] not in compr:
         raise DCQError(f"cannot read {where}: this Python has no codec for {suffix}; {_ADVICE}")
     return compr[_FSSPEC_CODECS[suffix]](file, mode="rb")

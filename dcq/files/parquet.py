@@ -16,6 +16,7 @@ _BATCH_ROWS = 8192
 
 
 def read_parquet(source: Source, options: ReadOptions) -> Table:
+    source = source.rereadable()
     with source.open() as file:
         parquet = pq.ParquetFile(file)
     groups: list[list[int]] = []

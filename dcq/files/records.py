@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from dcq.compiled import inlined, kernel, simd
 from dcq.files.source import Source
+from dcq.support.arrow_buffers import strings_at
 from dcq.support.errors import DCQError
 
 CHUNK_BYTES = 6 << 20
@@ -23,6 +24,7 @@ MAX_RECORD_BYTES = 64 << 20
 NO_QUOTE = 0xFF  # A byte that UTF-8 never has.
 _CR, _LF, _SPACE, _TAB, _ZERO = b"\r\n \t0"
 _FINE, _WRONG_WIDTH, _STRAY_QUOTE = range(3)
+_NO_STARTS = np.empty(0, np.int64)
 
 
 class QuotingError(DCQError):
@@ -41,16 +43,29 @@ class Span:
     start: int
     stop: int
     n_records: int
+    first_line: int
+    content: memoryview | None  # Kept only if the source is read once.
+
+    def read(self, source: Source) -> bytes | memoryview:
+        return source.read(self.start, self.stop) if self.content is None else self.content
 
 
-def cut(source: Source, start: int, dialect: Dialect, chunk_bytes: int) -> tuple[list[Span], bool]:
-    """Return the chunks after byte `start`, and whether every label is an integer or blank."""
-    integers = True
+class Cutter:
+    """Cuts a delimited file, and learns whether every label is an integer or blank."""
 
-    def measure(block: bytes, line: int, last: bool) -> tuple[int, int, int]:
-        nonlocal integers
+    def __init__(self, source: Source, dialect: Dialect) -> None:
+        self.source, self.dialect, self.integers = source, dialect, True
+
+    def spans(self, start: int, chunk_bytes: int) -> Iterator[Span]:
+        return (span for span, _ in _walk(self.source, start, chunk_bytes, self._measure))
+
+    def _measure(self, block: bytes, line: int, last: bool) -> tuple[int, int, int]:
+        source, dialect = self.source, self.dialect
         data = np.frombuffer(block + b"\n" if last else block, np.uint8)
-        end, n_records, n_lines, integers, fault, width = _scan(data, dialect, integers)
+        data = data[: len(data) - (not last and block.endswith(b"\r"))]  # It may be half of a CRLF.
+        end, n_records, n_lines, self.integers, fault, width = _scan(
+            data, dialect, self.integers, _NO_STARTS
+        )
         if fault:
             check_utf8(memoryview(block)[:end], source, line)
         line += n_lines
@@ -67,29 +82,46 @@ def cut(source: Source, start: int, dialect: Dialect, chunk_bytes: int) -> tuple
             )
         return min(end, len(block)), n_records, n_lines
 
-    spans = [span for span, _, _ in _walk(source, start, chunk_bytes, measure)]
-    return spans, integers
+
+def records_of(content: bytes | memoryview, dialect: Dialect, n_records: int) -> pa.Array:
+    """Each record of a chunk as it is written, with its line break."""
+    data = _with_line_break(content)
+    starts = np.full(n_records + 1, len(data), np.int64)
+    _scan(data, dialect, False, starts)
+    return strings_at(data, starts)
 
 
-def cut_lines(source: Source, chunk_bytes: int) -> Iterator[tuple[Span, int, list[str]]]:
-    """Each chunk of whole lines, the number of its first line, and the lines."""
+def lines_of(content: bytes | memoryview) -> pa.Array:
+    """Each line of a chunk, with its line break."""
+    data = _with_line_break(content)
+    return strings_at(data, np.append(0, np.flatnonzero(_ends_a_line(data)) + 1))
+
+
+def _with_line_break(content: bytes | memoryview) -> np.ndarray:
+    return np.frombuffer(content if content[-1] in b"\r\n" else bytes(content) + b"\n", np.uint8)
+
+
+def _ends_a_line(data: np.ndarray) -> np.ndarray:
+    ends = data == _LF
+    returns = np.flatnonzero(data == _CR)
+    ends[returns] = ~ends.take(returns + 1, mode="clip")
+    return ends
+
+
+def cut_lines(source: Source, chunk_bytes: int) -> Iterator[tuple[Span, memoryview]]:
+    """Each chunk of whole lines, and its bytes."""
 
     def measure(block: bytes, line: int, last: bool) -> tuple[int, int, int]:
         if line == 1 and b"\0" in block[:2]:
             raise not_utf8(source)
-        # A CR at the very end may be the first half of a CRLF.
-        end = len(block) if last else max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
-        n_lines = len(block[:end].splitlines())
+        end = block.rfind(b"\n") + 1  # A CR at the very end may be the first half of a CRLF.
+        end = len(block) if last else max(end, block.rfind(b"\r", end, -1) + 1)
+        whole = _with_line_break(memoryview(block)[:end]) if end else np.empty(0, np.uint8)
+        n_lines = int(np.count_nonzero(_ends_a_line(whole)))
         return end, n_lines, n_lines
 
     start = len(codecs.BOM_UTF8) if source.read(0, 3) == codecs.BOM_UTF8 else 0
-    for span, line, content in _walk(source, start, chunk_bytes, measure):
-        yield span, line, split_lines(str(content, "utf-8"))
-
-
-def split_lines(text: str) -> list[str]:
-    """At LF, CRLF and CR only; `str.splitlines` knows more breaks than files do."""
-    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
+    return _walk(source, start, chunk_bytes, measure)
 
 
 def _walk(
@@ -97,24 +129,27 @@ def _walk(
     start: int,
     chunk_bytes: int,
     measure: Callable[[bytes, int, bool], tuple[int, int, int]],
-) -> Iterator[tuple[Span, int, memoryview]]:
+) -> Iterator[tuple[Span, memoryview]]:
     """`measure` tells where a block's whole records end, their number and that of their lines."""
-    line, n_left_over = 1 + source.read(0, start).count(b"\n"), 0
-    while True:
-        block = source.read(start, start + n_left_over + max(chunk_bytes, n_left_over))
-        last = len(block) == n_left_over
-        end, n_records, n_lines = measure(block, line, last)
-        check_utf8(content := memoryview(block)[:end], source, line)
-        if n_records:
-            yield Span(start, start + end, n_records), line, content
-        start, line, n_left_over = start + end, line + n_lines, len(block) - end
-        if n_left_over > MAX_RECORD_BYTES:
-            raise QuotingError(
-                f"{source}, line {line}: a row passes the limit of "
-                f"{MAX_RECORD_BYTES >> 20} MB; is a quote left open, or are line breaks missing?"
-            )
-        if last:
-            return
+    line, n_left_over, last = 1 + source.read(0, start).count(b"\n"), 0, False
+    with source.forwards() as read:
+        while not last:
+            block = read(start, start + n_left_over + max(chunk_bytes, n_left_over))
+            last = len(block) == n_left_over
+            end, n_records, n_lines = measure(block, line, last)
+            check_utf8(content := memoryview(block)[:end], source, line)
+            if n_records:
+                yield (
+                    Span(start, start + end, n_records, line, content if source.once else None),
+                    content,
+                )
+            start, line, n_left_over = start + end, line + n_lines, len(block) - end
+            if n_left_over > MAX_RECORD_BYTES:
+                raise QuotingError(
+                    f"{source}, line {line}: a row passes the limit of "
+                    f"{MAX_RECORD_BYTES >> 20} MB; is a quote left open, or are line breaks "
+                    "missing?"
+                )
 
 
 def not_utf8(source: Source) -> DCQError:
@@ -131,8 +166,7 @@ def is_integer_label(spelling: str) -> bool:
 
 def check_utf8(data: bytes | memoryview, source: Source, first_line: int) -> None:
     with suppress(pa.ArrowInvalid):  # Arrow is quicker, but does not say where.
-        bounds = pa.py_buffer(np.array([0, len(data)], np.int64))
-        return pa.LargeStringArray.from_buffers(1, bounds, pa.py_buffer(data)).validate(full=True)
+        return strings_at(data, np.array([0, len(data)], np.int64)).validate(full=True)
     try:
         str(data, "utf-8")
     except UnicodeDecodeError as error:
@@ -190,9 +224,9 @@ def _find(data: np.ndarray, at: np.uint64, a: int, b: int, c: int) -> np.uint64:
 
 @kernel
 def _scan(
-    data: np.ndarray, dialect: Dialect, integers: bool
+    data: np.ndarray, dialect: Dialect, integers: bool, starts: np.ndarray
 ) -> tuple[np.int64, int, int, bool, int, int]:
-    """Read whole records, up to the first faulty one.
+    """Read whole records, up to the first faulty one. Write down their `starts`, if there is room.
 
     Return where they end, their number and that of their lines, whether their labels are integers,
     the fault, and the number of fields of the faulty record.
@@ -222,6 +256,8 @@ def _scan(
         column += 1
         if data[at] != separator:
             if column == dialect.n_columns:
+                if at > end and n_records < len(starts):
+                    starts[n_records] = end
                 n_records += 1 if at > end else 0
             elif not _is_blank(data[end:at], dialect):
                 return np.int64(end), n_records, n_lines, integers, _WRONG_WIDTH, column

@@ -4,7 +4,7 @@ import errno
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import BinaryIO
@@ -14,6 +14,7 @@ import pyarrow as pa
 from dcq.files.hive import FolderValues
 from dcq.files.local_copy import LocalCopy, kept
 from dcq.files.packing import decompressed, suffixes
+from dcq.files.pipe import StandardInput
 from dcq.files.stored import StoredFile
 from dcq.files.web import WebFile
 from dcq.support.errors import DCQError
@@ -21,10 +22,11 @@ from dcq.support.errors import DCQError
 
 @dataclass(frozen=True)
 class Source:
-    file: StoredFile | WebFile
+    file: StoredFile | WebFile | StandardInput
     encoding: str
     member: str | None = None  # Of a zip archive.
     partition: FolderValues = ()
+    once: bool = False  # Whether to read it in one pass where its format allows, with no copy.
 
     def __str__(self) -> str:
         return self.path if self.member is None else f"{self.member} in {self.path}"
@@ -40,6 +42,15 @@ class Source:
     @property
     def codec(self) -> str | None:
         return suffixes(self.member or self.path)[1]
+
+    @property
+    def is_pipe(self) -> bool:
+        return isinstance(self.file, StandardInput)
+
+    def rereadable(self) -> "Source":
+        if isinstance(self.file, StandardInput):
+            self.file.keep()
+        return replace(self, once=False)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -76,8 +87,23 @@ class Source:
 
     def read(self, start: int, stop: int) -> bytes:
         """A range of the text in UTF-8, cut short at its end."""
-        is_plain = not (self.member or self.codec) and self.encoding == "utf-8"
-        return (self.file if is_plain else self._copy()).read(start, stop)
+        if self._is_plain or not self.once:
+            return (self.file if self._is_plain else self._copy()).read(start, stop)
+        with self.forwards() as read:
+            return read(start, stop)
+
+    @contextmanager
+    def forwards(self) -> Iterator[Callable[[int, int], bytes]]:
+        """A `read` for ranges that never go back. From a pipe, it gives what has arrived."""
+        if not self.once or (self._is_plain and not self.is_pipe):
+            yield self.read
+            return
+        with self.unpacking(), self._stream() as stream:
+            yield _Forwards(self._decoded(stream)).read
+
+    @property
+    def _is_plain(self) -> bool:
+        return not (self.member or self.codec) and self.encoding == "utf-8"
 
     @contextmanager
     def unpacking(self) -> Iterator[None]:
@@ -117,5 +143,22 @@ class Source:
 
     def _write_plain(self, file: BinaryIO) -> None:
         with self.unpacking(), self._stream() as stream:
-            text = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self.encoding, "utf-8")
-            shutil.copyfileobj(stream if self.encoding == "utf-8" else text, file, 1 << 20)
+            shutil.copyfileobj(self._decoded(stream), file, 1 << 20)
+
+    def _decoded(self, stream: BinaryIO) -> BinaryIO:
+        if self.encoding == "utf-8":
+            return stream
+        return pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self.encoding, "utf-8")
+
+
+class _Forwards:
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream, self._kept, self._end = stream, b"", 0
+
+    def read(self, start: int, stop: int) -> bytes:
+        """With at least one byte that was not given before, unless the stream has ended."""
+        known = max(start, self._end)
+        while self._end <= known and (more := self._stream.read(stop - self._end)):
+            self._kept = self._kept[max(0, start - self._end + len(self._kept)) :] + more
+            self._end += len(more)
+        return self._kept[start - self._end + len(self._kept) :]

@@ -1,6 +1,6 @@
 """What every file format gives the reader: columns, and chunks that workers can load."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -8,6 +8,11 @@ import pyarrow as pa
 from dcq.support.errors import DCQError
 
 HEAD_LINES = 50  # How far down a header may be.
+RECORD = "\0record"  # A column of each row's own bytes, which a table with a `layout` can load.
+
+
+class MissingColumnError(DCQError):
+    pass
 
 
 class ReadOptions(NamedTuple):
@@ -17,6 +22,8 @@ class ReadOptions(NamedTuple):
     label: str | None
     sep: str | None
     chunk_bytes: int
+    # If given, JSON Lines will pass through as they are, and only the text and these are parsed.
+    only_fields: tuple[str, ...] | None = None
 
 
 class Part(NamedTuple):
@@ -28,10 +35,12 @@ class Part(NamedTuple):
 
 class Table(NamedTuple):
     schema: pa.Schema
-    parts: list[Part]
+    parts: Iterable[Part]  # Those of a source that is read once are found as they are taken.
     integer_labels: bool = False  # Of a format that holds only strings.
     has_blank_rows: bool = False  # Whether a row of blank cells is only spacing.
     constants: Mapping[str, pa.Scalar] = {}  # Columns of the schema that no part loads.
+    layout: str | None = None  # The format of a file that holds its records as they are,
+    preamble: bytes = b""  # and what comes before them.
 
 
 def column_key(name: object) -> str:
@@ -71,7 +80,7 @@ def unique_names(names: list[str]) -> list[str]:
 
 def missing_column(role: str, name: str, columns: Sequence[str], where: object) -> DCQError:
     found = ", ".join(repr(column[:40]) for column in columns[:30])
-    return DCQError(
+    return MissingColumnError(
         f"{where} has no column {name!r}; its columns are {found}. "
         f"Name the right one with {role}= or --{role}"
     )

@@ -1,53 +1,153 @@
-"""Writing tables, chunk after chunk, to a file that appears whole or not at all."""
+"""Rows to standard output, or to a file that appears whole or not at all."""
 
-from collections.abc import Iterable
-from itertools import chain
+import gzip
+import lzma
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet
 
-from dcq.files.cells import MIXED, as_json, as_strings, as_values, spelled
+from dcq.files.cells import MIXED, as_strings, spelled
+from dcq.files.json_cells import json_lines
+from dcq.files.packing import ARROW_CODECS, suffixes
+from dcq.support.arrow_buffers import from_strings
 from dcq.support.atomic import atomic_write
 from dcq.support.errors import DCQError
 
-SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl")
+_FORMAT_OF_SUFFIX = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".parquet": "parquet",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+}
 _FORMULA = r"^[=+\-@]"
 _NUMBER = r"^[+-](\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?%?\s*$"
+_GZIP_LEVEL = 3  # Higher ones take several times as long as predicting.
+_ROW_GROUP_BYTES = 16 << 20
 
 
-def check_suffix(path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise DCQError(f"cannot tell what to write to {path}; end it in {', '.join(SUFFIXES)}")
+class Encoded(NamedTuple):
+    content: Any  # Bytes; or for Parquet a table.
+    n_escaped: int = 0  # Cells that a spreadsheet would have run.
 
 
-def write_tables(tables: Iterable[pa.Table], path: Path, raw: bool = False) -> int:
-    """Return the number of cells that were escaped so that a spreadsheet cannot run them."""
-    check_suffix(path)
-    rest, suffix = iter(tables), path.suffix.lower()
-    with atomic_write(path) as file:
-        first = next(rest)
-        tables = chain([first], rest)
-        if suffix == ".parquet":
-            with pyarrow.parquet.ParquetWriter(file, _unmixed(first).schema) as writer:
-                for table in tables:
-                    writer.write_table(_unmixed(table))
-        elif suffix == ".jsonl":
-            for batch in (batch for table in tables for batch in table.to_batches(10_000)):
-                names, rows = batch.schema.names, zip(*map(as_values, batch.columns), strict=True)
-                lines = (as_json(dict(zip(names, row, strict=True))) + "\n" for row in rows)
-                file.write("".join(lines).encode())
+def format_of_output(path: str | Path) -> str | None:
+    return _FORMAT_OF_SUFFIX.get(suffixes(str(path))[0])
+
+
+def unknown_output(path: str | Path) -> DCQError:
+    return DCQError(
+        f"cannot tell what to write to {path}; end it in {', '.join(_FORMAT_OF_SUFFIX)}"
+    )
+
+
+def write_table(table: pa.Table, path: Path, raw: bool = False) -> None:
+    if (format := format_of_output(path)) is None:
+        raise unknown_output(path)
+    with writing(path, header(table.schema, format, raw).content) as write:
+        write(encoded(table, format, raw).content)
+
+
+def header(schema: pa.Schema, format: str, raw: bool) -> Encoded:
+    """What comes before the rows."""
+    empty = pa.Table.from_batches([], schema)
+    if format in ("csv", "tsv"):
+        return _delimited(empty, format, raw, with_header=True)
+    return Encoded(_unmixed(empty) if format == "parquet" else b"")
+
+
+def encoded(table: pa.Table, format: str, raw: bool) -> Encoded:
+    if format == "parquet":
+        return Encoded(_unmixed(table))
+    if format == "jsonl":
+        return Encoded(end_to_end(json_lines(table)))
+    return _delimited(table, format, raw, with_header=False)
+
+
+def end_to_end(strings: pa.Array) -> pa.Buffer | bytes:
+    if not len(strings):
+        return b""
+    _, offsets, data = strings.buffers()
+    bounds = np.frombuffer(offsets, np.int64)[[strings.offset, strings.offset + len(strings)]]
+    return data[bounds[0] : bounds[1]]
+
+
+@contextmanager
+def writing(path: Path | None, first: Any) -> Iterator[Callable[[Any], None]]:
+    """A function that takes each encoded content after the `first`. None is standard output."""
+    with ExitStack() as stack:
+        file = sys.stdout.buffer if path is None else stack.enter_context(_compressing(path))
+
+        def write(content: Any) -> None:
+            view = memoryview(content)
+            while view:  # Unbuffered output may take only a part.
+                view = view[file.write(view) :]
+            if path is None:
+                file.flush()
+
+        if isinstance(first, pa.Table):
+            yield stack.enter_context(_row_groups(file, first.schema))
         else:
-            return _write_delimited(tables, file, "\t" if suffix == ".tsv" else ",", raw)
-    return 0
+            write(first)
+            yield write
+
+
+@contextmanager
+def _compressing(path: Path) -> Iterator[BinaryIO]:
+    codec = suffixes(str(path))[1]
+    with atomic_write(path) as file:
+        if codec is None:
+            yield file
+            return
+        packing: Any
+        if codec in ARROW_CODECS:
+            packing = pa.CompressedOutputStream(_LeftOpen(file), ARROW_CODECS[codec])
+        elif codec == ".gz":
+            packing = gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0)
+        else:
+            kind = lzma.FORMAT_XZ if codec == ".xz" else lzma.FORMAT_ALONE
+            packing = lzma.LZMAFile(file, "wb", format=kind, preset=1)  # noqa: SIM115
+        with packing:
+            yield packing
+
+
+class _LeftOpen:
+    """Arrow closes the file under a stream that it closes."""
+
+    closed = False
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.write, self.flush, self.close = file.write, file.flush, file.flush
+
+
+@contextmanager
+def _row_groups(file: BinaryIO, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]]:
+    import pyarrow.parquet as pq
+
+    waiting: list[pa.Table] = []
+
+    def write(table: pa.Table, least_bytes: int = _ROW_GROUP_BYTES) -> None:
+        waiting.append(table)
+        if sum(own.nbytes for own in waiting) >= least_bytes:
+            writer.write_table(pa.concat_tables(waiting))
+            waiting.clear()
+
+    with pq.ParquetWriter(file, schema) as writer:
+        yield write
+        if waiting:
+            write(waiting.pop(), 0)
 
 
 def _unmixed(table: pa.Table) -> pa.Table:
     columns = [as_strings(each) if each.type == MIXED else each for each in table.columns]
-    return pa.table(columns, table.column_names)
+    return pa.Table.from_arrays(columns, table.column_names)
 
 
 def _is_opaque(kind: pa.DataType) -> bool:
@@ -56,10 +156,10 @@ def _is_opaque(kind: pa.DataType) -> bool:
     return is_extension or pa.types.is_fixed_size_binary(kind) or pa.types.is_duration(kind)
 
 
-def _write_delimited(tables: Iterable[pa.Table], file: BinaryIO, separator: str, raw: bool) -> int:
+def _delimited(table: pa.Table, format: str, raw: bool, with_header: bool) -> Encoded:
     n_escaped = 0
 
-    def cells(column: pa.Array) -> pa.Array:
+    def cells(column: Any) -> Any:
         nonlocal n_escaped
         if pa.types.is_nested(column.type):
             column = as_strings(column)
@@ -72,10 +172,14 @@ def _write_delimited(tables: Iterable[pa.Table], file: BinaryIO, separator: str,
         n_escaped += pc.sum(risky).as_py() or 0
         return pc.if_else(risky, pc.utf8_replace_slice(column, 0, 0, "'"), column)
 
-    for number, table in enumerate(tables):
-        names = (
-            cells(pa.array(table.column_names)).to_pylist() if number == 0 else table.column_names
-        )
-        options = pyarrow.csv.WriteOptions(include_header=number == 0, delimiter=separator)
-        pyarrow.csv.write_csv(pa.table(list(map(cells, table.columns)), names), file, options)
-    return n_escaped
+    names = table.column_names
+    names = cells(from_strings(names)).to_pylist() if with_header else names
+    options = pyarrow.csv.WriteOptions(
+        include_header=with_header, delimiter="\t" if format == "tsv" else ","
+    )
+    pyarrow.csv.write_csv(
+        pa.Table.from_arrays(list(map(cells, table.columns)), names),
+        file := pa.BufferOutputStream(),
+        options,
+    )
+    return Encoded(file.getvalue(), n_escaped)

@@ -32,6 +32,7 @@ _BYTES_PER_CELL = 50
 def read_xlsx(source: Source, options: ReadOptions) -> Table:
     import openpyxl
 
+    source = source.rereadable()
     with source.unpacking(), source.open() as file, warnings.catch_warnings():
         # They are about styles and extensions that would be lost if the workbook were saved.
         warnings.filterwarnings("ignore", module="openpyxl")

@@ -62,19 +62,10 @@ def labels_of(model: Model, table: pa.Table, min_probability: float | None = Non
 
 
 def _labels(model: Model, prediction: Prediction, min_probability: float | None) -> Any:
-    labels = model.labels.decode(_sure_enough(prediction, min_probability).classes())
+    labels = model.labels.decode(prediction.sure_enough(min_probability).classes())
     if min_probability is None or model.labels.multilabel:
         return labels
     return np.where(prediction.confidence() >= min_probability, labels, None)
-
-
-def _sure_enough(prediction: Prediction, min_probability: float | None) -> Prediction:
-    """Of several labels per text, without the others."""
-    if min_probability is None or prediction.predicted.ndim == 1:
-        return prediction
-    return prediction._replace(
-        predicted=prediction.predicted & (prediction.probabilities >= min_probability)
-    )
 
 
 def probabilities_of(model: Model, table: pa.Table) -> np.ndarray:
@@ -90,7 +81,7 @@ def table_of(model: Model, table: pa.Table, min_probability: float | None = None
 
     labels, (clusters, prediction) = model.labels, model.predict_batch(table)
     if labels.multilabel:
-        sure = _sure_enough(prediction, min_probability)
+        sure = prediction.sure_enough(min_probability)
         predicted = (labels.decode if labels.gives_strings else labels.lists)(sure.classes())
         probabilities = np.fromiter(sure.of_predicted(sure.probabilities).to_lists(), object)
     else:

@@ -67,6 +67,7 @@ class Timed:
     function: Callable[..., Any]
     details: Event
     on_cluster: bool
+    log: Callable[[str, Event], Any] | None = None  # A client's, for a call outside the workers.
 
     def __call__(self, *inputs: Any) -> Any:
         start, _current_task.facts = time.time(), (facts := dict[str, Any]())
@@ -74,8 +75,8 @@ class Timed:
         worker = current_worker() if self.on_cluster else None
         thread = f"{worker.address if worker else os.getpid()} {threading.get_native_id()}"
         event = {"kind": "task", "start": start, "stop": time.time(), "thread": thread}
-        if worker:
-            worker.log_event(TOPIC, event | self.details | facts)
+        if log := worker.log_event if worker else self.log:
+            log(TOPIC, event | self.details | facts)
         else:
             deliver(event | self.details | facts)
         return result

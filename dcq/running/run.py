@@ -30,6 +30,10 @@ def current_client() -> Any:
     return own_default_client() if events.current_worker() is None else None
 
 
+def _local_threads() -> int:
+    return dask.config.get("num_workers", None) or CPU_COUNT
+
+
 def _keys(tasks: Sequence[Delayed]) -> set[str]:
     """A task that was persisted has no layers, and nothing left to do."""
     return {key for task in tasks for key in getattr(task.dask, "layers", ())}
@@ -57,7 +61,7 @@ class Run:
         self._made: dict[tuple, Any] = {}
         self.work_dir: WorkDir | None = None
         self._exit = ExitStack()
-        self._pool = ThreadPoolExecutor(CPU_COUNT)  # Dask's own would not survive a fork.
+        self._pool = ThreadPoolExecutor(_local_threads())  # Dask's own would not survive a fork.
         self._exit.callback(self._pool.shutdown, wait=False, cancel_futures=True)
 
     def __enter__(self) -> Self:
@@ -79,7 +83,7 @@ class Run:
     def n_threads(self) -> int:
         """For splitting work whose result is the same however it is split."""
         if self.client is None:
-            return 1 if events.current_worker() else CPU_COUNT
+            return 1 if events.current_worker() else _local_threads()
         return max(1, sum(self.client.nthreads().values()))
 
     @property

@@ -5,12 +5,13 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from dcq.support.arrow import pa
+from dcq.support.arrow_buffers import from_strings
 from dcq.support.arrow_views import without_views
 from dcq.support.columns import TEXT
 from dcq.support.errors import DCQError
@@ -70,13 +71,9 @@ def as_texts(texts: Any) -> pa.LargeStringArray:
 
 
 def _without_pandas(texts: Any) -> pa.LargeStringArray | None:
-    """Arrow would import pandas to convert a list, which takes longer than loading a model."""
     if isinstance(texts, list | tuple | np.ndarray):
         with suppress(TypeError, UnicodeError):
-            encoded = [b"" if text is None else str.encode(text) for text in texts]
-            offsets = np.fromiter(accumulate(map(len, encoded), initial=0), np.int64)
-            buffers = map(pa.py_buffer, (offsets, b"".join(encoded)))
-            return pa.LargeStringArray.from_buffers(len(encoded), *buffers)
+            return from_strings("" if text is None else text for text in texts)
     return None
 
 

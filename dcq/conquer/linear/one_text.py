@@ -26,7 +26,7 @@ _of_thread = threading.local()
 
 def scores_of_text(scorer: LinearScorer, text: str, fold_width: bool) -> np.ndarray:
     """As `scorer.scores`, for a text of up to MAX_CHARACTERS."""
-    key, kept = (scorer.vocabulary.ngrams, fold_width), vars(_of_thread)
+    key, kept = (scorer.vocabulary.ngrams, fold_width), vars(_of_thread).setdefault("buffers", {})
     if key not in kept:
         kept[key] = _Buffers(*key)
     return kept[key].scores(scorer, text)

@@ -1,0 +1,115 @@
+"""JSON Lines: every key as a column, or only a few fields of lines that pass through."""
+
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from dcq.files.cells import MIXED, ColumnSurvey, as_column, as_json, as_strings
+from dcq.files.lines import parsed, surveyed_parts
+from dcq.files.records import MAX_RECORD_BYTES, Span, check_utf8, cut_lines, lines_of
+from dcq.files.source import Source
+from dcq.files.table import RECORD, Part, ReadOptions, Table, find_column, missing_column
+from dcq.support.errors import DCQError
+
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_FIRST_BYTES = 1 << 12
+
+
+def read_jsonl(source: Source, options: ReadOptions) -> Table:
+    if options.only_fields is not None:
+        return _passing_through(source, options, options.only_fields)
+    survey = ColumnSurvey()
+    parts = surveyed_parts(source, options, parse_json, survey)
+    if not parts:
+        survey.add(options.text, [""])
+    return survey.table(parts, typed_strings=True)
+
+
+def is_json_object(line: str) -> bool:
+    with suppress(DCQError):
+        return parse_json(line) is not None
+    return False
+
+
+def parse_json(line: str) -> dict:
+    advice = "JSON Lines has one whole {...} object on each line"
+    try:
+        row = json.loads(line.removeprefix("\ufeff"), strict=False)
+        if _ESCAPED_SURROGATE.search(line):
+            as_json(row).encode()
+    except UnicodeError:
+        raise DCQError("a \\u escape is half of a surrogate pair, and so no character") from None
+    except (ValueError, RecursionError) as error:
+        raise DCQError(f"not valid JSON ({getattr(error, 'msg', error)}); {advice}") from None
+    if not isinstance(row, dict):
+        raise DCQError(f"not a JSON object; {advice}")
+    return row
+
+
+def _passing_through(source: Source, options: ReadOptions, fields: tuple[str, ...]) -> Table:
+    text = _key_of_text(source, options.text)
+    types = dict.fromkeys(fields, MIXED) | {text: pa.large_string()}
+    parts = (
+        Part(partial(_load_fields, source, span, types), span.n_records)
+        for span, _ in cut_lines(source, options.chunk_bytes)
+    )
+    return Table(pa.schema(types), parts, layout="jsonl")
+
+
+def _key_of_text(source: Source, name: str) -> str:
+    """As the first row that has it spells it. A pipe can show only its first lines."""
+    keys: dict[str, None] = {}
+    chunks: Iterable[tuple[int, memoryview]]
+    if source.is_pipe:
+        head = source.read(0, MAX_RECORD_BYTES)
+        chunks = [(1, memoryview(head))] if head else []
+    else:
+        chunks = ((span.first_line, own) for span, own in cut_lines(source, _FIRST_BYTES))
+    for first_line, content in chunks:
+        check_utf8(content, source, first_line)
+        for row in parsed(source, parse_json, content, first_line)[0]:
+            if (key := find_column(name, list(row))) is not None:
+                return key
+            keys |= dict.fromkeys(row)
+    if keys:
+        raise missing_column("text", name, list(keys), source)
+    return name
+
+
+def _load_fields(source: Source, span: Span, types: dict, columns: list[str]) -> pa.Table:
+    content = span.read(source)
+    lines = lines_of(content)
+    if len(types) == 1 and (table := _by_arrow(content, lines, pa.schema(types))) is not None:
+        return table.append_column(RECORD, lines)
+    rows, places = parsed(source, parse_json, content, span.first_line)
+    found = {}
+    for name, kind in types.items():
+        cells = [
+            row[name] if name in row else row.get(find_column(name, list(row))) for row in rows
+        ]
+        found[name] = (
+            as_column(cells, MIXED) if kind == MIXED else as_strings(as_column(cells, MIXED))
+        )
+    return pa.table(found | {RECORD: lines.take(pa.array(places, pa.int64()))})
+
+
+def _by_arrow(content: bytes | memoryview, lines: pa.Array, schema: pa.Schema) -> pa.Table | None:
+    """None unless each line is one object with a string for its text. Python reads the others."""
+    bare = pc.ascii_trim_whitespace(lines)
+    if not pc.all(pc.and_(pc.starts_with(bare, "{"), pc.ends_with(bare, "}"))).as_py():
+        return None
+    with suppress(pa.ArrowInvalid):
+        table = pyarrow.json.read_json(
+            pa.BufferReader(content),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(content) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+        )
+        table.validate(full=True)
+        return table if len(table) == len(lines) and not table.column(0).null_count else None
+    return None
