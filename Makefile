@@ -8,7 +8,7 @@ demo: $(VENV)/core
 	$(BIN)/dcq demo
 
 test: $(VENV)/test
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2
 
 lint: $(VENV)/test
 	$(BIN)/ruff check .

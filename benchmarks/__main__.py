@@ -17,11 +17,11 @@ from bokeh.layouts import column
 from bokeh.models import Div
 from bokeh.plotting import figure
 
-from benchmarks import kernels, whole_runs
+from benchmarks import kernels, serving, whole_runs
 from benchmarks.data import prepare
 from benchmarks.measuring import alternate
 
-SECTIONS = whole_runs.SECTIONS | kernels.SECTIONS
+SECTIONS = whole_runs.SECTIONS | serving.SECTIONS | kernels.SECTIONS
 
 
 def hardware():

@@ -60,7 +60,7 @@ def dcq_commands(train_path, test_path):
         return read_table(out, columns=["prediction"])["prediction"]
 
 
-def _tidied(path, shuffle=False):
+def tidied(path, shuffle=False):
     """Texts and labels for a peer: lower case, names and links masked, punctuation set apart."""
     from concurrent.futures import ThreadPoolExecutor
 
@@ -89,13 +89,13 @@ def _tidied(path, shuffle=False):
 def fasttext(train_path, test_path):
     from fasttext import train_supervised
 
-    texts, labels = _tidied(train_path, shuffle=True)
+    texts, labels = tidied(train_path, shuffle=True)
     with tempfile.TemporaryDirectory() as folder:
         with Path(folder, "rows").open("w") as file:
             file.writelines(map("__label__{} {}\n".format, labels.tolist(), texts))
         settings = {"wordNgrams": 3, "dim": 10, "epoch": 3, "lr": 0.05, "bucket": 10_000_000}
         model = train_supervised(file.name, thread=os.cpu_count(), verbose=0, **settings)
-    return [int(best[-1]) for (best,) in model.predict(_tidied(test_path)[0])[0]]
+    return [int(best[-1]) for (best,) in model.predict(tidied(test_path)[0])[0]]
 
 
 def vowpal_wabbit(train_path, test_path):
@@ -103,7 +103,7 @@ def vowpal_wabbit(train_path, test_path):
 
     with tempfile.TemporaryDirectory() as folder:
         for name, path in (("train", train_path), ("test", test_path)):
-            texts, labels = _tidied(path, shuffle=name == "train")
+            texts, labels = tidied(path, shuffle=name == "train")
             plain = (text.replace(":", "COLON").replace("|", "BAR") for text in texts)
             with Path(folder, name).open("w") as file:
                 file.writelines(map("{} | {}\n".format, (labels // 2 - 1).tolist(), plain))
@@ -120,10 +120,10 @@ def scikit_learn(train_path, test_path):
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.svm import LinearSVC
 
-    texts, labels = _tidied(train_path, shuffle=True)
+    texts, labels = tidied(train_path, shuffle=True)
     terms = TfidfVectorizer(min_df=2, sublinear_tf=True, **_TERMS)
     svm = LinearSVC(C=0.2).fit(terms.fit_transform(texts), labels)
-    return svm.predict(terms.transform(_tidied(test_path)[0]))
+    return svm.predict(terms.transform(tidied(test_path)[0]))
 
 
 def dask_ml(train_path, test_path):
@@ -136,10 +136,10 @@ def dask_ml(train_path, test_path):
         chunks = da.from_array(np.array(texts, object), 50_000)
         return HashingVectorizer(n_features=2**23, alternate_sign=False, **_TERMS).transform(chunks)
 
-    texts, labels = _tidied(train_path, shuffle=True)
+    texts, labels = tidied(train_path, shuffle=True)
     learner = Incremental(SGDClassifier(alpha=1 / len(texts), average=True, random_state=0))
     learner.fit(vectors(texts), da.from_array(labels, 50_000), classes=[0, 4])
-    return learner.predict(vectors(_tidied(test_path)[0])).compute()
+    return learner.predict(vectors(tidied(test_path)[0])).compute()
 
 
 if __name__ == "__main__":

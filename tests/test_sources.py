@@ -20,7 +20,7 @@ from sample_files import (
 )
 
 import dcq
-from dcq.cli import commands
+from dcq.cli.streaming import Stream
 from dcq.files.stored import StoredFile
 
 CHANGES = {
@@ -81,13 +81,13 @@ def test_a_change_on_another_file_system(tmp_path):
 
 
 def test_predict_writes_nothing_if_its_input_changes(model, tmp_path, monkeypatch, capsys):
-    path, predict_to_file = write(tmp_path / "a.csv", OLD), commands.predict_to_file
+    path, write_rows = write(tmp_path / "a.csv", OLD), Stream.write
 
     def change_and_predict(*arguments):
         rewrite_keeping_times(path)
-        return predict_to_file(*arguments)
+        return write_rows(*arguments)
 
-    monkeypatch.setattr(commands, "predict_to_file", change_and_predict)
+    monkeypatch.setattr(Stream, "write", change_and_predict)
     assert predict(model, path, tmp_path / "out.csv") == 1
     assert "a.csv changed" in capsys.readouterr().err.splitlines()[-1]
     assert sorted(each.name for each in tmp_path.iterdir()) == ["a.csv", "m.dcq"]

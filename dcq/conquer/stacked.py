@@ -91,8 +91,6 @@ class StackedClassifier(Sized):
         return Prediction(candidates, probabilities, self.decision.choose(probabilities), None)
 
     def _logits(self, batch: Batch, clusters: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        if not self.uses_clusters:
-            return self.shared_calibrator.logits(scores)
         logits = np.empty(scores.shape[:2])
         for cluster in np.flatnonzero(np.bincount(clusters)):
             rows = np.flatnonzero(clusters == cluster)
