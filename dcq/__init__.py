@@ -49,6 +49,7 @@ _MODULES = {
     "read_sentiment140": "corpus.sentiment140",
     "recipe": "recipes",
     "relative_f1": "evaluation.comparison",
+    "suspect_labels": "suspects",
 }
 __all__ = list(_MODULES)
 

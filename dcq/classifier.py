@@ -3,51 +3,46 @@
 import copy
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
 from numbers import Real
 from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from dask.delayed import Delayed
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from dcq.conquer.estimators import PerClusterEstimators
 from dcq.corpus.loading import LabelledRows, LoadOptions, load_corpus
 from dcq.corpus.predictions import apply_model
 from dcq.corpus.shards import Corpus
-from dcq.evaluation.report import Context, Report
-from dcq.evaluation.shares import estimate_shares
-from dcq.evaluation.tally import tally_all
-from dcq.model import explanation
+from dcq.evaluation.tally import Scored, tally
+from dcq.fitted import FittedMethods
 from dcq.model.compression import compress_model
 from dcq.model.file import read_sections, size_of_sections, write_sections
 from dcq.model.model import Model
 from dcq.model.outputs import Output
-from dcq.predictor import Predictor
 from dcq.running.run import Run
 from dcq.running.sizes import bytes_in
 from dcq.running.work_dir import WorkDir
 from dcq.support.checks import check_count, check_share
 from dcq.support.columns import LABEL
 from dcq.support.errors import DCQError
+from dcq.text.inputs import text_columns_of
 from dcq.training.distilling import graduated, labelled_sample, prepare_lesson, with_true_rows
 from dcq.training.incremental.update import update_model
 from dcq.training.linear.options import Linear
-from dcq.training.pipeline import fit_model, with_encoder
+from dcq.training.pipeline import Fit, fit_model, sample_seen, with_encoder
 from dcq.training.protocols import Partitioner, ScorerTrainer
 from dcq.training.schema import ALL_PARTS
 from dcq.training.self_training import confident_rows
 from dcq.training.settings import Settings
 from dcq.training.terms import Terms
+from dcq.training.validation import Validation
 
 _BYTES_OF_A_COST = 200
+_REMEMBERED_UPDATES = 7
 
 
-class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
+class DCQClassifier(FittedMethods, ClassifierMixin, BaseEstimator):
     """Divides texts into clusters of similar grammatical shape, with a classifier for each.
 
     Texts and labels may be lists, NumPy, pandas, Arrow or Dask. Work runs on the current Dask
@@ -79,7 +74,11 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
     class_weight : "balanced" or dict, optional
         How much the rows of each class count.
     label_separator : str, optional
-        Read each label as several, joined by this.
+        Read each label as several, joined by this. "" keeps whole those that look like several.
+    metric : "f1" or "accuracy"
+        What predictions aim at. For F1 they favour rare classes.
+    min_precision : float, optional
+        Abstain below the probability at which held-out answers were right so often.
     work_dir : path, optional
         Keep finished stages here, so that a fit that is killed can go on where it stopped.
 
@@ -88,6 +87,8 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
     classes_ : array
     cluster_sizes_ : array
         Training rows per cluster.
+    validation_ : Report
+        Scores on rows that were held out of training.
     agreement_ : float
         Of a model that `distill` gave: how often it agrees with its teacher.
     choices_ : dict
@@ -121,6 +122,8 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
         partitioner: Partitioner | None = None,
         class_weight: str | dict | None = None,
         label_separator: str | None = None,
+        metric: str = "f1",
+        min_precision: float | None = None,
         work_dir: str | PathLike | None = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -135,6 +138,8 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
         self.partitioner = partitioner
         self.class_weight = class_weight
         self.label_separator = label_separator
+        self.metric = metric
+        self.min_precision = min_precision
         self.work_dir = work_dir
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -194,22 +199,14 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
         student._fit(LabelledRows(rows, rows[LABEL]), self._model.labels)
         student.model_, student.agreement_ = graduated(student.model_, self._model, lesson)
         student.model_ = replace(student.model_, text_columns=self._model.text_columns)
+        student.validation_counts_ = None  # Its rows have the teacher's labels.
         student.n_copies_, student.seconds_ = 0, run.seconds | student.seconds_
         return student
-
-    def estimate_shares(self, X: Any, by: Any = None) -> pd.DataFrame:
-        """Each class's share of unlabelled texts, with a 95% interval: label, share, low, high.
-
-        Unlike a count of predictions, it is right when the shares differ from those in training.
-        `by` gives each text a group, such as its day, or names a column of a frame `X`.
-        """
-        with Run("shares") as run:
-            return estimate_shares(run, self._model, X, by)
 
     def _fit(self, rows: LabelledRows, classes: Any = None) -> Self:
         given = Settings.of(self.get_params(deep=False))
 
-        def tasks(corpus: Corpus) -> Delayed:
+        def tasks(corpus: Corpus) -> Fit:
             corpus, settings = with_encoder(corpus, given)
             self._labelled = labelled_sample(corpus) if settings.encoder else None
             if self.work_dir is not None:
@@ -226,7 +223,10 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
     def _update(self, rows: LabelledRows, fade: float, recalibrate: bool) -> Self:
         check_share("fade", fade)
         model, options = self._model, Settings.of(self.get_params(deep=False)).load_options
-        tasks = partial(update_model, model, fade=fade, recalibrate=recalibrate)
+
+        def tasks(corpus: Corpus) -> Fit:
+            return Fit(update_model(model, corpus, fade, recalibrate))
+
         return self._run(
             "update",
             tasks,
@@ -239,22 +239,23 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
     def _run(
         self,
         title: str,
-        tasks: Callable[[Corpus], Delayed],
+        tasks: Callable[[Corpus], Fit],
         rows: LabelledRows,
         options: LoadOptions,
     ) -> Self:
         with Run(title) as run:
             corpus = load_corpus(run, rows, options)
-            (model,) = run.compute(tasks(corpus), last=True)
-        name = (
-            getattr(rows.texts, "name", None)
-            if getattr(rows.texts, "ndim", 0) == 1 and hasattr(rows.texts, "index")
-            else None
-        )
-        earlier = self.model_.text_columns if title == "update" else ()
-        self.model_ = replace(
-            model, text_columns=earlier or ((name,) if isinstance(name, str) else ())
-        )
+            fit = tasks(corpus)
+            counts = (
+                [] if fit.validation is None else [run.task("calibrate", _validation_counts, *fit)]
+            )
+            model, seen, *counts = run.compute(fit.model, sample_seen(corpus), *counts, last=True)
+        model = replace(model, text_columns=text_columns_of(rows.texts), seen=(seen,))
+        if title == "update":
+            old = self.model_
+            samples = *old.seen[:1], *old.seen[1:][1 - _REMEMBERED_UPDATES :], seen
+            model = replace(model, text_columns=old.text_columns, seen=samples)
+        self.model_, self.validation_counts_ = model, next(iter(counts), None)
         self.seconds_ = run.seconds
         self.n_unlabelled_, self.n_copies_ = corpus.n_unlabelled, corpus.n_copies
         self._events = run.events
@@ -262,55 +263,6 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
 
     def _apply(self, texts: Any, output: Output, name: str) -> Any:
         return apply_model(self._model, texts, output, name)
-
-    @property
-    def cluster_sizes_(self) -> np.ndarray:
-        return self._model.cluster_sizes
-
-    @property
-    def choices_(self) -> dict[str, tuple[Any, str]]:
-        return self._model.choices
-
-    @property
-    def estimators_(self) -> list:
-        """With `estimator`: each cluster's fitted copy, which knows classes by their number.
-
-        It is None where a cluster held one class, and a list with one per label if multi-label.
-        """
-        fitted = [[each.estimator for each in own] for own in self._independent.estimators]
-        return fitted if self._model.labels.multilabel else [only for (only,) in fitted]
-
-    @property
-    def terms_(self) -> list[str]:
-        """With `estimator`: the names of its features."""
-        return self._independent.vocabulary.names
-
-    def top_terms(self, n: int = 10) -> pd.DataFrame:
-        """Each class's `n` strongest words and phrases. The model keeps the names of 30."""
-        check_count("n", n)
-        return explanation.top_terms(self._model, n)
-
-    def explain(self, text: Any, n: int = 10, label: Any = None) -> explanation.Explanation:
-        """One text's cluster, and the `n` terms that count most for or against its label."""
-        check_count("n", n)
-        return explanation.explain(self._model, text, n, label)
-
-    def evaluate(self, X: Any, y: Any, positive_label: Any = None) -> Report:
-        """Score the model out of core. Of two classes, the positive is by default the greater."""
-        with Run("test") as run:
-            tally = tally_all(run, self._model, X, y)
-        report = Report.of(self._model, tally, positive_label, self.seconds_ | run.seconds)
-        settings = {name: repr(value) for name, value in self.get_params(deep=False).items()}
-        del settings["work_dir"]  # A page is passed on, so it names no local path.
-        settings["encoder"] = repr(self._encoder_name)
-        terms = self.top_terms(8) if report.has_shared_model else None
-        report.context = Context([*vars(self).get("_events", []), *run.events], settings, terms)
-        return report
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy: the share of the rows, or of their weight, that the model gets right."""
-        with Run("test") as run:
-            return tally_all(run, self._model, X, y, sample_weight).weighted_accuracy
 
     def save(self, path: str | PathLike) -> None:
         """Write one file, which appears whole or not at all. `dcq.load` reads it."""
@@ -324,6 +276,7 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
         """
         n_bytes, small = bytes_in("size", size), copy.copy(self)
         small.__dict__.pop("compression_cost_", None)
+        small.validation_counts_ = None
         room = n_bytes - _BYTES_OF_A_COST * (X is not None)
         small.model_ = compress_model(
             self._model, room, lambda model: size_of_sections(small._sections(model), ALL_PARTS)
@@ -350,20 +303,6 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
             check_is_fitted(self)
         return self.model_
 
-    @property
-    def _encoder_name(self) -> Any:
-        """A folder's without its path."""
-        if not isinstance(self.encoder, str | PathLike):
-            return self.encoder
-        on_hub = f"{self.encoder} at " in str(self._model.choices.get("encoder"))
-        return self.encoder if on_hub else Path(self.encoder).name
-
-    @property
-    def _independent(self) -> PerClusterEstimators:
-        if not isinstance(self._model.classifier, PerClusterEstimators):
-            raise AttributeError("only a model that was given an estimator has this")
-        return self._model.classifier
-
     def __getstate__(self) -> dict[str, Any]:
         # These quote training texts, which must not travel with the model.
         return {
@@ -381,6 +320,14 @@ class DCQClassifier(ClassifierMixin, Predictor, BaseEstimator):
         tags.input_tags.two_d_array = False
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _validation_counts(model: Model, validation: Validation) -> dict[str, Any] | None:
+    rows = np.flatnonzero(~validation.judged_trial)
+    scored = Scored(*validation.take(rows)[:-1])
+    return (
+        tally(scored, model.labels, len(model.cluster_sizes), []).to_plain() if len(rows) else None
+    )
 
 
 def load(path: str | PathLike, trusted: Iterable[str | type] = ()) -> DCQClassifier:

@@ -43,7 +43,8 @@ class Predictor:
         """A label for each text.
 
         Where a label's probability is below `min_probability`, the model abstains: the label is
-        missing (None), or left out if there can be several.
+        missing (None), or left out if there can be several. By default it abstains only if it
+        was trained with `min_precision`; 0 turns that off.
         """
         return self._apply(X, _abstaining(labels_of, min_probability), "prediction")
 

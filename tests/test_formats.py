@@ -130,7 +130,8 @@ def test_a_large_row_group_makes_several_partitions(tmp_path):
     ("files", "message"),
     [
         ({"a.jsonl": jsonl(("a", 1)) + '\n{"text":'}, "line 3: not valid JSON"),
-        ({"a.json": '[{"text": "a"}]'}, "line 1: not a JSON object"),
+        ({"a.jsonl": '{"text": "a"}\n["b"]'}, "line 2: not a JSON object"),
+        ({"a.json": '[{"text": "a"},\n{"text"}]'}, "line 2: not valid JSON"),
         ({"a.jsonl": jsonl(("\ud83d", 1))}, "line 1: .*surrogate"),
         ({"a.jsonl": '{"text": "a"}\n{"Text": "b"}'}, "spell them alike"),
         ({"a.jsonl": '{"body": "a"}'}, "no column 'text'.*'body'"),

@@ -124,7 +124,11 @@ def test_type_table_grows():
 def test_record_scanner_stops_at_a_line_end(text, n_columns):
     dialect = Dialect(ord(","), ord('"'), n_columns, 0)
     end, _, n_lines, *_ = _scan(
-        np.frombuffer(text.encode(), np.uint8), dialect, True, np.empty(0, np.int64)
+        np.frombuffer(text.encode(), np.uint8),
+        dialect,
+        True,
+        np.frombuffer(b"a,1", np.uint8),
+        np.empty(0, np.int64),
     )
     assert end == 0 or text[end - 1] in "\r\n"
     assert n_lines == text[:end].count("\n")

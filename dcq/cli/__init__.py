@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from importlib import import_module
 
 from dcq.cli.arguments import parser
@@ -22,7 +23,9 @@ def main(arguments: list[str] | None = None) -> int:
             usual = "commands", options.command.replace("-", "_")
             module, name = _LIGHT_COMMANDS.get(options.command, usual)
             command = getattr(import_module(f"dcq.cli.{module}"), name)  # Late, so --help is quick.
-        command(options)
+        with warnings.catch_warnings():
+            warnings.showwarning = _warn
+            command(options)
     except BrokenPipeError:  # Whoever reads the output has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except DCQError as error:
@@ -37,6 +40,10 @@ def main(arguments: list[str] | None = None) -> int:
 def program() -> None:
     exit_quickly()
     sys.exit(main())
+
+
+def _warn(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"dcq: warning: {message}", file=sys.stderr)
 
 
 def _fail(message: str, status: int = 1) -> int:

@@ -1,13 +1,33 @@
 """The command line's grammar. It imports nothing heavy."""
 
-from argparse import ArgumentParser
+from argparse import Action, ArgumentError, ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 import dcq
 
 
+class _Once(Action):
+    """argparse would keep only the last of a repeated option."""
+
+    def __call__(
+        self, parser: ArgumentParser, found: Namespace, value: Any, option: str | None = None
+    ) -> None:
+        given = vars(found).setdefault("given", [])
+        if self.dest in given:
+            raise ArgumentError(self, "is given twice, but takes one value")
+        given.append(self.dest)
+        setattr(found, self.dest, value)
+
+
+class _Parser(ArgumentParser):
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.register("action", None, _Once)
+
+
 def parser() -> ArgumentParser:
-    main = ArgumentParser("dcq", description=dcq.__doc__)
+    main: ArgumentParser = _Parser("dcq", description=dcq.__doc__)
     main.add_argument("--version", action="version", version=f"dcq {dcq.__version__}")
     commands = main.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
@@ -24,23 +44,18 @@ def parser() -> ArgumentParser:
     )
     tweets.add_argument("--recipe", choices=["santos2019"], help="run a published experiment")
 
-    train = command(
-        "train", "train a model on labelled texts", running, training, reading, _trusting()
-    )
+    learning = running, training, _corpus(), reading, _labels()
+    train = command("train", "train a model on labelled texts", *learning, scoring, _trusting())
     train.add_argument("data", nargs="+", help="files, folders, globs or URLs")
     train.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL")
-    train.add_argument("--label", default="label", metavar="COLUMN")
     train.add_argument(
-        "--label-separator", metavar="CHAR", help="if a text can have several labels"
+        "--metric", choices=["f1", "accuracy"], default="f1", help="f1 favours rare classes"
     )
-    train.add_argument("--language", choices=["en", "pt"])
     train.add_argument(
-        "--encoder",
-        nargs="?",
-        const=True,
-        default=False,
-        metavar="NAME",
-        help="add a pretrained encoder, for few labels",
+        "--min-precision",
+        type=float,
+        metavar="P",
+        help="abstain where answers are less often right",
     )
     train.add_argument(
         "--unlabelled",
@@ -66,6 +81,20 @@ def parser() -> ArgumentParser:
         help="of that model's evidence, to forget",
     )
 
+    audit = command("audit", "rank the rows whose labels are probably wrong", *learning)
+    audit.add_argument("data", nargs="+", help="files, folders, globs or URLs")
+    audit.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="SUSPECTS",
+        help="write them all here, and do not print the first",
+    )
+    audit.add_argument(
+        "--max-rows", type=int, default=100_000, metavar="N", help="the most suspects to give"
+    )
+    audit.add_argument("--raw", action="store_true", help="leave CSV cells that look like formulas")
+
     applying = running, _model(), reading, _writing()
     predict = command("predict", "label texts with a model", *applying)
     predict.add_argument("--min-probability", type=float, metavar="P", help="abstain below this")
@@ -86,7 +115,9 @@ def parser() -> ArgumentParser:
         help="the probability to pass; by default 0.5",
     )
 
-    compress = command("compress", "make a model's file small", running, reading, _trusting())
+    compress = command(
+        "compress", "make a model's file small", running, reading, _labels(), _trusting()
+    )
     compress.add_argument("model", type=Path)
     compress.add_argument("-o", "--output", type=Path, required=True, metavar="SMALL")
     compress.add_argument("--size", required=True, help="such as 1MB")
@@ -99,17 +130,21 @@ def parser() -> ArgumentParser:
         metavar="DATA",
         help="held-out rows, to show the cost",
     )
-    compress.add_argument("--label", default="label", metavar="COLUMN")
 
     warm_up = command("warm-up", "compile the kernels now, as for a container image", _trusting())
     warm_up.add_argument(
         "models", nargs="*", type=Path, metavar="MODEL", help="compile only what these need"
     )
 
-    evaluate = command(
-        "evaluate", "score a model on labelled texts", running, _model(), reading, scoring
+    command(
+        "evaluate",
+        "score a model on labelled texts",
+        running,
+        _model(),
+        reading,
+        _labels(),
+        scoring,
     )
-    evaluate.add_argument("--label", default="label", metavar="COLUMN")
 
     shares = command(
         "shares", "estimate each class's share of unlabelled texts", running, _model(), reading
@@ -123,14 +158,19 @@ def parser() -> ArgumentParser:
     tagger.add_argument("treebanks", nargs="+", metavar="CONLLU")
     tagger.add_argument("-o", "--output", type=Path, required=True, metavar="WEIGHTS")
     tagger.add_argument(
-        "--test", nargs="+", default=[], metavar="CONLLU", help="treebanks to score on"
+        "--test",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="CONLLU",
+        help="treebanks to score on",
     )
     tagger.add_argument("--seed", type=int, default=0)
     return main
 
 
 def _running() -> ArgumentParser:
-    group = ArgumentParser(add_help=False)
+    group = _Parser(add_help=False)
     group.add_argument("--workers", type=int, metavar="N", help="cores to use; by default all")
     group.add_argument(
         "--keep-open", action="store_true", help="keep the dashboard up until Ctrl-C"
@@ -142,7 +182,7 @@ def _running() -> ArgumentParser:
 
 
 def _training() -> ArgumentParser:
-    group = ArgumentParser(add_help=False)
+    group = _Parser(add_help=False)
     group.add_argument("--preset", choices=["fast", "default", "accurate"], default="default")
     group.add_argument("--clusters", type=int, metavar="K", help="by default, up to 7")
     group.add_argument(
@@ -160,19 +200,36 @@ def _training() -> ArgumentParser:
     return group
 
 
+def _corpus() -> ArgumentParser:
+    group = _Parser(add_help=False)
+    group.add_argument(
+        "--label-separator", metavar="CHAR", help="if a text can have several labels"
+    )
+    group.add_argument("--language", choices=["en", "pt"])
+    group.add_argument(
+        "--encoder",
+        nargs="?",
+        const=True,
+        default=False,
+        metavar="NAME",
+        help="add a pretrained encoder, for few labels",
+    )
+    return group
+
+
 def _sizes(text: str) -> tuple[int, ...] | bool:
     return False if text == "none" else tuple(map(int, text.split(",")))
 
 
 def _model() -> ArgumentParser:
-    group = ArgumentParser(add_help=False, parents=[_trusting()])
+    group = _Parser(add_help=False, parents=[_trusting()])
     group.add_argument("model", type=Path)
     group.add_argument("data", nargs="+", help="files, folders, globs or URLs")
     return group
 
 
 def _writing() -> ArgumentParser:
-    group = ArgumentParser(add_help=False)
+    group = _Parser(add_help=False)
     group.add_argument(
         "-o",
         "--output",
@@ -189,7 +246,7 @@ def _writing() -> ArgumentParser:
 
 
 def _trusting() -> ArgumentParser:
-    group = ArgumentParser(add_help=False)
+    group = _Parser(add_help=False)
     group.add_argument(
         "--trust",
         action="append",
@@ -201,19 +258,39 @@ def _trusting() -> ArgumentParser:
 
 
 def _reading() -> ArgumentParser:
-    group = ArgumentParser(add_help=False)
-    group.add_argument("--text", metavar="COLUMN", help="by default the model's own, or text")
+    group = _Parser(add_help=False)
     group.add_argument(
-        "--format", help="csv, tsv, jsonl, parquet, xlsx, fasttext, lines or sentiment140"
+        "--text",
+        action="append",
+        metavar="COLUMN",
+        help="by default the model's own, or text; repeat it for several",
+    )
+    group.add_argument(
+        "--format",
+        help="csv, tsv, json, jsonl, parquet, xlsx, fasttext, lines, folders or sentiment140",
     )
     group.add_argument("--sep", metavar="CHAR", help="by default, the one that the header uses")
+    group.add_argument("--quote", metavar="CHAR|none", help="by default the double quote")
+    group.add_argument("--columns", metavar="A,B,C", help="their names, if there is no header")
     group.add_argument("--encoding", help="by default UTF-8")
     return group
 
 
+def _labels() -> ArgumentParser:
+    group = _Parser(add_help=False)
+    group.add_argument(
+        "--label",
+        action="append",
+        metavar="COLUMN",
+        help="by default label; repeat it for a column per label",
+    )
+    return group
+
+
 def _scoring() -> ArgumentParser:
-    group = ArgumentParser(add_help=False)
+    group = _Parser(add_help=False)
     group.add_argument("--positive-label", metavar="LABEL", help="by default the greater of two")
     group.add_argument("--report", type=Path, metavar="HTML", help="save a page with the plots")
     group.add_argument("--json", action="store_true", help="print one JSON object")
+    group.add_argument("--verbose", action="store_true", help="print choices and timings too")
     return group

@@ -1,10 +1,12 @@
 """One function per command."""
 
 import json
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import dask
@@ -12,9 +14,11 @@ import dask.dataframe as dd
 import pyarrow as pa
 
 import dcq
-from dcq.cli.common import asks_for_cluster, by_text_column, check_output, cluster, say
-from dcq.corpus.reading import read_sources
-from dcq.files.formats import open_sources
+from dcq.cli.common import asks_for_cluster, check_output, cluster, say, with_read_options
+from dcq.corpus.reading import as_frame
+from dcq.evaluation.report import positive_class
+from dcq.files.dataset import Dataset
+from dcq.files.formats import no_labels, open_sources, open_tables
 from dcq.files.records import CHUNK_BYTES
 from dcq.files.table import ReadOptions, find_column, missing_column
 from dcq.files.web import without_secrets
@@ -25,6 +29,7 @@ from dcq.support.errors import DCQError
 from dcq.support.terminal import printable
 
 _SMALL_BYTES = 20_000_000
+_SUSPECTS_PRINTED = 20
 
 
 class _Rows(NamedTuple):
@@ -79,18 +84,15 @@ def sentiment140(options: Namespace) -> None:
 
 
 def train(options: Namespace) -> None:
-    model = _classifier(
-        options,
-        language=options.language,
-        encoder=options.encoder,
-        label_separator=options.label_separator,
-    )
+    model = _learner(options, metric=options.metric, min_precision=options.min_precision)
     check_count("--unlabelled-rows", options.unlabelled_rows)
+    if options.report and options.report.resolve() == options.output.resolve():
+        raise DCQError("--report and -o name the same file")
     if options.start:
         model = _to_update(options, model)
     elif options.fade:
         raise DCQError("--fade is for updating a model; name one with --from")
-    rows = _read(options, options.label, options.start and model)
+    rows = _read(options, options.label or LABEL, options.start and model)
     unlabelled = _read(options, None, data=options.unlabelled) if options.unlabelled else None
     with _running(options, rows, unlabelled):
         if options.start:
@@ -98,32 +100,60 @@ def train(options: Namespace) -> None:
         else:
             model.fit(rows.frame[TEXT], rows.labels)
             model.model_ = replace(model.model_, text_columns=rows.text_columns)
-        saved = model
+        saved, remark = model, ""
         if unlabelled:
             budget = {
                 "max_rows": options.unlabelled_rows,
                 "max_seconds": options.unlabelled_seconds,
             }
             saved = model.distill(unlabelled.inputs(model), **budget)
+            remark = "These are the teacher's scores."
             say(
                 f"The saved model agrees with its teacher on {saved.agreement_:.1%} of unseen texts"
             )
         saved.save(options.output)
-    if "encoder" in model.choices_:
-        say("Encoder: {}; {}".format(*model.choices_["encoder"]))
+        if (report := model.validation_) is not None:
+            report.positive = positive_class(model.model_.labels, options.positive_label)
+            _show(report, options, remark)
+        _sum_up(model, saved, options.output)
+
+
+def _sum_up(model: Any, saved: Any, output: Path) -> None:
+    sys.stdout.flush()
+    for name in ("encoder", "min_probability"):
+        if name in model.choices_:
+            say("{}: {}; {}".format(name.capitalize(), *model.choices_[name]))
     if model.n_copies_:
         say(f"Rows that were copies of another, and counted with it as one: {model.n_copies_:,}")
     if model.n_unlabelled_:
         say(f"Rows left out for having no label: {model.n_unlabelled_:,}")
     sizes = saved.cluster_sizes_
-    say(
-        f"Saved {options.output}: {sizes.sum():,} rows, {len(model.classes_)} classes, "
-        f"k = {len(sizes)}"
-    )
+    say(f"Saved {output}: {sizes.sum():,} rows, {len(model.classes_)} classes, k = {len(sizes)}")
+
+
+def audit(options: Namespace) -> None:
+    if options.output and not format_of_output(options.output):
+        raise unknown_output(options.output)
+    model, rows = _learner(options), _read(options, options.label or LABEL)
+    model.set_params(n_clusters=options.clusters or 1)
+    with _running(options, rows):
+        found = dcq.suspect_labels(rows.frame[TEXT], rows.labels, model, max_rows=options.max_rows)
+        if options.output:
+            write_table(pa.Table.from_pandas(found.reset_index()), options.output, options.raw)
+        elif len(found):
+            first = found[:_SUSPECTS_PRINTED].reset_index()
+            print(
+                printable(
+                    first.to_string(index=False, max_colwidth=60, float_format="{:.4f}".format)
+                )
+            )
+        say(f"For {len(found):,} rows, a model that had not seen them preferred another label")
 
 
 def _to_update(options: Namespace, asked: Any) -> Any:
     """The model of --from, whose settings the command line cannot change."""
+    if options.json or options.report:
+        raise DCQError("an update holds no rows out to report on; run dcq evaluate after it")
     model, usual = dcq.load(options.start, options.trust), dcq.DCQClassifier().get_params()
     for name, value in asked.get_params(deep=False).items():
         if value not in (usual[name], getattr(model, name)) and name != "random_state":
@@ -135,7 +165,7 @@ def _to_update(options: Namespace, asked: Any) -> Any:
 
 def evaluate(options: Namespace) -> None:
     model = dcq.load(options.model, options.trust)
-    rows = _read(options, options.label, model)
+    rows = _read(options, options.label or LABEL, model)
     with _running(options, rows):
         _show(model.evaluate(rows.inputs(model), rows.labels, options.positive_label), options)
 
@@ -143,7 +173,7 @@ def evaluate(options: Namespace) -> None:
 def compress(options: Namespace) -> None:
     check_output(options.output, [options.model])
     model = dcq.load(options.model, options.trust)
-    rows = _read(options, options.label, model) if options.data else None
+    rows = _read(options, options.label or LABEL, model) if options.data else None
     with _running(options, rows):
         small = model.compress(options.size, *((rows.inputs(model), rows.labels) if rows else ()))
         small.save(options.output)
@@ -208,6 +238,11 @@ def _running(options: Namespace, *inputs: "_Rows | None") -> Iterator[None]:
             say("Add --keep-open to keep the dashboard up, or --report run.html to save it.")
 
 
+def _learner(options: Namespace, **settings: Any) -> Any:
+    given = {name: getattr(options, name) for name in ("language", "encoder", "label_separator")}
+    return _classifier(options, **given, **settings)
+
+
 def _classifier(options: Namespace, **settings: Any) -> Any:
     fixed = (
         options.ngrams and options.ngrams.split(","),
@@ -225,7 +260,7 @@ def _classifier(options: Namespace, **settings: Any) -> Any:
     )
 
 
-def _read(options: Namespace, label: str | None, model: Any = None, data: Any = None) -> _Rows:
+def _read(options: Namespace, label: Any, model: Any = None, data: Any = None) -> _Rows:
     sources = open_sources(data or options.data, options.format, options.encoding)
     if vars(options).get("output"):
         check_output(options.output, [vars(options).get("model"), *(s.path for s in sources)])
@@ -233,19 +268,19 @@ def _read(options: Namespace, label: str | None, model: Any = None, data: Any = 
         (own.file.size or _SMALL_BYTES) * (4 if own.codec or own.member else 1) for own in sources
     )
 
-    def rows(text: str) -> _Rows:
-        frame = read_sources(
-            sources, options.format, ReadOptions(text, label, options.sep, CHUNK_BYTES)
-        )
+    def rows(reading: ReadOptions) -> _Rows:
+        opened = open_tables(sources, options.format, reading)
+        frame = as_frame(Dataset(opened, reading))
         if label and LABEL not in frame.columns:
-            columns = [text if name == TEXT else name for name in frame.columns]
-            raise missing_column(LABEL, label, columns, sources[0])
-        return _Rows(frame, (text,), n_bytes)
+            raise no_labels(opened, LABEL)
+        return _Rows(frame, reading.texts, n_bytes)
 
-    return by_text_column(options.text, model.model_.text_columns if model else (), rows)
+    remembered = model.model_.text_columns if model else ()
+    return with_read_options(options, label, CHUNK_BYTES, remembered, rows)
 
 
 def _show(report: Any, options: Namespace, remark: str = "", **more: Any) -> None:
     if options.report:
         report.to_html(options.report)
-    print(json.dumps(report.to_dict() | more) if options.json else f"{report}\n\n{remark}".rstrip())
+    text = f"{report.to_text(options.verbose)}\n\n{remark}".rstrip()
+    print(json.dumps(report.to_dict() | more) if options.json else text)

@@ -6,10 +6,10 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import dcq
-from dcq.files.table import MissingColumnError
+from dcq.files.table import MissingColumnError, ReadOptions
 from dcq.support.columns import TEXT
 from dcq.support.errors import DCQError
 
@@ -35,16 +35,31 @@ def cluster(options: Namespace) -> Iterator[None]:
                 threading.Event().wait()
 
 
-def by_text_column(
-    given: str | None, remembered: tuple[str, ...], open_by: Callable[[str], _Opened]
+def with_read_options(
+    options: Namespace,
+    label: Any,
+    chunk_bytes: int,
+    remembered: tuple[str, ...],
+    open_by: Callable[[ReadOptions], _Opened],
 ) -> _Opened:
-    """Open by the column that was named; or by the model's own, or failing that by "text"."""
+    """Open by the text columns that were named; or the model's own, or failing that "text"."""
+
+    def by(text: Any) -> _Opened:
+        return open_by(
+            ReadOptions.of(text, label, chunk_bytes, options.sep, options.quote, options.columns)
+        )
+
+    n_given = len(options.text or remembered)
+    if remembered not in ((), (TEXT,)) and n_given != len(remembered):
+        raise DCQError(
+            f"the model was trained on the text columns {list(remembered)}; name as many"
+        )
     try:
-        return open_by(given or next(iter(remembered), TEXT))
+        return by(options.text or remembered or TEXT)
     except MissingColumnError:
-        if not given and remembered not in ((), (TEXT,)):
+        if not options.text and len(remembered) == 1 and remembered != (TEXT,):
             with suppress(MissingColumnError):
-                return open_by(TEXT)
+                return by(TEXT)
         raise
 
 

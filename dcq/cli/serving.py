@@ -18,11 +18,11 @@ import pyarrow as pa
 import dcq
 from dcq.cli.common import (
     asks_for_cluster,
-    by_text_column,
     check_is_no_input,
     check_output,
     cluster,
     say,
+    with_read_options,
 )
 from dcq.cli.shards import Shard, shards_of
 from dcq.cli.streaming import Counts, Keep, Stream
@@ -35,19 +35,30 @@ from dcq.files.table import ReadOptions
 from dcq.files.writing import format_of_output, unknown_output
 from dcq.model.answers import Answers
 from dcq.model.model import Model
+from dcq.model.outputs import threshold
 from dcq.support.checks import check_count, check_share
 from dcq.support.errors import DCQError
 
 _CHUNK_BYTES, _CHUNK_BYTES_TO_ENCODE = 2 << 20, 1 << 15
 _CHUNKS_PER_THREAD = 2
-_NO_BEARING = {"model", "data", "output", "workers", "keep_open", "memory_limit"}  # On the rows.
+_NO_BEARING = {
+    "model",
+    "data",
+    "output",
+    "workers",
+    "keep_open",
+    "memory_limit",
+    "given",
+}  # On the rows.
 
 
 def predict(options: Namespace) -> None:
     check_share("--min-probability", options.min_probability or 0)
     check_count("--top", 1 if options.top is None else options.top)
     model = dcq.load_predictor(options.model, options.trust).model_
-    answers = Answers.of(model.labels, options.min_probability, options.score, options.top or 0)
+    answers = Answers.of(
+        model.labels, threshold(model, options.min_probability), options.score, options.top or 0
+    )
     with _running(options) as run:
         _Command(options, model, answers, run).write()
         if options.output != "-":
@@ -149,7 +160,11 @@ class _Command(NamedTuple):
         if isinstance(self.job, Keep) and not self.options.output_format:
             if suffix == ".txt" and not all(own.suffix == suffix for own in sources):
                 return "lines"
-            if format != "parquet" and all(own.suffix == suffix != ".xlsx" for own in sources):
+            if (
+                format != "parquet"
+                and self.options.format != "folders"
+                and all(own.suffix == suffix != ".xlsx" for own in sources)
+            ):
                 return None
         if format is None and suffix == ".json":
             return "jsonl"
@@ -163,11 +178,12 @@ class _Command(NamedTuple):
         options, (pool, n_threads, report) = self.options, self.run
         chunk_bytes = _CHUNK_BYTES_TO_ENCODE if self.model.encodes else _CHUNK_BYTES
 
-        def stream(text: str) -> Stream:
-            reading = options.format, ReadOptions(text, None, options.sep, chunk_bytes)
-            return Stream(self.model, self.job, sources, reading, format, options.raw)
+        def stream(reading: ReadOptions) -> Stream:
+            return Stream(
+                self.model, self.job, sources, (options.format, reading), format, options.raw
+            )
 
-        opened = by_text_column(options.text, self.model.text_columns, stream)
+        opened = with_read_options(options, None, chunk_bytes, self.model.text_columns, stream)
         return opened.write(path, pool, -(-_CHUNKS_PER_THREAD * n_threads // share), report)
 
     def _write_shards(self, sources: list[Source], folder: Path, inputs: list) -> Counts:

@@ -25,6 +25,7 @@ from dcq.model.model import Model
 from dcq.model.outputs import predict_rows
 from dcq.support.arrow_buffers import from_numpy, from_strings
 from dcq.support.columns import TEXT
+from dcq.support.fields import joined_fields
 from dcq.text.inputs import text_table
 
 
@@ -83,8 +84,8 @@ class Stream:
         for passes, run in groupby(opened, lambda own: verbatim or own[1].layout == "jsonl"):
             for group in [[_with_records(*own)] for own in run] if passes else [list(run)]:
                 dataset = Dataset(group, options, as_written=True)
-                text = find_column(options.text, dataset.schema.names) or TEXT
-                self._jobs.append((dataset, _Work(model, job, text, self.format, raw)))
+                texts = [find_column(name, dataset.schema.names) or name for name in options.texts]
+                self._jobs.append((dataset, _Work(model, job, texts, self.format, raw)))
         dataset, work = self._jobs[0]
         self._header = Encoded(preamble) if verbatim else work.header(dataset.schema)
 
@@ -112,14 +113,14 @@ def _with_records(source: Source, table: Table) -> tuple[Source, Table]:
 class _Work:
     model: Model
     job: Answers | Keep
-    text: str
+    texts: list[str]
     format: str
     raw: bool
 
     def __call__(self, chunk: Chunk) -> tuple[Any, Counts]:
         passes, needed = (
             RECORD in chunk.names,
-            {self.text, RECORD, *self.model.columns, *chunk.constants},
+            {*self.texts, RECORD, *self.model.columns, *chunk.constants},
         )
         rows, kept = chunk.load(
             [name for name in chunk.names if name in needed] if passes else None
@@ -164,7 +165,11 @@ class _Work:
             name: pa.array(as_values(own)) if own.type == MIXED and name != TEXT else own
             for name, own in columns.items()
         }
-        columns[TEXT] = as_strings(rows[self.text]) if len(rows) else from_strings([])
+        columns[TEXT] = (
+            joined_fields([as_strings(rows[name]) for name in self.texts])
+            if len(rows)
+            else from_strings([])
+        )
         return text_table(
             pa.Table.from_arrays(list(columns.values()), list(columns)), self.model.columns
         )

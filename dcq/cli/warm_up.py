@@ -27,7 +27,7 @@ def warm_up(options: Namespace) -> None:
                 continue
             for texts in (_TEXTS[:1], _TEXTS[1:], _TEXTS):
                 predictor.predict(texts), predictor.predict_cluster(texts)
-        open_tables(open_sources(rows, None, None), None, ReadOptions(TEXT, None, None, 1 << 20))
+        open_tables(open_sources(rows, None, None), None, ReadOptions.of(TEXT, None, 1 << 20))
     say("The kernels are compiled")
 
 

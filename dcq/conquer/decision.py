@@ -11,6 +11,7 @@ class Decision(NamedTuple):
     thresholds: np.ndarray
     multilabel: bool
     at_least_one: bool
+    min_probability: float | None = None  # Below it the model abstains, unless told otherwise.
 
     def choose(self, probabilities: np.ndarray, candidates: np.ndarray | None = None) -> np.ndarray:
         """`candidates` are the class of each probability, if there is not one for every class."""

@@ -12,13 +12,19 @@ from dcq.conquer.labels import SINGLE
 from dcq.corpus.label_survey import LabelSurvey, label_array, survey_of
 from dcq.corpus.pairing import check_length, n_rows
 from dcq.corpus.weights import sample_weights, weightless_rows
-from dcq.support.columns import LABEL, TEXT, WEIGHT
+from dcq.support.columns import LABEL, ROW, TEXT, WEIGHT
 from dcq.text.inputs import ROWS_PER_CHUNK, in_chunks, is_dask, text_table
 
 
 def chunked(texts: Any, columns: Sequence[str], max_rows: int = ROWS_PER_CHUNK) -> Any:
     """Dask collections as they are; anything else as a list of Arrow tables."""
-    return texts if is_dask(texts) else in_chunks(text_table(texts, columns), max_rows=max_rows)
+    return (
+        texts
+        if is_dask(texts)
+        else in_chunks(
+            text_table(texts, [name for name in columns if name != ROW]), max_rows=max_rows
+        )
+    )
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,9 @@ def labelled_chunk(
 ) -> Chunk:
     """Rows of weight 0, or with only `weightless` labels, go before anything is counted."""
     texts, labels, weights = parts
-    table = text_table(texts, columns)
+    table = text_table(texts, [name for name in columns if name != ROW])
+    if ROW in columns:
+        table = table.append_column(ROW, pa.array(np.arange(len(table))))
     check_length(n_rows(labels), len(table))
     array, survey = label_array(labels, separator)
     table = table.append_column(LABEL, array)

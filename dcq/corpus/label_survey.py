@@ -1,5 +1,7 @@
 """Labels in the forms that users give them, and the classes that they make."""
 
+import re
+import warnings
 from collections import Counter
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -12,10 +14,14 @@ from scipy import sparse
 from dcq.compiled.ragged import Ragged
 from dcq.conquer.labels import DELIMITED, INDICATOR, LISTS, SINGLE, SPARSE_INDICATOR, Labels
 from dcq.support.errors import DCQError
+from dcq.support.label_dictionaries import labels_in
 from dcq.support.spelling import spelling
 from dcq.text.inputs import as_arrow, is_frame
 
 MAX_CLASSES = 100_000
+_WRITTEN_LIST = r"""^\[(['"].*['"]|-?\d+(, ?-?\d+)*)?\]$"""
+_SCORE = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
+_SHARE_OF_JOINED = 0.8
 
 
 class LabelSurvey(NamedTuple):
@@ -37,9 +43,12 @@ def label_array(labels: Any, separator: str | None) -> tuple[pa.Array, LabelSurv
         array = _from_indicator(labels if form == SPARSE_INDICATOR else np.asarray(labels), columns)
     else:
         array = as_arrow(np.asarray(labels) if is_frame(labels) else labels, "labels")
+        if isinstance(array.type, pa.StructType | pa.MapType):
+            lists = [cell if cell is None else labels_in(cell) for cell in array.to_pylist()]
+            array = pa.array(lists, pa.list_(pa.large_string()))
         form = LISTS if pa.types.is_nested(array.type) else SINGLE
-        if separator is not None and array.type == pa.large_string():
-            form, array = DELIMITED, pc.split_pattern(array.fill_null(""), separator)
+        if separator and array.type == pa.large_string():
+            form, array = DELIMITED, pc.split_pattern(_unbracketed(array.fill_null("")), separator)
         array = _blank_as_null(array) if form == SINGLE else _tidy_lists(array, form == DELIMITED)
     return array, survey_of(array, form, columns)
 
@@ -63,6 +72,13 @@ def _from_indicator(matrix: Any, columns: list) -> pa.Array:
     return pa.LargeListArray.from_arrays(
         rows.indptr, as_arrow(columns, "labels").take(rows.indices)
     )
+
+
+def _unbracketed(cells: pa.Array) -> pa.Array:
+    """pandas writes a list to a CSV file as ['a', 'b']."""
+    listed = pc.match_substring_regex(cells, _WRITTEN_LIST)
+    bare = pc.replace_substring_regex(cells, r"""^\[['"]?|['"]?\]$|['"](,) ?['"]""", r"\1")
+    return pc.if_else(listed, bare, cells)
 
 
 def _blank_as_null(values: pa.Array) -> pa.Array:
@@ -89,6 +105,9 @@ def find_classes(surveys: list[LabelSurvey], separator: str | None, classes: Any
     if columns is None:
         columns = sorted(counts if classes is None else set(np.asarray(classes).tolist()))
     _check(columns)
+    if form == SINGLE and separator is None and isinstance(columns[0], str):
+        _check_not_joined(columns)
+        _warn_of_scores(columns)
     for label, count in Counter(label for s in surveys for label in s.textless).items():
         if count == counts[label] < 3:
             raise DCQError(
@@ -149,3 +168,31 @@ def _check(classes: list) -> None:
                 f"the labels {seen[spelling(label)]!r} and {label!r} differ only in case, spaces "
                 "or decimals; spell them alike, or rename one if they are different classes"
             )
+
+
+def _check_not_joined(classes: list[str]) -> None:
+    """A name may hold a comma, but the parts of most such names are then no labels."""
+    known, lists = set(classes), all(re.match(_WRITTEN_LIST, label) for label in classes)
+    for separator in ",;|":
+        several = [label for label in classes if separator in label]
+        joined = [
+            label
+            for label in several
+            if lists or known.issuperset(map(str.strip, label.split(separator)))
+        ]
+        if joined and len(joined) >= _SHARE_OF_JOINED * len(several):
+            raise DCQError(
+                f"the label {joined[0]!r} looks like several; to split such labels pass "
+                f"label_separator= or --label-separator {separator!r}, or to keep them whole ''"
+            )
+
+
+def _warn_of_scores(classes: list[str]) -> None:
+    numbers = len(classes) > 2 and all(map(_SCORE.fullmatch, classes))
+    if numbers and (fractions := [own for own in classes if float(own.replace(",", ".")) % 1]):
+        warnings.warn(
+            f"the labels look like scores, such as {fractions[0]}, but each of the "
+            f"{len(classes):,} "
+            "values will be a class of its own; group them into a few classes first",
+            stacklevel=2,
+        )

@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ from dcq.corpus.weights import Weighting, class_weights, weightless_labels
 from dcq.running.events import log_metrics
 from dcq.running.regroup import Grouping, regroup
 from dcq.running.run import FIRST, Run
-from dcq.support.columns import LABEL, TEXT, WEIGHT
+from dcq.support.columns import LABEL, ROW, TEXT, WEIGHT
 from dcq.support.errors import DCQError
 from dcq.text.batch import Batch
 from dcq.text.tokens import utf8_rows
@@ -87,7 +88,10 @@ def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
 
     hashes, n_groups = copies.group_hashes(first_look, n_rows)
     key = partial(run.task, "shuffle", _keyed, seed=options.seed, priority=FIRST)
-    keyed = list(map(key, chunks, hashes))
+    firsts = accumulate(map(sum, zip(sizes[0], sizes[2], sizes[3], strict=True)), initial=0)
+    keyed = [
+        key(*own, first_row=first) for *own, first in zip(chunks, hashes, firsts, strict=False)
+    ]
     n_shards = shards_for(n_bytes)
     into = Grouping(n_shards, partial(_rows_of_shard, n_shards=n_shards), _concatenate, turn)
     tables = regroup(run, "shuffle", keyed, n_bytes, into)
@@ -119,10 +123,13 @@ def _read(pair: Any, **options: Any) -> Chunk:
     return chunk
 
 
-def _keyed(chunk: Chunk, hashes: np.ndarray, seed: int) -> pa.Table:
+def _keyed(chunk: Chunk, hashes: np.ndarray, seed: int, first_row: int) -> pa.Table:
     keys = np.empty_like(hashes)
     salt(hashes, seed, keys)
-    return chunk.table.append_column(_KEY, pa.array(keys)).take(keys.argsort())
+    table = chunk.table
+    if ROW in table.column_names:
+        table = table.set_column(table.column_names.index(ROW), ROW, pc.add(table[ROW], first_row))
+    return table.append_column(_KEY, pa.array(keys)).take(keys.argsort())
 
 
 def _text_hashes(table: pa.Table) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Files of texts as a Dask DataFrame."""
 
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -18,11 +19,13 @@ from dcq.support.columns import LABEL, TEXT
 
 def read_corpus(
     path: Any,
-    text: str = TEXT,
-    label: str | None = LABEL,
+    text: str | Sequence[str] = TEXT,
+    label: str | Sequence[str] | None = LABEL,
     *,
     format: str | None = None,
+    columns: Sequence[str] | None = None,
     sep: str | None = None,
+    quote: str | None = None,
     encoding: str | None = None,
     chunk_bytes: int = CHUNK_BYTES,
     storage_options: dict | None = None,
@@ -32,13 +35,19 @@ def read_corpus(
     Parameters
     ----------
     path : path, URL, folder, glob or a list of those
-    text, label : str
+    text, label : str, or a list of them
         The columns that become "text" and "label". Case and spaces in the header do not matter. A
-        file may lack a column called "label". Other columns keep their names.
+        file may lack a column called "label". Other columns keep their names. Several text
+        columns are joined as fields, whose words a model keeps apart. Several label columns each
+        say whether a row has that label.
     format : str, optional
         One of `FORMATS`. By default the file's suffix decides, and the first line of a .txt file.
+    columns : list of str, optional
+        The names of the columns, for files with no header.
     sep : str, optional
         By default, whichever of comma, semicolon, tab and bar the header uses.
+    quote : str, optional
+        By default the double quote. "none" if no cell is quoted.
     encoding : str, optional
         By default UTF-8, and latin-1 for "sentiment140".
     chunk_bytes : int
@@ -49,7 +58,8 @@ def read_corpus(
     sources = open_sources(path, format, encoding, storage_options)
     if format == "sentiment140":
         sources = training_sources(sources)
-    return read_sources(sources, format, ReadOptions(text, label, sep, chunk_bytes))
+    options = ReadOptions.of(text, label, chunk_bytes, sep, quote, columns)
+    return read_sources(sources, format, options)
 
 
 def training_sources(sources: list[Source]) -> list[Source]:
@@ -58,7 +68,10 @@ def training_sources(sources: list[Source]) -> list[Source]:
 
 
 def read_sources(sources: list[Source], format: str | None, options: ReadOptions) -> dd.DataFrame:
-    dataset = Dataset(open_tables(sources, format, options), options)
+    return as_frame(Dataset(open_tables(sources, format, options), options))
+
+
+def as_frame(dataset: Dataset) -> dd.DataFrame:
     chunks, meta = list(dataset.chunks()), to_pandas(dataset.schema.empty_table())
     starts = list(accumulate((chunk.part.n_rows for chunk in chunks), initial=0))
     with dask.config.set({"dataframe.convert-string": False}):

@@ -47,7 +47,7 @@ def read_sentiment140(path: Any = None, split: str = "checksum", seed: int = 0) 
     check_choice("split", split, ["checksum", "santos2019"])
     path = download() if path is None else path
     sources = open_sources(path, "sentiment140", None)
-    wanted = ReadOptions(TEXT, LABEL, None, CHUNK_BYTES)
+    wanted = ReadOptions.of(TEXT, LABEL, CHUNK_BYTES)
     rows = read_sources(training_sources(sources), "sentiment140", wanted)[[TEXT, LABEL]]
     if not pd.api.types.is_integer_dtype(rows[LABEL].dtype):
         raise DCQError(

@@ -108,8 +108,12 @@ class Weighting:
         weights = np.ones(len(table))
         if WEIGHT in table.column_names:
             weights = table[WEIGHT].to_numpy() / self.greatest_sample
-        if self.by_class is not None:  # A row with several labels weighs as their mean.
-            own = self.by_class[classes.values] / np.repeat(classes.lengths, classes.lengths)
-            means = np.bincount(classes.row_of_each_value(), own, len(table))
-            weights *= np.where(classes.lengths, means, 1)
-        return weights
+        return weights * self.of_classes(classes)
+
+    def of_classes(self, classes: Ragged) -> np.ndarray:
+        """A row with several labels weighs as their mean."""
+        if self.by_class is None:
+            return np.ones(classes.n_rows)
+        own = self.by_class[classes.values] / np.repeat(classes.lengths, classes.lengths)
+        means = np.bincount(classes.row_of_each_value(), own, classes.n_rows)
+        return np.where(classes.lengths, means, 1)

@@ -1,28 +1,25 @@
 """Stratified cross-validation on the cluster. Texts are read, tokenised and tagged once."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from operator import attrgetter
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 from dask.delayed import Delayed
 
-from dcq.conquer.encoder.encoder import Encoder
-from dcq.conquer.encoder.scorer import EncoderScorer
+from dcq.conquer.labels import Labels
 from dcq.corpus.loading import LabelledRows, LoadOptions, load_corpus
 from dcq.corpus.shards import SHARDS_IN_MEMORY, Corpus, Shard
-from dcq.evaluation.report import Report
-from dcq.evaluation.tally import Tally, merge, tally
+from dcq.evaluation.folds import fit_for, predictions, stratified_folds
+from dcq.evaluation.peers import tally_peer
+from dcq.evaluation.report import Report, positive_class
+from dcq.evaluation.tally import Scored, Tally, merge, tally
 from dcq.model.model import Model
+from dcq.predictor import Predictor
 from dcq.running.run import Run
 from dcq.support.checks import check_count
+from dcq.support.columns import TEXT
 from dcq.support.errors import DCQError
 from dcq.text.batch import Tags
-from dcq.training.encoder.vectors import KnownVectors, VectorStore
-from dcq.training.pipeline import fit_model, with_encoder
 from dcq.training.settings import Settings
 
 
@@ -40,7 +37,9 @@ def cross_validate(
 
     Parameters
     ----------
-    models : DCQClassifier, or a dict of them by name
+    models : a model, or a dict of them by name
+        Each is a DCQClassifier, or a scikit-learn pipeline that takes raw texts. A pipeline gets a
+        fold's training rows in memory, and counts as one cluster.
     n_clusters : list of int, optional
         Try each model with each of these. Include 1 to use `relative_f1`.
 
@@ -50,37 +49,64 @@ def cross_validate(
     averages, the share of training rows in the largest cluster, and the number of terms.
     """
     check_count("folds", folds, 2)
-    named = dict(models) if isinstance(models, Mapping) else {"dcq": models}
-    first, *_ = named.values()
-    if any(
-        (model.class_weight, model.label_separator) != (first.class_weight, first.label_separator)
-        for model in named.values()
-    ):
-        raise DCQError("models that share folds must have one class_weight and label_separator")
+    named = (
+        dict(models)
+        if isinstance(models, Mapping)
+        else {"dcq" if isinstance(models, Predictor) else "pipeline": models}
+    )
     counts = [None] if n_clusters is None else list(n_clusters)
-    trials = [(name, _settings(model, k)) for name, model in named.items() for k in counts]
-    columns = sorted({column for _, settings in trials for column in settings.columns})
+    trials = [
+        (name, _settings(model, k) if isinstance(model, Predictor) else _checked_peer(name, model))
+        for name, model in named.items()
+        for k in (counts if isinstance(model, Predictor) else [None])
+    ]
+    ours = [own for _, own in trials if isinstance(own, Settings)]
+    separators = {own.label_separator for own in ours} or {None}
+    if len(separators) > 1:
+        raise DCQError("models that share folds must read the labels alike, by one label_separator")
+    columns = {column for own in ours for column in own.columns} | (
+        {TEXT} if len(ours) < len(trials) else set()
+    )
 
     rows = []
     with Run("compare") as run:
-        options = LoadOptions(columns, random_state, first.label_separator, first.class_weight)
+        options = LoadOptions(sorted(columns), random_state, separators.pop(), None)
         corpus = load_corpus(run, LabelledRows(X, y), options).persisted()
-        check_count("folds", folds, 2, corpus.n_rows - corpus.n_copies)
-        fold_of_rows = _stratify(corpus, folds)
-        for fold in range(folds):
-            train, test = (
-                corpus.subset(corpus.map("split", _rows, fold_of_rows, fold=fold, inside=inside))
-                for inside in (False, True)
+        for fold, (train, test) in enumerate(stratified_folds(corpus, folds)):
+            tasks = (
+                (_score if isinstance(own, Settings) else _score_peer)(
+                    own, train, test, positive_label
+                )
+                for _, own in trials
             )
-            scores = run.compute(
-                *(_score(settings, train, test, positive_label) for _, settings in trials)
-            )
-            rows += [
-                {"model": name, "fold": fold} | own
-                for (name, _), own in zip(trials, scores, strict=True)
-            ]
+            scores = zip(trials, run.compute(*tasks), strict=True)
+            rows += [{"model": name, "fold": fold} | own for (name, _), own in scores]
     table = pd.DataFrame(rows).dropna(axis=1, how="all")
     return table[["model", "n_clusters", "fold", *table.columns[3:]]]
+
+
+def _checked_peer(name: str, model: Any) -> Any:
+    if isinstance(model, type) or not all(
+        hasattr(model, own) for own in ("fit", "predict", "get_params")
+    ):
+        raise DCQError(
+            f"{name!r} must be a DCQClassifier or a scikit-learn pipeline, not {model!r}"
+        )
+    return model
+
+
+def _score_peer(peer: Any, train: Corpus, test: Corpus, positive_label: Any) -> Delayed:
+    run, labels = test.run, test.labels
+    counted = run.task("conquer", tally_peer, train.shards, test.shards, peer=peer, labels=labels)
+    return run.task(
+        "evaluate", _peer_figures, counted, labels=labels, positive_label=positive_label
+    )
+
+
+def _peer_figures(counted: Tally, labels: Labels, positive_label: Any) -> dict[str, Any]:
+    positive = positive_class(labels, positive_label)
+    report = Report(counted, labels.classes.tolist(), positive, [0], False, {}, {}, {})
+    return {"n_clusters": 1, **_scores(report), "largest_cluster": 1.0}
 
 
 def _settings(model: Any, n_clusters: int | None) -> Settings:
@@ -89,48 +115,8 @@ def _settings(model: Any, n_clusters: int | None) -> Settings:
     )
 
 
-def _stratify(corpus: Corpus, folds: int) -> list[Delayed]:
-    """Deal the groups of copies to the folds in turn: by class, and within one by shard."""
-    n_strata = len(corpus.labels.classes) + 1
-    strata = corpus.map("split", _strata, corpus.shards, counts=corpus.labels.counts)
-    sizes = np.array(
-        corpus.run.compute(*corpus.map("split", np.bincount, strata, minlength=n_strata))
-    )
-    firsts = (sizes.T.cumsum().reshape(sizes.T.shape) - sizes.T).T
-    return corpus.run.persist(
-        [
-            corpus.run.task("split", _deal, own, shard, firsts=first, folds=folds)
-            for own, shard, first in zip(strata, corpus.shards, firsts, strict=True)
-        ]
-    )
-
-
-def _strata(shard: Shard, counts: np.ndarray) -> np.ndarray:
-    """Each group's class; of several, the rarest; and for none, a stratum after the last."""
-    classes, rarity = shard.targets.classes, counts.argsort(kind="stable").argsort()
-    strata = np.full(classes.n_rows, len(counts))
-    np.minimum.at(strata, classes.row_of_each_value(), rarity[classes.values])
-    return strata[np.unique(shard.groups, return_index=True)[1]]
-
-
-def _deal(strata: np.ndarray, shard: Shard, firsts: np.ndarray, folds: int) -> np.ndarray:
-    turns = firsts[strata] + pd.Series(strata).groupby(strata).cumcount().to_numpy()
-    return turns[np.unique(shard.groups, return_inverse=True)[1]] % folds
-
-
-def _rows(fold_of_rows: np.ndarray, fold: int, inside: bool) -> np.ndarray:
-    return np.flatnonzero((fold_of_rows == fold) == inside)
-
-
 def _score(settings: Settings, train: Corpus, test: Corpus, positive_label: Any) -> Delayed:
-    train, settings = with_encoder(train, settings)
-    model, annotators = (
-        fit_model(train, settings),
-        settings.annotators(settings.clusters_for(train.n_rows)),
-    )
-    if isinstance(settings.encoder, Encoder):
-        model = _with_test_vectors(model, settings.encoder, test)
-    tags = [annotator and test.annotated(annotator)[1] for annotator in annotators]
+    model, tags = fit_for(settings, train, test)
     tallies = [
         test.run.task(
             "evaluate",
@@ -143,34 +129,16 @@ def _score(settings: Settings, train: Corpus, test: Corpus, positive_label: Any)
     return test.run.task("evaluate", _figures, model, tallies, positive_label=positive_label)
 
 
-def _with_test_vectors(model: Delayed, encoder: Encoder, test: Corpus) -> Delayed:
-    """Other folds train on these texts, so the run's store encodes them, and not the model."""
-    run, (model,) = test.run, test.run.persist([model])
-    if not run.compute(run.task("evaluate", attrgetter("encodes"), model))[0]:
-        return model
-    texts, _ = zip(
-        *test.first_rows(dict.fromkeys(range(len(test.shards)), test.n_rows)), strict=True
-    )
-    known = VectorStore.of(run, encoder).known(pa.concat_arrays(texts))
-    return run.task("evaluate", _knowing, model, run.share(known))
-
-
-def _knowing(model: Model, known: KnownVectors) -> Model:
-    scorers = [
-        replace(own, encoder=known) if isinstance(own, EncoderScorer) else own
-        for own in model.stacked.scorers
-    ]
-    return replace(model, classifier=replace(model.stacked, scorers=scorers))
-
-
 def _tally(model: Model, shards: list[Shard], *tags: list[Tags] | None) -> Tally:
-    shard, parts = Shard.concatenate(shards), []
-    joined = [each and Tags.concatenate(each) for each in tags]
-    for start in range(0, shard.batch.n_rows or 1, model.max_batch_rows):
-        rows = np.arange(start, min(start + model.max_batch_rows, shard.batch.n_rows))
-        own, (routing, features) = shard.take(rows), (each and each.take(rows) for each in joined)
-        predicted = model.predict_tagged(own.batch, routing, features, compare=True)
-        parts.append(tally(model, *predicted, own.targets, []))
+    parts = [
+        tally(
+            Scored(clusters, prediction, rows.targets, model.min_probability),
+            model.labels,
+            len(model.cluster_sizes),
+            [],
+        )
+        for rows, clusters, prediction in predictions(model, shards, *tags)
+    ]
     return merge(parts, len(model.labels.classes))
 
 
@@ -178,9 +146,16 @@ def _figures(model: Model, tallies: list[Tally], positive_label: Any) -> dict[st
     report = Report.of(model, merge(tallies, len(model.labels.classes)), positive_label, {})
     return {
         "n_clusters": len(model.cluster_sizes),
+        **_scores(report),
+        "largest_cluster": model.cluster_sizes.max() / model.cluster_sizes.sum(),
+        "n_terms": report.terms.get("n_terms"),
+    }
+
+
+def _scores(report: Report) -> dict[str, float]:
+    return {
         **{name: getattr(report, name) for name in ("accuracy", "precision", "recall", "f1")},
         **{f"micro_{name}": score for name, score in report.micro.items()},
         **{f"macro_{name}": score for name, score in report.macro.items()},
-        "largest_cluster": model.cluster_sizes.max() / model.cluster_sizes.sum(),
-        "n_terms": report.terms.get("n_terms"),
+        **{f"abstaining_{name}": score for name, score in (report.abstaining or {}).items()},
     }

@@ -7,52 +7,98 @@ import pandas as pd
 
 from dcq.evaluation.report import Report
 
-_MAX_CLASSES_PRINTED = 10
+_MAX_CLASSES_AS_A_MATRIX, _MAX_LISTED = 4, 8
+_MIN_SEEN_SHARE = 0.02
 _FORMAT = {"na_rep": "", "float_format": "{:.4f}".format}
 
 
-def as_text(report: Report) -> str:
-    tables = [
-        f"{title}\n{table.to_string(index=title != 'Clusters', **_FORMAT)}"
-        for title, table in _tables(report).items()
-    ]
-    return "\n\n".join([*tables, *(textwrap.fill(remark, 100) for remark in _remarks(report))])
+def as_text(report: Report, verbose: bool) -> str:
+    def filled(remarks: list[str]) -> list[str]:
+        return ["\n".join(textwrap.fill(own, 100) for own in remarks)] if remarks else []
+
+    scores, *others = (
+        f"{title}\n{table.to_string(index=_is_labelled(table), **_FORMAT)}"
+        for title, table in _tables(report, verbose).items()
+    )
+    details = filled(_details(report) if verbose else [])
+    return "\n\n".join(
+        [*filled(cautions(report)), scores, *filled(remarks(report)), *others, *details]
+    )
 
 
 def as_html(report: Report) -> str:
-    tables = [
-        f"<h4>{escape(title)}</h4>{table.to_html(index=title != 'Clusters', **_FORMAT)}"
-        for title, table in _tables(report).items()
-    ]
-    return "".join([*tables, *(f"<p>{escape(remark)}</p>" for remark in _remarks(report))])
+    said = (f"<p>{escape(own)}</p>" for own in cautions(report) + remarks(report))
+    tables = (
+        f"<h4>{escape(title)}</h4>{table.to_html(index=_is_labelled(table), **_FORMAT)}"
+        for title, table in _tables(report, False).items()
+    )
+    return "".join([*said, *tables])
 
 
-def _tables(report: Report) -> dict[str, pd.DataFrame]:
-    scores = {"dcq": {n: getattr(report, n) for n in ("accuracy", "precision", "recall", "f1")}}
-    if report.shared:
-        scores["shared model alone"] = report.shared
-    if report.positive is None:
-        scores["micro average"] = report.micro
-    title = f"Scores on {report.n_rows:,} texts (precision, recall and F1: {report.scope})"
-    tables = {title: pd.DataFrame(scores).T}
-    if len(report.classes) <= _MAX_CLASSES_PRINTED:
-        tables["Confusion matrix"] = report.confusion_matrix()
-    return tables | {"Clusters": report.cluster_summary().reset_index()}
-
-
-def _remarks(report: Report) -> list[str]:
-    remarks, tally = [], report.tally
-    if at_k := [f"{k}: {share:.4f}" for k, share in report.precision_at_k.items() if k % 2]:
-        remarks.append(f"Precision at {', at '.join(at_k)}")
-    remarks += [f"{name} = {value}: {why}" for name, (value, why) in report.choices.items()]
-    if report.terms:
-        remarks.append("Terms: {:,} before selection, {:,} after".format(*report.terms.values()))
+def cautions(report: Report) -> list[str]:
+    """What a reader must know before trusting the scores."""
+    found, tally = [], report.tally
+    if report.seen_share >= _MIN_SEEN_SHARE:
+        found.append(
+            f"About {report.seen_share:.0%} of these texts were training rows, on which a model "
+            "scores far "
+            "better than on new ones. For an honest score use other rows, or the validation "
+            "that training gave."
+        )
     if tally.n_unlabelled:
-        remarks.append(f"Rows left out for having no label: {tally.n_unlabelled:,}")
+        found.append(f"Rows left out for having no label: {tally.n_unlabelled:,}")
     if tally.unknown:
-        remarks.append(f"Labels that the model never saw, counted as errors: {tally.unknown[:20]}")
+        found.append(f"Labels that the model never saw, counted as errors: {tally.unknown[:20]}")
+    return found
+
+
+def remarks(report: Report) -> list[str]:
+    ranges = [f"{name} {low:.4f} to {high:.4f}" for name, (low, high) in report.intervals.items()]
+    found = [f"95% intervals: {', '.join(ranges)}"]
+    if report.multilabel:
+        found.append("Accuracy is exact match: the share of texts with just their own labels.")
+    if own := report.abstaining:
+        found.append(
+            f"With abstentions, {own['coverage']:.1%} of texts get an answer, at a precision of "
+            f"{own['precision']:.1%}."
+        )
+    if at_k := [f"{k}: {share:.4f}" for k, share in report.precision_at_k.items() if k % 2]:
+        found.append(f"Precision at {', at '.join(at_k)}")
+    if report.terms:
+        found.append("Terms: {:,} before selection, {:,} after".format(*report.terms.values()))
+    return found
+
+
+def _is_labelled(table: pd.DataFrame) -> bool:
+    return not isinstance(table.index, pd.RangeIndex)
+
+
+def _tables(report: Report, verbose: bool) -> dict[str, pd.DataFrame]:
+    is_divided = verbose or len(report.cluster_sizes) > 1
+    scores = {"dcq": {n: getattr(report, n) for n in ("accuracy", "precision", "recall", "f1")}}
+    if report.shared and is_divided:
+        scores["shared model alone"] = report.shared
+    if report.multilabel or (verbose and report.positive is None):
+        scores["micro average"] = report.micro
+    texts = "held-out texts" if report.is_validation else "texts"
+    title = f"Scores on {report.n_rows:,} {texts} (precision, recall and F1: {report.scope})"
+    tables, worst = {title: pd.DataFrame(scores).T}, report.worst_classes
+    title = (
+        "Classes, worst first"
+        if len(worst) <= _MAX_LISTED
+        else f"The worst {_MAX_LISTED} of {len(worst):,} classes"
+    )
+    tables[title] = worst[:_MAX_LISTED].reset_index()
+    if len(report.classes) <= _MAX_CLASSES_AS_A_MATRIX:
+        tables["Confusion matrix"] = report.confusion_matrix().rename(str).rename(columns=str)
+    elif len(confusions := report.confusions[:_MAX_LISTED]):
+        tables["The commonest confusions"] = confusions
+    return tables | ({"Clusters": report.cluster_summary().reset_index()} if is_divided else {})
+
+
+def _details(report: Report) -> list[str]:
     stages = ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in report.seconds.items())
     return [
-        *remarks,
+        *(f"{name} = {value}: {why}" for name, (value, why) in report.choices.items()),
         f"Seconds by stage, added over cores (fit and test are on the clock): {stages}",
     ]

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from dcq.conquer.labels import Labels
 from dcq.conquer.metrics import f1
 from dcq.evaluation.tally import N_BINS, Tally
 from dcq.model.model import Model
@@ -16,6 +18,7 @@ from dcq.support.terminal import printable
 
 _SCORES = ["precision", "recall", "f1"]
 _CALIBRATION_BINS = 10
+_Z, _RESAMPLES = 1.96, 60
 _MAX_CLASSES_AS_A_MATRIX = 1_000
 
 
@@ -44,6 +47,8 @@ class Report:
     seconds: dict[str, float]
     terms: dict[str, int]
     choices: dict[str, tuple[Any, str]]  # What was chosen in training, and why.
+    seen_share: float = 0.0  # About so many of the texts were in training.
+    is_validation: bool = False  # Whether the rows are those that training held out.
     context: Context = field(default_factory=Context)
 
     @classmethod
@@ -52,9 +57,6 @@ class Report:
     ) -> "Report":
         labels, classifier = model.labels, model.classifier
         classes = labels.classes.tolist()
-        positive = 1 if labels.n_outputs == 1 else None
-        if positive_label is not None:
-            positive = labels.number(positive_label)
         vocabulary = getattr(classifier, "vocabulary", None)
         terms = (
             {}
@@ -68,12 +70,16 @@ class Report:
         return cls(
             tally,
             classes + tally.unknown,
-            positive,
+            positive_class(labels, positive_label),
             sizes,
             vocabulary is None,
             seconds,
             terms,
             model.choices,
+            min(
+                1.0,
+                sum(own.share(*n) for own, n in zip(model.seen, tally.seen.tolist(), strict=False)),
+            ),
         )
 
     @property
@@ -104,6 +110,33 @@ class Report:
     @property
     def f1(self) -> float:
         return self._headline(self.tally.outcomes)["f1"]
+
+    @cached_property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        """Where `accuracy` and `f1` would lie, 19 times in 20, on far more such texts."""
+        n, share, spread = self.n_rows, self.accuracy, _Z**2 / self.n_rows
+        centre = (share + spread / 2) / (1 + spread)  # Wilson's interval.
+        half = _Z * (share * (1 - share) / n + spread / (4 * n)) ** 0.5 / (1 + spread)
+        outcomes, random = self.tally.outcomes, np.random.default_rng(0)
+        resampled = (
+            outcomes.assign(rows=random.poisson(outcomes["rows"])) for _ in range(_RESAMPLES)
+        )
+        of_f1 = max(_Z * float(np.std([self._headline(own)["f1"] for own in resampled])), spread)
+        bounds = {"accuracy": (centre, half), "f1": (self.f1, of_f1)}
+        return {
+            name: (max(0.0, mid - own), min(1.0, mid + own)) for name, (mid, own) in bounds.items()
+        }
+
+    @property
+    def abstaining(self) -> dict[str, float] | None:
+        """With `min_precision`: the share of the texts that get an answer, and of answers right.
+
+        The other scores count the answers that were withheld, too.
+        """
+        if not len(self.tally.answers):
+            return None
+        answered, given, right = self.tally.answers.tolist()
+        return {"coverage": answered / self.n_rows, "precision": right / max(1, given)}
 
     @property
     def macro(self) -> dict[str, float]:
@@ -183,6 +216,12 @@ class Report:
         return table.set_axis(pd.Index(self.classes, name="label"))
 
     @property
+    def worst_classes(self) -> pd.DataFrame:
+        """`per_class` by rising F1, without the classes that no text has."""
+        table = self.per_class.query("support > 0")
+        return table.sort_values(["f1", "support"], ascending=[True, False], kind="stable")
+
+    @property
     def per_cluster(self) -> pd.DataFrame:
         """Sizes and scores, and how many of the shared model's predictions each cluster changed."""
         outcomes, (rows, right, _, changed) = self.tally.outcomes, self.tally.by_cluster.T
@@ -243,6 +282,9 @@ class Report:
         return {
             "accuracy": self.accuracy,
             **self._headline(self.tally.outcomes),
+            "intervals": self.intervals,
+            "abstaining": self.abstaining,
+            "seen_share": self.seen_share,
             "macro": self.macro,
             "micro": self.micro,
             "precision_at_k": self.precision_at_k,
@@ -265,10 +307,14 @@ class Report:
             **self.terms,
         }
 
-    def __repr__(self) -> str:
+    def to_text(self, verbose: bool = False) -> str:
+        """What printing gives. `verbose` adds the choices of training and the timings."""
         from dcq.evaluation.printing import as_text
 
-        return printable(as_text(self))
+        return printable(as_text(self, verbose))
+
+    def __repr__(self) -> str:
+        return self.to_text()
 
     def _repr_html_(self) -> str:
         from dcq.evaluation.printing import as_html
@@ -299,6 +345,12 @@ class Report:
             if self.positive is None
             else _scores(counts).iloc[self.positive].to_dict()
         )
+
+
+def positive_class(labels: Labels, given: Any) -> int | None:
+    if given is not None:
+        return labels.number(given)
+    return 1 if labels.n_outputs == 1 else None
 
 
 def _scores(counts: pd.DataFrame) -> pd.DataFrame:

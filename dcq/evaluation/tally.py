@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dcq.conquer.labels import Targets
+from dcq.conquer.labels import Labels, Targets
 from dcq.conquer.prediction import Prediction
 from dcq.corpus.chunks import chunked, labelled_chunk
 from dcq.corpus.pairing import paired_chunks
@@ -16,6 +16,7 @@ from dcq.running.events import log_metrics
 from dcq.running.run import Run
 from dcq.support.columns import LABEL, WEIGHT
 from dcq.support.errors import DCQError
+from dcq.text.batch import Batch
 
 N_BINS = 100
 MAX_K = 5
@@ -34,6 +35,8 @@ class Tally(NamedTuple):
     by_cluster: np.ndarray  # Rows; wholly right; wholly right by the shared model alone; changed.
     reliability: np.ndarray  # Per bin of probability: cases, true cases, sum of probabilities.
     hits_by_rank: np.ndarray  # How often the likeliest class was true, the next, and so on.
+    answers: np.ndarray  # If the model abstains: texts answered, labels given, and those right.
+    seen: np.ndarray  # The `counts` of each of the model's samples of its training texts.
     n_unlabelled: int = 0
     weight: Fraction = Fraction(0)  # Fractions, as a sum of floats can overflow.
     weight_right: Fraction = Fraction(0)
@@ -41,6 +44,25 @@ class Tally(NamedTuple):
     @property
     def weighted_accuracy(self) -> float:
         return float(self.weight_right / self.weight)
+
+    def to_plain(self) -> dict[str, Any]:
+        """The counts as arrays, which a model file can hold."""
+        arrays = {name: own for name, own in self._asdict().items() if isinstance(own, np.ndarray)}
+        return arrays | {
+            "outcomes": {name: own.to_numpy(np.int32) for name, own in self.outcomes.items()}
+        }
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> "Tally":
+        fields: dict[str, Any] = plain | {"outcomes": pd.DataFrame(plain["outcomes"]).astype(int)}
+        return cls(**fields, unknown=[])
+
+
+class Scored(NamedTuple):
+    clusters: np.ndarray
+    prediction: Prediction
+    targets: Targets
+    thresholds: float | np.ndarray | None = None  # To abstain below: one for all rows, or for each.
 
 
 def tally_all(run: Run, model: Model, texts: Any, labels: Any, weights: Any = None) -> Tally:
@@ -62,21 +84,22 @@ def _tally_chunk(model: Model, pair: Any) -> Tally:
         classes, unknown = model.labels.encode(table[LABEL].combine_chunks())
         weighted = WEIGHT in table.column_names
         targets = Targets(classes, table[WEIGHT].to_numpy() if weighted else np.ones(len(table)))
-        parts.append(tally(model, *model.predict_batch(table, compare=True), targets, unknown))
+        batch = Batch.from_table(table, model.columns, model.folds_width)
+        clusters, prediction = model.predict_tokenised(batch, compare=True)
+        own = Scored(clusters, prediction, targets, model.min_probability)
+        seen = np.array([sample.counts(batch.tokens.fingerprints) for sample in model.seen], int)
+        parts.append(
+            tally(own, model.labels, len(model.cluster_sizes), unknown)._replace(seen=seen)
+        )
     total = merge(parts, len(model.labels.classes))
     rows, right = (list(enumerate(counts)) for counts in total.by_cluster.T[:2].tolist())
     log_metrics(rows=len(chunk.table), tested=rows, tested_right=right)
     return total._replace(n_unlabelled=chunk.n_unlabelled)
 
 
-def tally(
-    model: Model, clusters: np.ndarray, prediction: Prediction, targets: Targets, unknown: list
-) -> Tally:
-    labels, n_clusters, (candidates, probabilities, predicted, alone) = (
-        model.labels,
-        len(model.cluster_sizes),
-        prediction,
-    )
+def tally(scored: Scored, labels: Labels, n_clusters: int, unknown: list) -> Tally:
+    clusters, prediction, targets, _ = scored
+    candidates, probabilities, predicted, alone = prediction
     alone = predicted if alone is None else alone
     sides = {
         "truth": targets.classes,
@@ -110,9 +133,22 @@ def tally(
         np.column_stack(counts).astype(int),
         np.column_stack([np.bincount(bins, w, N_BINS) for w in (None, happened, stated)]),
         targets.among(top).sum(axis=0),
+        _answers(scored),
+        np.zeros(0, int),
         weight=Fraction(greatest) * Fraction(float(shares.sum())),
         weight_right=Fraction(greatest) * Fraction(float(shares[right].sum())),
     )
+
+
+def _answers(scored: Scored) -> np.ndarray:
+    _, prediction, targets, thresholds = scored
+    if thresholds is None:
+        return np.zeros(0, int)
+    stated = prediction.of_predicted(prediction.probabilities)
+    rows = stated.row_of_each_value()
+    given = stated.values >= np.broadcast_to(thresholds, stated.n_rows)[rows]
+    right = prediction.of_predicted(targets.among(prediction.candidates)).values
+    return np.array([len(np.unique(rows[given])), given.sum(), (given & right).sum()])
 
 
 def merge(parts: list[Tally], n_classes: int) -> Tally:
@@ -130,6 +166,8 @@ def merge(parts: list[Tally], n_classes: int) -> Tally:
         np.sum([part.by_cluster for part in parts], axis=0),
         np.sum([part.reliability for part in parts], axis=0),
         np.sum([part.hits_by_rank for part in parts], axis=0),
+        np.sum([part.answers for part in parts], axis=0),
+        np.sum([part.seen for part in parts], axis=0),
         sum(part.n_unlabelled for part in parts),
         sum((part.weight for part in parts), Fraction(0)),
         sum((part.weight_right for part in parts), Fraction(0)),

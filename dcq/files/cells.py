@@ -6,13 +6,14 @@ A survey of every row settles each column's type, so that it never depends on th
 import base64
 import datetime as dt
 import json
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import pyarrow as pa
 
 from dcq.files.records import is_integer_label
-from dcq.files.table import Part, Table
+from dcq.files.table import Part, ReadOptions, Table, find_column
+from dcq.support.label_dictionaries import labels_in
 from dcq.support.spelling import without_decimals
 
 # Cells that no one Arrow type holds exactly. Each is a string, or else spelled in JSON.
@@ -34,6 +35,7 @@ _WIDER: dict[frozenset, Any] = {
     frozenset({dt.date, dt.datetime}): dt.datetime,
 }
 _EMPTY = type(None)
+_BYTES_PER_CELL = 50
 
 
 class ColumnSurvey:
@@ -46,6 +48,7 @@ class ColumnSurvey:
         self._lists = False
 
     def add(self, name: str, cells: list) -> None:
+        cells = list(map(_undictionaried, cells)) if name == self.label else cells
         kinds = set(map(type, cells))
         kinds = kinds if kinds <= {str, _EMPTY} else set(map(_kind, cells))
         self.kinds[name] = reduce(_merge, kinds, self.kinds.get(name, _EMPTY))
@@ -70,7 +73,27 @@ class ColumnSurvey:
         return Table(self.schema(), parts, integers and (numbers or not typed_strings))
 
 
+def table_in_memory(
+    columns: dict[str, list], options: ReadOptions, typed_strings: bool = False
+) -> Table:
+    """For a format that cannot be entered midway."""
+    survey, parts = ColumnSurvey(find_column(options.label, list(columns))), []
+    for name, cells in columns.items():
+        survey.add(name, cells)
+    step = max(1, options.chunk_bytes // (_BYTES_PER_CELL * len(columns)))
+    for start in range(0, len(columns[name]), step):
+        arrays = [
+            as_column(columns[f.name][start : start + step], f.type, f.name == survey.label)
+            for f in survey.schema()
+        ]
+        parts.append(
+            Part(partial(pa.Table.select, pa.table(arrays, list(columns))), len(arrays[0]))
+        )
+    return survey.table(parts, typed_strings)
+
+
 def as_column(cells: list, kind: pa.DataType, is_label: bool = False) -> pa.Array:
+    cells = list(map(_undictionaried, cells)) if is_label else cells
     if is_label and pa.types.is_list(kind):
         cells = [cell if cell is None else list(map(_label, _listed(cell))) for cell in cells]
     elif is_label and kind == pa.large_string():
@@ -111,6 +134,12 @@ def spelled(value: object) -> str:
 def _mixed(cell: object) -> tuple[str, bool]:
     in_json = isinstance(cell, int | float | list | dict)
     return as_json(cell) if in_json else spelled(cell), in_json
+
+
+def _undictionaried(cell: Any) -> Any:
+    if not isinstance(cell, dict):
+        return cell
+    return labels[0] if len(labels := labels_in(cell)) == 1 else labels
 
 
 def _listed(cell: object) -> list:

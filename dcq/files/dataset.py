@@ -10,8 +10,20 @@ import pyarrow.compute as pc
 
 from dcq.files.cells import MIXED, as_column, as_strings, as_values
 from dcq.files.source import Source
-from dcq.files.table import RECORD, Part, ReadOptions, Table, find_column, missing_column
+from dcq.files.table import (
+    RECORD,
+    Part,
+    ReadOptions,
+    Table,
+    find_column,
+    first_rows_of,
+    missing_column,
+)
 from dcq.support.columns import LABEL, TEXT
+from dcq.support.errors import DCQError
+from dcq.support.fields import joined_fields
+
+_YES, _NO = ("1", "1.0", "true", "yes", "y", "x"), ("0", "0.0", "false", "no", "n")
 
 
 @dataclass(frozen=True)
@@ -23,16 +35,18 @@ class Chunk:
     has_blank_rows: bool
     schema: pa.Schema
     respell_labels: bool  # The files disagree on their type.
+    trims_labels: bool
+    made_of: dict[str, list[str]]  # The file's columns, for a text or labels that are in several.
 
     def load(self, columns: list[str] | None = None) -> tuple[pa.Table, np.ndarray | None]:
         """The columns, and flags for the rows that are not blank, if any is."""
-        schema = pa.schema(
-            map(self.schema.field, self.schema.names if columns is None else columns)
-        )
+        wanted = self.schema.names if columns is None else columns
         needed = [
             own
             for name, own in self.names.items()
-            if name in schema.names or (self.has_blank_rows and name != RECORD)
+            if name in wanted
+            or (self.has_blank_rows and name != RECORD)
+            or any(own in self.made_of.get(role, ()) for role in wanted)
         ]
         with self.source.reading():
             table = self.part.load([name for name in needed if name not in self.constants])
@@ -41,15 +55,23 @@ class Chunk:
             name: pa.repeat(self.constants[name], n_rows) if name in self.constants else table[name]
             for name in needed
         }
-        arrays = [
-            _cast(found[self.names[name]], kind, self.respell_labels and name == LABEL)
-            if name in self.names
-            else pa.nulls(n_rows, kind)
-            for name, kind in zip(schema.names, schema.types, strict=True)
-        ]
-        return pa.Table.from_arrays(arrays, schema=schema), _not_blank(
-            table
-        ) if self.has_blank_rows else None
+        arrays = [self._column(name, found, n_rows) for name in wanted]
+        loaded = pa.Table.from_arrays(arrays, schema=pa.schema(map(self.schema.field, wanted)))
+        return loaded, _not_blank(table) if self.has_blank_rows else None
+
+    def _column(self, name: str, found: dict[str, Any], n_rows: int) -> Any:
+        kind = self.schema.field(name).type
+        if parts := {own: as_strings(found[own]) for own in self.made_of.get(name, ())}:
+            return (
+                joined_fields(list(parts.values()))
+                if name == TEXT
+                else _flagged(parts, self.source)
+            )
+        if name not in self.names:
+            return pa.nulls(n_rows, kind)
+        column = _cast(found[self.names[name]], kind, self.respell_labels and name == LABEL)
+        is_label = name == LABEL and self.trims_labels and kind == pa.large_string()
+        return pc.utf8_trim_whitespace(column) if is_label else column
 
 
 class Dataset:
@@ -59,41 +81,91 @@ class Dataset:
         self, opened: list[tuple[Source, Table]], options: ReadOptions, as_written: bool = False
     ) -> None:
         self._opened, tables = opened, [table for _, table in opened]
-        names = [_column_names(t.schema.names, options, s, as_written) for s, t in opened]
+        names = [_column_names(*own, options, as_written) for own in opened]
         if as_written:  # The texts make one column, however each file spells its name.
-            text = find_column(options.text, list(names[0])) or TEXT
-            names = [
-                {text if n == find_column(options.text, list(own)) else n: n for n in own}
+            first = [find_column(name, list(names[0])) or name for name in options.texts]
+            usual = [
+                dict(
+                    zip(
+                        (find_column(name, list(own)) for name in options.texts), first, strict=True
+                    )
+                )
                 for own in names
+            ]
+            names = [
+                {same.get(n, n): n for n in own} for own, same in zip(names, usual, strict=True)
             ]
         self._names, self.schema = names, _common_schema(tables, names, as_written)
         label_types = {
             _type(t, n, LABEL, False) for t, n in zip(tables, names, strict=True) if LABEL in n
         }
-        self._respell = len(label_types) > 1 and not as_written
+        self._respell, self._trims = len(label_types) > 1 and not as_written, not as_written
+        roles = {} if as_written else {TEXT: options.texts, LABEL: options.labels}
+        self._several = {role: own for role, own in roles.items() if len(own) > 1}
+        for role in self._several:
+            kind = pa.large_string() if role == TEXT else pa.list_(pa.large_string())
+            self.schema = self.schema.append(pa.field(role, kind))
 
     def chunks(self) -> Iterator[Chunk]:
         for (source, table), names in zip(self._opened, self._names, strict=True):
-            about = names, table.constants, table.has_blank_rows, self.schema, self._respell
+            made_of = {
+                role: [find_column(name, table.schema.names) or name for name in own]
+                for role, own in self._several.items()
+            }
+            about = (
+                names,
+                table.constants,
+                table.has_blank_rows,
+                self.schema,
+                self._respell,
+                self._trims,
+                made_of,
+            )
             with source.reading():
                 yield from (Chunk(source, part, *about) for part in table.parts if part.n_rows)
 
 
 def _column_names(
-    columns: list[str], options: ReadOptions, source: Source, as_written: bool
+    source: Source, table: Table, options: ReadOptions, as_written: bool
 ) -> dict[str, str]:
     """Map each column of the frame to the file's name for it."""
-    roles = {}
-    for role, name in ((TEXT, options.text), (LABEL, options.label)):
-        column = find_column(name, columns)
-        if column is not None:
-            roles[column] = role
-        elif name is not None and (role, name) != (LABEL, LABEL):
-            raise missing_column(role, name, columns, source)
+    columns, renamed, taken = table.schema.names, dict[str, str](), set()
+    for role, names in ((TEXT, options.texts), (LABEL, options.labels)):
+        for name in names:
+            if (column := find_column(name, columns)) is not None:
+                renamed |= {column: role} if len(names) == 1 else {}
+                taken.add(role)
+            elif names != (LABEL,) or role != LABEL:
+                raise missing_column(role, name, columns, source, first_rows_of(table))
     if as_written:
         return {column: column for column in columns}
-    displaced = {role: f"original {role}" for role in roles.values()}
-    return {roles.get(column) or displaced.get(column, column): column for column in columns}
+    return {
+        renamed.get(own) or (f"original {own}" if own in taken else own): own for own in columns
+    }
+
+
+def _flagged(columns: dict[str, Any], source: Source) -> pa.Array:
+    """Each row's labels: the names of the columns that say yes. None if all of them are blank."""
+    says = {
+        name: pc.utf8_lower(pc.utf8_trim_whitespace(own)).fill_null("")
+        for name, own in columns.items()
+    }
+    for name, cells in says.items():
+        if others := set(cells.unique().to_pylist()) - {"", *_YES, *_NO}:
+            raise DCQError(
+                f"{source}: with a column for each label, {name!r} must hold 1 or 0, true or "
+                "false, "
+                f"or yes or no, but it has {min(others)!r}"
+            )
+    yes, blank = (
+        np.column_stack(
+            [pc.is_in(own, pa.array(words, pa.large_string())) for own in says.values()]
+        )
+        for words in (_YES, [""])
+    )
+    names = pa.array(list(columns), pa.large_string()).take(np.nonzero(yes)[1])
+    bounds = np.append(0, yes.sum(axis=1).cumsum()).astype(np.int32)
+    return pa.ListArray.from_arrays(bounds, names, mask=pa.array(blank.all(axis=1)))
 
 
 def _type(table: Table, names: dict[str, str], name: str, as_written: bool) -> pa.DataType:

@@ -1,76 +1,54 @@
 """CSV and TSV as people save them. Every cell is read as the text that it is."""
 
 import codecs
-import csv
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from dcq.files.pipe import StandardInput
-from dcq.files.records import (
-    NO_QUOTE,
-    Cutter,
-    Dialect,
-    QuotingError,
-    Span,
-    check_utf8,
-    not_utf8,
-    records_of,
-)
+from dcq.files.header import NO_SEPARATOR, Header, find_header, first_rows, given_header
+from dcq.files.records import NO_QUOTE, Cutter, Dialect, QuotingError, ShapeError, Span, records_of
 from dcq.files.source import Source
-from dcq.files.table import (
-    HEAD_LINES,
-    RECORD,
-    Part,
-    ReadOptions,
-    Table,
-    find_column,
-    header_merit,
-    missing_column,
-    unique_names,
-)
+from dcq.files.table import RECORD, Part, ReadOptions, Table, as_read, find_column
+from dcq.support.arrow_buffers import from_strings
 from dcq.support.errors import DCQError
 
-_SEPARATORS = ",;\t|"
-_NO_SEPARATOR = "\x1f"
-_HEAD_BYTES = 1 << 16
-_OPEN_QUOTE = re.compile(r'(^|[,;\t|])"([^"]|"")*\Z')
-_SEPARATOR_HINT = re.compile(r"sep=.\s*")  # Excel's, on a line of its own.
 
-
-class _Header(NamedTuple):
-    names: list[str]
-    separator: str
-    end: int
-    whole: bool  # Whether its quotes are closed.
-
-
-def read_delimited(source: Source, options: ReadOptions, names: list[str] | None = None) -> Table:
-    """`names` are those of the columns, for a file with no header."""
-    if options.sep is not None:
-        options = options._replace(sep=options.sep.replace("\\t", "\t"))
-    separator, start = "," if options.sep is None else options.sep, 0
-    if len(separator.encode()) != 1 or separator in '"\r\n':
-        raise DCQError(
-            "the separator must be one ASCII character other than a quote or a line break, "
-            f"not {separator!r}"
-        )
-    if names is None:
-        names, separator, start, _ = _find_header(source, options)
+def read_delimited(source: Source, options: ReadOptions) -> Table:
+    columns = options.columns
+    header = (
+        find_header(source, options) if columns is None else given_header(source, options, columns)
+    )
+    names, separator, start, line = header
     label = find_column(options.label, names)
     dialect = Dialect(
-        ord(separator), ord('"'), len(names), -1 if label is None else names.index(label)
+        ord(separator),
+        NO_QUOTE if options.quote == "none" else ord(options.quote or '"'),
+        len(names),
+        -1 if label is None else names.index(label),
+        skips_spaces=len(names) > 1
+        and separator != " "
+        and line.count(f"{separator} ") >= line.count(separator) > 0,
     )
-    cutter, spans = _cut(source, start, dialect, options.chunk_bytes)
-    load = partial(_load, cutter.source, names, cutter.dialect)
+    repeat = line.encode() if start > len(codecs.BOM_UTF8) and len(names) > 1 else b""
+    _check_quotes(source, options, header)
+    with _showing_rows(source, options, header):
+        cutter, spans = _cut(Cutter(source, dialect, repeat), start, options)
+    load = partial(
+        _load,
+        cutter.source,
+        names,
+        cutter.dialect,
+        first_rows(source, options, separator, start - 1)[0] if repeat else None,
+    )
+    parts = (Part(partial(load, span), span.n_records) for span in spans)
     return Table(
         pa.schema(dict.fromkeys(names, pa.large_string())),
-        (Part(partial(load, span), span.n_records) for span in spans),
+        parts if cutter.source.once else list(parts),
         cutter.integers and label is not None,
         has_blank_rows=len(names) > 1,
         layout="tsv" if separator == "\t" else "csv",
@@ -78,93 +56,68 @@ def read_delimited(source: Source, options: ReadOptions, names: list[str] | None
     )
 
 
-def _cut(
-    source: Source, start: int, dialect: Dialect, chunk_bytes: int
-) -> tuple[Cutter, Iterable[Span]]:
-    """Many tools write TSV with no quoting at all, which only the whole file can show."""
-    may_be_unquoted = chr(dialect.separator) in ("\t", _NO_SEPARATOR) and not source.is_pipe
-    cutter = Cutter(source, dialect)
-    if source.once and not may_be_unquoted:
-        return cutter, cutter.spans(start, chunk_bytes)
-    cutter = Cutter(source.rereadable(), dialect)
+def _check_quotes(source: Source, options: ReadOptions, header: Header) -> None:
+    """Single quotes around every cell of a column would silently become part of it."""
+    rows = first_rows(source, options, header.separator, header.end)
+    if options.quote is None and len(rows) > 1 and len(header.names) > 1:
+        for column in zip(*rows, strict=False):
+            if all(len(cell) > 1 and cell[0] == cell[-1] == "'" for cell in column):
+                raise DCQError(
+                    f'{source} has cells in single quotes; pass quote= or --quote "\'", or '
+                    "'\"' if "
+                    f"they are part of the text{as_read(rows)}"
+                )
+
+
+@contextmanager
+def _showing_rows(source: Source, options: ReadOptions, header: Header) -> Iterator[None]:
     try:
-        return cutter, list(cutter.spans(start, chunk_bytes))
+        yield
+    except ShapeError as error:
+        rows = first_rows(source, options, header.separator, header.end)
+        raise DCQError(f"{error}{as_read(rows)}") from None
+
+
+def _cut(cutter: Cutter, start: int, options: ReadOptions) -> tuple[Cutter, Iterable[Span]]:
+    """Many tools write TSV with no quoting at all, which only the whole file can show."""
+    source, dialect, size = cutter.source, cutter.dialect, options.chunk_bytes
+    may_be_unquoted = options.quote is None and chr(dialect.separator) in ("\t", NO_SEPARATOR)
+    if source.once and (source.is_pipe or not may_be_unquoted):
+        return cutter, cutter.spans(start, size)
+    quoted, unquoted = (
+        Cutter(source.rereadable(), dialect._replace(quote=own), cutter.header)
+        for own in (dialect.quote, NO_QUOTE)
+    )
+    try:
+        spans = list(quoted.spans(start, size))
     except QuotingError:
         if not may_be_unquoted:
             raise
-        cutter = Cutter(cutter.source, dialect._replace(quote=NO_QUOTE))
-        return cutter, list(cutter.spans(start, chunk_bytes))
-
-
-def is_header(line: str, options: ReadOptions) -> bool:
-    """Whether the line names the text column."""
-    splits = _splits(line, 0, options.sep and options.sep.replace("\\t", "\t")[0])
-    return any(find_column(options.text, header.names) is not None for header in splits)
-
-
-def _splits(line: str, end: int, separators: str | None) -> Iterator[_Header]:
-    for sep in separators or _SEPARATORS:
-        with suppress(csv.Error):  # By this separator, a line break is outside the quotes.
-            names = next(csv.reader([line], delimiter=sep, skipinitialspace=True))
-            yield _Header(names, sep, end, not _OPEN_QUOTE.search(line))
-
-
-def _find_header(source: Source, options: ReadOptions) -> _Header:
-    """The first line with the most of the named columns, by the separator that splits it most."""
-
-    def merit(header: _Header) -> tuple[int, bool, bool, int, int]:
-        return *header_merit(header.names, options), header.whole, -header.end, len(header.names)
-
-    while isinstance(source.file, StandardInput) and _lacks_header(source, options):
-        if not source.file.wait_for_more():
-            break
-    candidates = [
-        header for line, end in first_lines(source) for header in _splits(line, end, options.sep)
-    ]
-    if not candidates:
-        raise DCQError(f"{source} is empty")
-    header = max(candidates, key=merit)
-    names = unique_names(header.names)
-    if find_column(options.text, names) is None:
-        raise missing_column("text", options.text, names, source)
-    separator = header.separator if len(names) > 1 or options.sep else _NO_SEPARATOR
-    return header._replace(names=names, separator=separator)
-
-
-def _lacks_header(source: Source, options: ReadOptions) -> bool:
-    """So far, of a pipe that may still bring one."""
-    if source.read(0, _HEAD_BYTES).count(b"\n") >= HEAD_LINES:
-        return False
-    return not any(is_header(line, options) for line, _ in first_lines(source))
-
-
-def first_lines(source: Source) -> Iterator[tuple[str, int]]:
-    """Each line that could be the header, and the byte where it ends."""
-    lines = source.read(0, _HEAD_BYTES).splitlines(keepends=True)[:HEAD_LINES]
-    end, text = 0, ""
-    for number, line in enumerate(lines, 1):
-        end += len(line)
-        if end == _HEAD_BYTES:  # The line may be cut short.
-            return
-        check_utf8(line, source, number)
-        if b"\0" in line and number == 1:
-            raise not_utf8(source)
-        own = line.decode("utf-8-sig")
-        text = text + own if _OPEN_QUOTE.search(text) else own
-        # A name may hold a line break, or a title an odd quote, so both readings are offered.
-        for reading in dict.fromkeys(each.rstrip("\r\n") for each in (text, own)):
-            if reading.strip() and not _SEPARATOR_HINT.fullmatch(reading):
-                yield reading, end
+        return unquoted, list(unquoted.spans(start, size))
+    n_rows, n_lines = sum(span.n_records for span in spans), 0
+    if may_be_unquoted and dialect.n_columns > 1 and quoted.n_lines > n_rows + 1:
+        with suppress(ShapeError):
+            n_lines = sum(span.n_records for span in unquoted.spans(start, size))
+    if n_lines > n_rows:
+        raise QuotingError(
+            f"{source} has {n_lines:,} rows if its double quotes are just text, and {n_rows:,} "
+            "if they "
+            "enclose cells; say which with quote= or --quote none, or --quote '\"'"
+        )
+    return quoted, spans
 
 
 def _load(
     source: Source,
     names: list[str],
     dialect: Dialect,
+    header: list[str] | None,
     span: Span,
     columns: list[str],
 ) -> pa.Table:
     data = content = span.read(source)
+    if dialect.skips_spaces:
+        data = _without_leading_spaces(data, dialect)
     if span.start and data[:3] == codecs.BOM_UTF8:
         data = b"\n" + data  # Arrow would drop it, but only from a chunk's first row.
     table = pyarrow.csv.read_csv(
@@ -172,17 +125,35 @@ def _load(
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
         pyarrow.csv.ParseOptions(
             delimiter=chr(dialect.separator),
-            quote_char=dialect.quote != NO_QUOTE and '"',
+            quote_char=dialect.quote != NO_QUOTE and chr(dialect.quote),
             newlines_in_values=True,
-            invalid_row_handler=lambda row: (
-                "skip"
-            ),  # The cutter has made sure that these are blank.
+            invalid_row_handler=lambda row: "skip",  # `Cutter` saw that these are blank.
         ),
         pyarrow.csv.ConvertOptions(
             include_columns=[name for name in columns if name != RECORD],
             column_types=dict.fromkeys(names, pa.large_string()),
         ),
     )
+    if header is not None:
+        table = _without_headers(table, dict(zip(names, header, strict=False)))
     if RECORD in columns:
         return table.append_column(RECORD, records_of(content, dialect, span.n_records))
     return table
+
+
+def _without_leading_spaces(data: bytes | memoryview, dialect: Dialect) -> bytes:
+    sep, quote = (re.escape(bytes([own])) for own in dialect[:2])
+    quoted = b"%s[^%s]*(?:%s%s[^%s]*)*%s" % ((quote,) * 6)
+    return re.sub(rb"(?<![^%s\r\n])(?: *(%s)| +)" % (sep, quoted), rb"\1", data)
+
+
+def _without_headers(table: pa.Table, header: dict[str, str]) -> pa.Table:
+    """Files that were joined end to end repeat theirs. Such a row is made blank."""
+    repeats = None
+    for name in table.column_names[::-1]:
+        spellings = from_strings([header.get(name, ""), "\ufeff" + header.get(name, "")])
+        found = pc.is_in(table[name], spellings)
+        repeats = found if repeats is None else pc.and_(repeats, found)
+        if not pc.any(repeats).as_py():
+            return table
+    return pa.table([pc.if_else(repeats, None, own) for own in table.columns], table.column_names)

@@ -2,14 +2,14 @@
 
 import codecs
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import fsspec
 
 from dcq.files.hive import is_partition, partition_of
-from dcq.files.packing import check_suffix_is_no_archive, zip_members
+from dcq.files.packing import check_suffix_is_no_archive, tar_members, zip_members
 from dcq.files.source import Source
 from dcq.files.stored import ARCHIVE_ERRORS, StoredFile
 from dcq.files.web import WebFile, find_web_files, is_web, without_secrets
@@ -36,10 +36,19 @@ def find_sources(path: Any, encoding: str, storage_options: dict | None = None) 
     sources = []
     for file in sorted(files, key=lambda file: _natural_order(file.path)):
         source = Source(file, encoding, partition=partition_of(file.path, root))
-        sources += _members(source) if file.path.lower().endswith(".zip") else [source]
+        source = replace(source, depth=file.path.removeprefix(root).strip("/").count("/"))
+        sources += _members(source) if source.suffix in (".zip", ".tar") else [source]
     for source in sources:
         check_suffix_is_no_archive(source.suffix, source)
-    return sources
+    return list(map(_as_packed, sources))
+
+
+def _as_packed(source: Source) -> Source:
+    """pandas calls a Parquet file with gzipped pages a.parquet.gzip."""
+    if source.suffix == ".parquet" and source.codec:
+        plain = replace(source, packs_itself=True)
+        return plain if plain.head(4) == b"PAR1" else source
+    return source
 
 
 def _find_files(path: str, options: dict) -> tuple[str, Sequence[StoredFile | WebFile]]:
@@ -83,12 +92,25 @@ def _before_wildcards(pattern: str) -> str:
 
 
 def _members(archive: Source) -> list[Source]:
-    with archive.unpacking(), archive.file.open() as file:
-        names = sorted(filter(_is_data, zip_members(file, archive)), key=_natural_order)
+    extents: Mapping[str, tuple[int, int] | None]
+    if archive.suffix == ".zip" and archive.codec:
+        return [archive]
+    with archive.unpacking(), archive.open() as file:
+        is_zip = archive.suffix == ".zip"
+        extents = (
+            dict.fromkeys(zip_members(file, archive)) if is_zip else tar_members(file, archive)
+        )
+    names = sorted(filter(_is_data, extents), key=_natural_order)
     if not names:
         raise DCQError(f"{archive} is an archive with no file to read")
     return [
-        replace(archive, member=name, partition=archive.partition + partition_of(name, ""))
+        replace(
+            archive,
+            member=name,
+            extent=extents[name],
+            depth=0,
+            partition=archive.partition + partition_of(name, ""),
+        )
         for name in names
     ]
 

@@ -1,38 +1,58 @@
 """Telling each file's format, and opening it with that format's reader."""
 
+import re
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
 
-from dcq.files.delimited import first_lines, is_header, read_delimited
+from dcq.files.delimited import read_delimited
 from dcq.files.finding import encoding_of, find_sources
+from dcq.files.folders import labelled_by_name, read_whole_files
+from dcq.files.header import first_lines, is_header
 from dcq.files.hive import typed_values
-from dcq.files.json_lines import is_json_object, read_jsonl
-from dcq.files.lines import FASTTEXT_PREFIX, read_fasttext, read_lines
+from dcq.files.json_lines import read_jsonl
+from dcq.files.lines import has_fasttext_label, read_fasttext, read_lines
 from dcq.files.packing import SIGNATURE_BYTES, check_content_is_no_archive
 from dcq.files.parquet import read_parquet
 from dcq.files.source import Source
-from dcq.files.table import ReadOptions, Table, column_key
+from dcq.files.table import (
+    MissingColumnError,
+    ReadOptions,
+    Table,
+    as_read,
+    column_key,
+    first_rows_of,
+    missing_column,
+)
 from dcq.files.xlsx import read_xlsx
-from dcq.support.checks import check_choice, check_count
+from dcq.support.checks import check_choice
 from dcq.support.columns import LABEL, TEXT
 from dcq.support.errors import DCQError
 
-_SENTIMENT140_COLUMNS = [LABEL, "id", "date", "query", "user", TEXT]
+_SENTIMENT140_COLUMNS = (LABEL, "id", "date", "query", "user", TEXT)
 _READERS: dict[str, Callable[[Source, ReadOptions], Table]] = {
     "csv": read_delimited,
     "tsv": lambda source, options: read_delimited(
         source, options._replace(sep=options.sep or "\t")
     ),
+    "json": read_jsonl,
     "jsonl": read_jsonl,
     "parquet": read_parquet,
     "xlsx": read_xlsx,
     "fasttext": read_fasttext,
     "lines": read_lines,
-    "sentiment140": lambda source, options: read_delimited(source, options, _SENTIMENT140_COLUMNS),
+    "sentiment140": lambda source, options: read_delimited(
+        source,
+        options._replace(
+            columns=_SENTIMENT140_COLUMNS, sep=options.sep or ",", quote=options.quote or '"'
+        ),
+    ),
 }
-FORMATS = tuple(_READERS)
+FORMATS = (*_READERS, "folders")
+_STARTS_AS_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?{\s*("|}|$)|\[\s*$')
+_AS_FOLDERS = ". If the names of files or folders are the labels, pass format= or --format folders"
 _FORMAT_OF_SUFFIX = {
     ".parquet": "parquet",
     ".pq": "parquet",
@@ -55,20 +75,57 @@ def open_tables(
 ) -> list[tuple[Source, Table]]:
     if format is not None:
         check_choice("format", format, FORMATS)
-    check_count("chunk_bytes", options.chunk_bytes)
     if not sources:
         raise DCQError("there are no files to read")
+    if format == "folders":
+        return _open_folders(sources, options)
     formats = [format_of(source, format, options) for source in sources]
     if "lines" in formats and len(set(formats)) > 1:  # Such as a README.txt beside the data.
         raise DCQError(
             f"{sources[formats.index('lines')]} is plain text with no header, unlike the files "
             "beside it; name only the data, or give format= or --format"
         )
+    _check_options_apply(sources[0], set(formats), options)
     partitions, opened = typed_values([source.partition for source in sources]), []
     for source, its_format, partition in zip(sources, formats, partitions, strict=True):
-        with source.reading():
-            table = _READERS[its_format](source, options)
+        try:
+            with source.reading():
+                table = _READERS[its_format](source, options)
+        except MissingColumnError as error:
+            may_be_texts = len(sources) > 1 and source.suffix not in (".csv", ".tsv")
+            raise MissingColumnError(f"{error}{_AS_FOLDERS * may_be_texts}") from None
         opened.append((source, _with_constants(table, partition)))
+    return opened
+
+
+def _check_options_apply(source: Source, formats: set[str], options: ReadOptions) -> None:
+    delimited = formats & {"csv", "tsv", "sentiment140"}
+    named = formats & {"csv", "tsv", "xlsx", "json", "jsonl"}
+    for name, takers in (("sep", delimited), ("quote", delimited), ("columns", named)):
+        if getattr(options, name) is not None and not takers:
+            raise DCQError(
+                f"{name}= or --{name} does not apply to {source}, which is read as {min(formats)}"
+            )
+
+
+def _open_folders(sources: list[Source], options: ReadOptions) -> list[tuple[Source, Table]]:
+    sources, in_folders = labelled_by_name(sources, options.label or LABEL)
+    labels, opened = typed_values([source.partition for source in sources]), []
+    for label, group in groupby(zip(sources, labels, strict=True), lambda pair: pair[1]):
+        texts = []
+        for source, _ in group:
+            is_table = source.suffix in (".csv", ".tsv", *_FORMAT_OF_SUFFIX)
+            if in_folders and not is_table:
+                texts.append(source)
+                continue
+            with source.reading():
+                table = _READERS[format_of(source, None if is_table else "lines", options)](
+                    source, options
+                )
+            table = table._replace(has_blank_rows=table.has_blank_rows or not is_table)
+            opened.append((source, _with_constants(table, label)))
+        if texts:
+            opened.append((texts[0], _with_constants(read_whole_files(texts, options), label)))
     return opened
 
 
@@ -77,17 +134,48 @@ def format_of(source: Source, given: str | None, options: ReadOptions) -> str:
         raise DCQError(f"cannot read {source}; save it as .xlsx or .csv")
     format = given or _FORMAT_OF_SUFFIX.get(source.suffix)
     with source.reading():
+        head = source.head(SIGNATURE_BYTES)
         if format != "xlsx":  # A workbook is a zip archive.
-            check_content_is_no_archive(source.head(SIGNATURE_BYTES), source)
-        if format is not None:
-            return format
-        first, _ = next(first_lines(source), ("", 0))
-    if first.lstrip().startswith(FASTTEXT_PREFIX):
+            check_content_is_no_archive(head, source)
+        if format is not None or options.columns:
+            return format or "csv"
+        if source.is_pipe and _STARTS_AS_JSON.match(head):
+            return "jsonl"
+        lines = list({end: line for line, end in first_lines(source)}.values())
+    names_text = bool(lines) and is_header(lines[0], options)
+    if (
+        lines
+        and has_fasttext_label(lines[0])
+        and (not names_text or lines[0].lstrip().startswith("__"))
+    ):
         return "fasttext"
-    if source.is_pipe and is_json_object(first):
-        return "jsonl"
-    may_be_plain = source.suffix == ".txt" or source.is_pipe
-    return "csv" if not may_be_plain or (first and is_header(first, options)) else "lines"
+    if names_text or options.sep or not (source.suffix == ".txt" or source.is_pipe):
+        return "csv"
+    tabs = {line.strip().count("\t") for line in lines}
+    if len(lines) > 1 and not source.is_pipe and len(tabs) == 1 and 0 not in tabs:
+        raise DCQError(
+            f"{source} has tabs between its cells, but no header; name its columns with "
+            "columns= or "
+            "--columns A,B, or pass format= or --format lines if each line is one text"
+            + as_read(line.split("\t") for line in lines)
+        )
+    return "lines"
+
+
+def no_labels(opened: list[tuple[Source, Table]], name: str) -> DCQError:
+    """The refusal for files that lack this column of labels."""
+    source, table = opened[0]
+    shown = first_rows_of(table)
+    if table.layout != "lines":
+        return missing_column(
+            LABEL, name, table.schema.names, source, _AS_FOLDERS * (len(opened) > 1) + shown
+        )
+    advice = (
+        _AS_FOLDERS
+        if len(opened) > 1
+        else ". If it is a table with no header, name its columns with --columns A,B"
+    )
+    return DCQError(f"{source} was read as one text on each line, with no labels{advice}{shown}")
 
 
 def _with_constants(table: Table, values: dict[str, pa.Scalar]) -> Table:

@@ -1,5 +1,6 @@
 """JSON Lines: every key as a column, or only a few fields of lines that pass through."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterable
@@ -11,30 +12,47 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from dcq.files.cells import MIXED, ColumnSurvey, as_column, as_json, as_strings
+from dcq.files.json_document import MAX_DOCUMENT_BYTES, read_json_document
 from dcq.files.lines import parsed, surveyed_parts
-from dcq.files.records import MAX_RECORD_BYTES, Span, check_utf8, cut_lines, lines_of
-from dcq.files.source import Source
+from dcq.files.records import Span, check_utf8, cut_lines, lines_of
+from dcq.files.source import MAX_RECORD_BYTES, Source
 from dcq.files.table import RECORD, Part, ReadOptions, Table, find_column, missing_column
 from dcq.support.errors import DCQError
 
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_FIRST_BYTES = 1 << 12
+_FIRST_BYTES, _HEAD_BYTES = 1 << 12, 1 << 20
 
 
 def read_jsonl(source: Source, options: ReadOptions) -> Table:
+    if _is_one_document(source, options):
+        return read_json_document(source, options)
     if options.only_fields is not None:
         return _passing_through(source, options, options.only_fields)
     survey = ColumnSurvey()
     parts = surveyed_parts(source, options, parse_json, survey)
     if not parts:
-        survey.add(options.text, [""])
+        for name in options.texts:
+            survey.add(name, [""])
     return survey.table(parts, typed_strings=True)
 
 
-def is_json_object(line: str) -> bool:
-    with suppress(DCQError):
-        return parse_json(line) is not None
-    return False
+def _is_one_document(source: Source, options: ReadOptions) -> bool:
+    head = source.read(0, _HEAD_BYTES)
+    first, *others = head.removeprefix(codecs.BOM_UTF8).strip().splitlines() or [b""]
+    if first.startswith(b"["):
+        return (
+            source.suffix not in (".jsonl", ".ndjson")
+            or bool(options.columns)
+            or not others
+            or not first.endswith(b"]")
+        )
+    if not first.startswith(b"{") or not (source.suffix == ".json" or first == b"{"):
+        return False
+    try:
+        row = parse_json(first.decode())
+    except (DCQError, UnicodeError):  # Unless that line is only cut short, and too long a start.
+        return bool(others) or not source.read(MAX_DOCUMENT_BYTES, MAX_DOCUMENT_BYTES + 1)
+    return not others and not isinstance(row.get(find_column(options.text, list(row))), str)
 
 
 def parse_json(line: str) -> dict:
@@ -53,8 +71,8 @@ def parse_json(line: str) -> dict:
 
 
 def _passing_through(source: Source, options: ReadOptions, fields: tuple[str, ...]) -> Table:
-    text = _key_of_text(source, options.text)
-    types = dict.fromkeys(fields, MIXED) | {text: pa.large_string()}
+    texts = [_key_of_text(source, name, name == options.text) for name in options.texts]
+    types = dict.fromkeys(fields, MIXED) | dict.fromkeys(texts, pa.large_string())
     parts = (
         Part(partial(_load_fields, source, span, types), span.n_records)
         for span, _ in cut_lines(source, options.chunk_bytes)
@@ -62,7 +80,7 @@ def _passing_through(source: Source, options: ReadOptions, fields: tuple[str, ..
     return Table(pa.schema(types), parts, layout="jsonl")
 
 
-def _key_of_text(source: Source, name: str) -> str:
+def _key_of_text(source: Source, name: str, is_first: bool) -> str:
     """As the first row that has it spells it. A pipe can show only its first lines."""
     keys: dict[str, None] = {}
     chunks: Iterable[tuple[int, memoryview]]
@@ -77,7 +95,7 @@ def _key_of_text(source: Source, name: str) -> str:
             if (key := find_column(name, list(row))) is not None:
                 return key
             keys |= dict.fromkeys(row)
-    if keys:
+    if keys and (is_first or not source.is_pipe):
         raise missing_column("text", name, list(keys), source)
     return name
 
@@ -85,7 +103,10 @@ def _key_of_text(source: Source, name: str) -> str:
 def _load_fields(source: Source, span: Span, types: dict, columns: list[str]) -> pa.Table:
     content = span.read(source)
     lines = lines_of(content)
-    if len(types) == 1 and (table := _by_arrow(content, lines, pa.schema(types))) is not None:
+    if (
+        MIXED not in types.values()
+        and (table := _by_arrow(content, lines, pa.schema(types))) is not None
+    ):
         return table.append_column(RECORD, lines)
     rows, places = parsed(source, parse_json, content, span.first_line)
     found = {}
@@ -111,5 +132,9 @@ def _by_arrow(content: bytes | memoryview, lines: pa.Array, schema: pa.Schema) -
             pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
         )
         table.validate(full=True)
-        return table if len(table) == len(lines) and not table.column(0).null_count else None
+        return (
+            table
+            if len(table) == len(lines) and not any(own.null_count for own in table.columns)
+            else None
+        )
     return None

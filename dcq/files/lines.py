@@ -9,14 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcq.files.cells import ColumnSurvey, as_column
+from dcq.files.header import first_lines
 from dcq.files.records import Span, cut_lines, lines_of
 from dcq.files.source import Source
 from dcq.files.table import RECORD, Part, ReadOptions, Table, column_key
 from dcq.support.columns import LABEL
 from dcq.support.errors import DCQError
 
-FASTTEXT_PREFIX = "__label__"
-_FASTTEXT_LABEL = re.compile(rf"(?<![^ \t]){FASTTEXT_PREFIX}([^ \t]*)[ \t]?")
+_FASTTEXT_LABEL = re.compile(r"(?<![^ \t])__label__([^ \t]*)[ \t]?")
+_AS_A_TABLE = "read it as a table, with columns= or --columns label,text"
 
 _Parse = Callable[[str], dict]
 
@@ -27,7 +28,11 @@ def read_lines(source: Source, options: ReadOptions) -> Table:
         Part(partial(_load_texts, source, span, options.text), span.n_records)
         for span, _ in cut_lines(source, options.chunk_bytes)
     )
-    return Table(pa.schema({options.text: pa.large_string()}), parts, layout="lines")
+    return Table(
+        pa.schema({options.text: pa.large_string()}),
+        parts if source.once else list(parts),
+        layout="lines",
+    )
 
 
 def read_fasttext(source: Source, options: ReadOptions) -> Table:
@@ -36,7 +41,48 @@ def read_fasttext(source: Source, options: ReadOptions) -> Table:
     for name in (options.text, label):
         survey.add(name, [])
     parse = partial(_parse_fasttext, options.text, label)
-    return survey.table(surveyed_parts(source, options, parse, survey))._replace(layout="lines")
+    _check_is_no_table(source)
+    parts = surveyed_parts(
+        source, options, parse, survey, _CheckedForCutTexts(parse, options.text, label)
+    )
+    return survey.table(parts)._replace(layout="lines")
+
+
+def has_fasttext_label(line: str) -> bool:
+    return bool(_FASTTEXT_LABEL.search(line))
+
+
+def _check_is_no_table(source: Source) -> None:
+    lines = list({end: line for line, end in first_lines(source)}.values())
+    labels = [found[1] for found in map(_FASTTEXT_LABEL.search, lines) if found]
+    joined = [label for label in labels if re.search("[,;|].", label)]
+    if joined and (
+        len(joined) > len(labels) / 2 or any(re.search('[,;|]"', own) for own in joined)
+    ):
+        raise DCQError(
+            f"{source}: a comma or the like joins the label {joined[0]!r} to its text, where "
+            f"fastText's format has a space; {_AS_A_TABLE}"
+        )
+
+
+class _CheckedForCutTexts:
+    """Parses lines in order, and refuses a quoted text that goes on in a line with no label."""
+
+    def __init__(self, parse: _Parse, text: str, label: str) -> None:
+        self._parse, self._text, self._label, self._is_open = parse, text, label, False
+
+    def __call__(self, line: str) -> dict:
+        row = self._parse(line)
+        if self._is_open and row[self._label] is None:
+            raise DCQError(
+                "a quoted text goes on over a line break, which fastText's format cannot hold; "
+                f"{_AS_A_TABLE}"
+            )
+        text = row[self._text].lstrip()
+        self._is_open = (
+            row[self._label] is not None and text[:1] == '"' and text.count('"') % 2 == 1
+        )
+        return row
 
 
 def _parse_fasttext(text: str, label: str, line: str) -> dict:
@@ -47,18 +93,22 @@ def _parse_fasttext(text: str, label: str, line: str) -> dict:
 
 
 def surveyed_parts(
-    source: Source, options: ReadOptions, parse: _Parse, survey: ColumnSurvey
+    source: Source,
+    options: ReadOptions,
+    parse: _Parse,
+    survey: ColumnSurvey,
+    check: _Parse | None = None,
 ) -> list[Part]:
     """Parse every line once, so that a bad one is named now and `survey` sees all cells."""
     source, chunks = source.rereadable(), []
     for span, content in cut_lines(source, options.chunk_bytes):
-        rows, _ = parsed(source, parse, content, span.first_line)
+        rows, _ = parsed(source, check or parse, content, span.first_line)
         for name in dict.fromkeys(chain.from_iterable(rows)):
             if survey.label is None and options.label and _alike(name, options.label):
                 survey.label = name
             survey.add(name, [row.get(name) for row in rows])
         chunks.append((span, len(rows)))
-    for role in filter(None, (options.text, options.label)):
+    for role in options.texts + options.labels:
         if len(names := [name for name in survey.kinds if _alike(name, role)]) > 1:
             raise DCQError(f"{source}: the keys {names} could all be {role!r}; spell them alike")
     load = partial(_load_rows, source, parse, survey.schema(), survey.label)

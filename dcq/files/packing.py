@@ -1,6 +1,7 @@
 """Compressed files and archives: those that dcq unpacks, and those that it refuses."""
 
 import re
+import tarfile
 import zipfile
 from collections import Counter
 from pathlib import PurePosixPath
@@ -14,8 +15,11 @@ from dcq.support.errors import DCQError
 # Arrow's codecs need no further package, and notice a stream that is cut short or ends in junk.
 ARROW_CODECS = {".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _FSSPEC_CODECS = {".gz": "gzip", ".xz": "xz", ".lzma": "lzma"}
+_LONG_FORMS = {".gzip": ".gz", ".zstd": ".zst", ".bzip2": ".bz2"}
+_SHORT_FORMS = {".tgz": ".gz", ".tbz2": ".bz2", ".tbz": ".bz2", ".txz": ".xz"}
+_INSIDE_PARQUET = (".snappy", ".brotli", ".br")
 _ARCHIVE_SUFFIXES = {
-    *(".zip", ".7z", ".rar", ".cab", ".tar", ".tgz", ".tbz2", ".txz"),
+    *(".zip", ".7z", ".rar", ".cab", ".tar"),
     *(".z", ".br", ".lz", ".lzo", ".sz"),
 }
 _SIGNATURES = {
@@ -40,9 +44,12 @@ def suffixes(name: str) -> tuple[str, str | None]:
     (('.csv', '.gz'), ('.parquet', None))
     """
     path = PurePosixPath(name.lower())
-    if path.suffix in _FSSPEC_CODECS | ARROW_CODECS:
-        return PurePosixPath(path.stem).suffix, path.suffix
-    return path.suffix, None
+    last, inner = _LONG_FORMS.get(path.suffix, path.suffix), PurePosixPath(path.stem).suffix
+    if last in _FSSPEC_CODECS | ARROW_CODECS:
+        return inner, last
+    if last in _SHORT_FORMS:
+        return ".tar", _SHORT_FORMS[last]
+    return inner if inner == ".parquet" and last in _INSIDE_PARQUET else last, None
 
 
 def decompressed(file: BinaryIO, suffix: str, where: object) -> BinaryIO:
@@ -64,6 +71,30 @@ def zip_members(file: BinaryIO, where: object) -> list[str]:
             except RuntimeError as error:  # It is encrypted, or packed by an unknown method.
                 raise DCQError(f"cannot read {where}: {error}; {_ADVICE}") from None
     return names
+
+
+def tar_members(file: BinaryIO, where: object) -> dict[str, tuple[int, int]]:
+    """Where each file's bytes start, and their number."""
+    members = {}
+    with tarfile.open(fileobj=file, mode="r:") as archive:
+        for entry in archive:
+            name = entry.name.removeprefix("./")
+            if name in members or not (entry.isdir() or (entry.isreg() and not entry.issparse())):
+                raise DCQError(f"in {where}, {name!r} is a link, or is there twice; {_ADVICE}")
+            if entry.isreg():
+                members[name] = entry.offset_data, entry.size
+        file.seek(archive.offset)
+        if file.read(tarfile.BLOCKSIZE) != bytes(
+            tarfile.BLOCKSIZE
+        ):  # tarfile takes this for the end.
+            raise EOFError("it lacks the mark of its end")
+    return members
+
+
+def tar_member(file: BinaryIO, start: int, size: int) -> BinaryIO:
+    entry = tarfile.TarInfo()
+    entry.offset_data, entry.size = start, size
+    return tarfile.TarFile(fileobj=file).extractfile(entry)  # type: ignore[return-value]
 
 
 def check_suffix_is_no_archive(suffix: str, where: object) -> None:

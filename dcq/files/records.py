@@ -15,19 +15,22 @@ import numpy as np
 import pyarrow as pa
 
 from dcq.compiled import inlined, kernel, simd
-from dcq.files.source import Source
+from dcq.files.source import MAX_RECORD_BYTES, Source
 from dcq.support.arrow_buffers import strings_at
 from dcq.support.errors import DCQError
 
 CHUNK_BYTES = 6 << 20
-MAX_RECORD_BYTES = 64 << 20
 NO_QUOTE = 0xFF  # A byte that UTF-8 never has.
 _CR, _LF, _SPACE, _TAB, _ZERO = b"\r\n \t0"
 _FINE, _WRONG_WIDTH, _STRAY_QUOTE = range(3)
 _NO_STARTS = np.empty(0, np.int64)
 
 
-class QuotingError(DCQError):
+class ShapeError(DCQError):
+    pass
+
+
+class QuotingError(ShapeError):
     pass
 
 
@@ -36,6 +39,7 @@ class Dialect(NamedTuple):
     quote: int
     n_columns: int
     label_column: int  # -1 if there is none.
+    skips_spaces: bool = False  # Those at the start of a field.
 
 
 @dataclass(frozen=True)
@@ -53,8 +57,9 @@ class Span:
 class Cutter:
     """Cuts a delimited file, and learns whether every label is an integer or blank."""
 
-    def __init__(self, source: Source, dialect: Dialect) -> None:
-        self.source, self.dialect, self.integers = source, dialect, True
+    def __init__(self, source: Source, dialect: Dialect, header: bytes) -> None:
+        self.source, self.dialect, self.header = source, dialect, header
+        self.integers, self.n_lines = True, 0
 
     def spans(self, start: int, chunk_bytes: int) -> Iterator[Span]:
         return (span for span, _ in _walk(self.source, start, chunk_bytes, self._measure))
@@ -64,21 +69,25 @@ class Cutter:
         data = np.frombuffer(block + b"\n" if last else block, np.uint8)
         data = data[: len(data) - (not last and block.endswith(b"\r"))]  # It may be half of a CRLF.
         end, n_records, n_lines, self.integers, fault, width = _scan(
-            data, dialect, self.integers, _NO_STARTS
+            data, dialect, self.integers, np.frombuffer(self.header, np.uint8), _NO_STARTS
         )
         if fault:
             check_utf8(memoryview(block)[:end], source, line)
-        line += n_lines
+        line, self.n_lines = line + n_lines, self.n_lines + n_lines
         if fault == _WRONG_WIDTH:
-            raise DCQError(
-                f"{source}, line {line}: {width} fields, but the header has "
-                f"{dialect.n_columns}; a text that holds {chr(dialect.separator)!r} must be "
-                "in double quotes"
+            raise ShapeError(
+                f"{source}, line {line}: {width} fields, but there are {dialect.n_columns} "
+                "columns; "
+                f"a text that holds {chr(dialect.separator)!r} must be in double quotes, or in "
+                "those "
+                "that quote= or --quote names"
             )
         if fault == _STRAY_QUOTE or (last and end < len(data)):
+            kind = "double quote" if dialect.quote == ord('"') else "quote"
             raise QuotingError(
-                f"{source}, line {line}: a field opens with a double quote but does not close "
-                'with one; inside such a field, a quote is written ""'
+                f"{source}, line {line}: a field opens with a {kind} but does not close with one; "
+                f"inside such a field, a quote is written {chr(dialect.quote) * 2}. If no field is "
+                "quoted, pass quote= or --quote none"
             )
         return min(end, len(block)), n_records, n_lines
 
@@ -87,7 +96,7 @@ def records_of(content: bytes | memoryview, dialect: Dialect, n_records: int) ->
     """Each record of a chunk as it is written, with its line break."""
     data = _with_line_break(content)
     starts = np.full(n_records + 1, len(data), np.int64)
-    _scan(data, dialect, False, starts)
+    _scan(data, dialect, False, np.frombuffer(b"", np.uint8), starts)
     return strings_at(data, starts)
 
 
@@ -209,6 +218,18 @@ def _is_blank(record: np.ndarray, dialect: Dialect) -> bool:
 
 
 @inlined
+def _repeats(record: np.ndarray, header: np.ndarray) -> bool:
+    start = 3 * (len(record) > 3 and record[0] == 0xEF and record[1] == 0xBB and record[2] == 0xBF)
+    if not 0 < len(header) <= len(record) - start:
+        return False
+    for at in range(len(header)):
+        if record[start + at] != header[at]:
+            return False
+    end = start + len(header)
+    return end == len(record) or record[end] == _CR or record[end] == _LF
+
+
+@inlined
 def _find(data: np.ndarray, at: np.uint64, a: int, b: int, c: int) -> np.uint64:
     """The first place from `at` on that holds one of three bytes, or else lies past the end."""
     size, width = np.uint64(len(data)), np.uint64(simd.VECTOR_BYTES)
@@ -224,7 +245,7 @@ def _find(data: np.ndarray, at: np.uint64, a: int, b: int, c: int) -> np.uint64:
 
 @kernel
 def _scan(
-    data: np.ndarray, dialect: Dialect, integers: bool, starts: np.ndarray
+    data: np.ndarray, dialect: Dialect, integers: bool, header: np.ndarray, starts: np.ndarray
 ) -> tuple[np.int64, int, int, bool, int, int]:
     """Read whole records, up to the first faulty one. Write down their `starts`, if there is room.
 
@@ -237,6 +258,8 @@ def _scan(
     n_records = n_lines = line = column = 0
     while at < size:
         start = at
+        while dialect.skips_spaces and at + one < size and data[at] == _SPACE:
+            at += one
         if data[at] == quote:
             # A doubled quote closes the field and reopens it.
             while at < size and data[at] == quote:
@@ -252,7 +275,7 @@ def _scan(
         if at >= size:
             break
         if integers and column == dialect.label_column:
-            integers = _is_integer_or_blank(data[start:at], quote)
+            integers = _is_integer_or_blank(data[start:at], quote) or _repeats(data[end:], header)
         column += 1
         if data[at] != separator:
             if column == dialect.n_columns:

@@ -13,19 +13,24 @@ import pyarrow as pa
 
 from dcq.files.hive import FolderValues
 from dcq.files.local_copy import LocalCopy, kept
-from dcq.files.packing import decompressed, suffixes
+from dcq.files.packing import decompressed, suffixes, tar_member
 from dcq.files.pipe import StandardInput
 from dcq.files.stored import StoredFile
 from dcq.files.web import WebFile
 from dcq.support.errors import DCQError
+
+MAX_RECORD_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
 class Source:
     file: StoredFile | WebFile | StandardInput
     encoding: str
-    member: str | None = None  # Of a zip archive.
+    member: str | None = None  # Of an archive.
     partition: FolderValues = ()
+    extent: tuple[int, int] | None = None  # A member's start and size in a tar archive.
+    depth: int = 0  # The folders between the file and the path that was given.
+    packs_itself: bool = False  # As a.parquet.gzip does, whose suffix is that of its pages.
     once: bool = False  # Whether to read it in one pass where its format allows, with no copy.
 
     def __str__(self) -> str:
@@ -41,7 +46,7 @@ class Source:
 
     @property
     def codec(self) -> str | None:
-        return suffixes(self.member or self.path)[1]
+        return None if self.packs_itself else suffixes(self.member or self.path)[1]
 
     @property
     def is_pipe(self) -> bool:
@@ -126,11 +131,15 @@ class Source:
         return DCQError(f"{self} is damaged or cut short: {cause}")
 
     @contextmanager
-    def _stream(self) -> Iterator[BinaryIO]:
+    def _stream(self, archive: zipfile.ZipFile | None = None) -> Iterator[BinaryIO]:
+        """`archive` is the zip archive that holds this, if it is open already."""
         with ExitStack() as stack:
-            file = stack.enter_context(self.file.open())
-            if self.member:
-                archive = stack.enter_context(zipfile.ZipFile(file))
+            whole = Source(self.file, "utf-8") if self.extent else self.file
+            file = stack.enter_context(whole.open())
+            if self.extent:
+                file = stack.enter_context(tar_member(file, *self.extent))
+            elif self.member:
+                archive = archive or stack.enter_context(zipfile.ZipFile(file))
                 file = stack.enter_context(archive.open(self.member))  # type: ignore[assignment]
             if self.codec:
                 if self.file.size == 0:  # Some codecs take this for an empty text.
@@ -149,6 +158,26 @@ class Source:
         if self.encoding == "utf-8":
             return stream
         return pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self.encoding, "utf-8")
+
+
+def whole_texts(sources: list[Source]) -> list[str]:
+    """A zip archive is opened once for all its members, as that reads its whole directory."""
+    texts, archives = [], {}
+    with ExitStack() as stack:
+        for source in sources:
+            with source.unpacking():
+                if source.member and not source.extent and source.file not in archives:
+                    file = stack.enter_context(source.file.open())
+                    archives[source.file] = stack.enter_context(zipfile.ZipFile(file))
+                with source._stream(archives.get(source.file)) as stream:
+                    content = stream.read(MAX_RECORD_BYTES + 1)
+            if len(content) > MAX_RECORD_BYTES:
+                raise DCQError(
+                    f"{source} passes the limit of {MAX_RECORD_BYTES >> 20} MB for a row"
+                )
+            with source.reading():
+                texts.append(content.decode(source.encoding).removeprefix("\ufeff"))
+    return texts
 
 
 class _Forwards:

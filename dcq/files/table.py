@@ -1,14 +1,17 @@
 """What every file format gives the reader: columns, and chunks that workers can load."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from dcq.support.checks import check_count
 from dcq.support.errors import DCQError
 
 HEAD_LINES = 50  # How far down a header may be.
 RECORD = "\0record"  # A column of each row's own bytes, which a table with a `layout` can load.
+NO_HEADER = ", or if it has no header, name its columns with columns= or --columns A,B"
 
 
 class MissingColumnError(DCQError):
@@ -18,12 +21,60 @@ class MissingColumnError(DCQError):
 class ReadOptions(NamedTuple):
     """The names of the columns that the user is after, and how to split a line into them."""
 
-    text: str
-    label: str | None
-    sep: str | None
+    texts: tuple[str, ...]
+    labels: tuple[str, ...]  # Several are a column per label.
     chunk_bytes: int
-    # If given, JSON Lines will pass through as they are, and only the text and these are parsed.
+    sep: str | None = None
+    quote: str | None = None
+    columns: tuple[str, ...] | None = None  # Of files with no header.
+    # If given, JSON Lines will pass through as they are, and only the texts and these are parsed.
     only_fields: tuple[str, ...] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        text: Any,
+        label: Any,
+        chunk_bytes: int,
+        sep: str | None = None,
+        quote: str | None = None,
+        columns: Any = None,
+    ) -> "ReadOptions":
+        """From what a user gives: a name or a list of them, and for `columns` also "a,b,c"."""
+        check_count("chunk_bytes", chunk_bytes)
+        sep = None if sep is None else sep.replace("\\t", "\t")
+        if sep is not None and (len(sep.encode()) != 1 or sep in f"\r\n{quote or chr(34)}"):
+            raise DCQError(
+                "the separator must be one ASCII character other than a quote or a line break, "
+                f"not {sep!r}"
+            )
+        if quote not in (None, "none") and (
+            len(str(quote).encode()) != 1 or not str(quote).strip()
+        ):
+            raise DCQError(f'the quote must be one ASCII character, or "none", not {quote!r}')
+        texts, labels = _names("text", text), _names("label", label)
+        if not texts:
+            raise DCQError("name at least one column of texts")
+        if isinstance(columns, str):
+            columns = [name.strip() for name in columns.split(",")]
+        named = None if columns is None else tuple(unique_names(list(map(str, columns))))
+        return cls(texts, labels, chunk_bytes, sep, quote, named)
+
+    @property
+    def text(self) -> str:
+        return self.texts[0]
+
+    @property
+    def label(self) -> str | None:
+        """The column that holds each row's labels, if one does."""
+        return self.labels[0] if len(self.labels) == 1 else None
+
+
+def _names(role: str, given: Any) -> tuple[str, ...]:
+    names = () if given is None else (given,) if isinstance(given, str) else tuple(given)
+    if len(set(names)) < len(names):
+        raise DCQError(f"a {role} column is named twice: {', '.join(names)}")
+    return names
 
 
 class Part(NamedTuple):
@@ -59,7 +110,7 @@ def find_column(name: str | None, columns: Sequence[str]) -> str | None:
 
 def header_merit(names: list[str], options: ReadOptions) -> tuple[int, bool]:
     """The header is the first of the rows with the most merit."""
-    keys = {column_key(name) for name in (options.text, options.label) if name is not None}
+    keys = {column_key(name) for name in options.texts + options.labels}
     n_found = len(keys.intersection(map(column_key, names)))
     # With no match, the error should list the columns rather than a title above them.
     return n_found, n_found > 0 or len(names) > 1
@@ -78,9 +129,30 @@ def unique_names(names: list[str]) -> list[str]:
     return list(unique)
 
 
-def missing_column(role: str, name: str, columns: Sequence[str], where: object) -> DCQError:
+def missing_column(
+    role: str, name: str, columns: Sequence[str], where: object, advice: str = ""
+) -> DCQError:
     found = ", ".join(repr(column[:40]) for column in columns[:30])
     return MissingColumnError(
         f"{where} has no column {name!r}; its columns are {found}. "
-        f"Name the right one with {role}= or --{role}"
+        f"Name the right one with {role}= or --{role}{advice}"
     )
+
+
+def as_read(rows: Iterable[Iterable]) -> str:
+    """To end a refusal with."""
+
+    def shown(cell: object) -> str:
+        text = "" if cell is None else str(cell)
+        return repr(text[:30] + "..." * (len(text) > 30))
+
+    lines = (f"[{', '.join(map(shown, islice(row, 8)))}]" for row in islice(rows, 3))
+    return f". Its first rows were read as {' '.join(lines)}"
+
+
+def first_rows_of(table: Table) -> str:
+    """To end a refusal with. Parts that are found as they are taken would be used up."""
+    own = [name for name in table.schema.names if name not in table.constants and name != RECORD]
+    if not (isinstance(table.parts, list) and table.parts):
+        return ""
+    return as_read(row.values() for row in table.parts[0].load(own).select(own)[:3].to_pylist())

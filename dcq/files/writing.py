@@ -30,6 +30,7 @@ _FORMAT_OF_SUFFIX = {
 _FORMULA = r"^[=+\-@]"
 _NUMBER = r"^[+-](\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?%?\s*$"
 _GZIP_LEVEL = 3  # Higher ones take several times as long as predicting.
+_PARQUET_CODECS = {".gz": "gzip", ".zst": "zstd", ".lz4": "lz4"}
 _ROW_GROUP_BYTES = 16 << 20
 
 
@@ -93,7 +94,7 @@ def writing(path: Path | None, first: Any) -> Iterator[Callable[[Any], None]]:
                 file.flush()
 
         if isinstance(first, pa.Table):
-            yield stack.enter_context(_row_groups(file, first.schema))
+            yield stack.enter_context(_row_groups(file, first.schema, suffixes(str(path))[1]))
         else:
             write(first)
             yield write
@@ -101,9 +102,9 @@ def writing(path: Path | None, first: Any) -> Iterator[Callable[[Any], None]]:
 
 @contextmanager
 def _compressing(path: Path) -> Iterator[BinaryIO]:
-    codec = suffixes(str(path))[1]
+    content, codec = suffixes(str(path))
     with atomic_write(path) as file:
-        if codec is None:
+        if codec is None or content == ".parquet":  # Parquet packs its own pages.
             yield file
             return
         packing: Any
@@ -128,7 +129,9 @@ class _LeftOpen:
 
 
 @contextmanager
-def _row_groups(file: BinaryIO, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]]:
+def _row_groups(
+    file: BinaryIO, schema: pa.Schema, codec: str | None
+) -> Iterator[Callable[[pa.Table], None]]:
     import pyarrow.parquet as pq
 
     waiting: list[pa.Table] = []
@@ -139,7 +142,9 @@ def _row_groups(file: BinaryIO, schema: pa.Schema) -> Iterator[Callable[[pa.Tabl
             writer.write_table(pa.concat_tables(waiting))
             waiting.clear()
 
-    with pq.ParquetWriter(file, schema) as writer:
+    with pq.ParquetWriter(
+        file, schema, compression=_PARQUET_CODECS.get(codec or "", "snappy")
+    ) as writer:
         yield write
         if waiting:
             write(waiting.pop(), 0)

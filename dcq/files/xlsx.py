@@ -5,28 +5,25 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
 from itertools import islice
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
-import pyarrow as pa
-
-from dcq.files.cells import ColumnSurvey, as_column
+from dcq.files.cells import table_in_memory
 from dcq.files.source import Source
 from dcq.files.table import (
     HEAD_LINES,
-    Part,
+    NO_HEADER,
     ReadOptions,
     Table,
+    as_read,
+    column_key,
     find_column,
     header_merit,
     missing_column,
     unique_names,
 )
 from dcq.support.errors import DCQError
-
-_BYTES_PER_CELL = 50
 
 
 def read_xlsx(source: Source, options: ReadOptions) -> Table:
@@ -53,22 +50,12 @@ def read_xlsx(source: Source, options: ReadOptions) -> Table:
     columns = {
         name: [_cell(row, at) for row in rows] for name, at in zip(names, named, strict=True)
     }
-    survey = ColumnSurvey(find_column(options.label, names))
-    if survey.label is not None:
-        labels = columns[survey.label]
-        columns[survey.label] = [None if isinstance(c, _Error) else c for c in labels]
+    label = find_column(options.label, names)
     for name, cells in columns.items():
-        cells[:] = [str(cell) if isinstance(cell, _Error) else cell for cell in cells]
-        survey.add(name, cells)
-    schema, step = survey.schema(), max(1, options.chunk_bytes // (_BYTES_PER_CELL * len(names)))
-    parts = []
-    for start in range(0, len(rows), step):
-        arrays = [
-            as_column(columns[f.name][start : start + step], f.type, f.name == survey.label)
-            for f in schema
+        cells[:] = [
+            (None if name == label else str(c)) if isinstance(c, _Error) else c for c in cells
         ]
-        parts.append(Part(partial(pa.Table.select, pa.table(arrays, names)), len(arrays[0])))
-    return survey.table(parts)
+    return table_in_memory(columns, options)
 
 
 class _Error(str):
@@ -77,20 +64,34 @@ class _Error(str):
 
 def _find_sheet(book: Any, source: Source, options: ReadOptions) -> tuple[list[str], list[list]]:
     """The header and the rows of the first sheet with the text column. Hidden sheets come last."""
-    seen: list[str] = []
+    seen, first = list[str](), list[list]()
     for sheet in sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible"):
         rows = _rows(sheet)
         head = list(islice(rows, HEAD_LINES))
+        if options.columns and head:
+            return _named(options.columns, [*head, *rows], source)
         headers = [["" if cell is None else str(cell) for cell in row] for row in head]
         merits = [header_merit(list(filter(None, names)), options) for names in headers]
         if merits:
             at = merits.index(max(merits))
             if find_column(options.text, headers[at]) is not None:
                 return headers[at], [*head[at + 1 :], *rows]
-            seen += filter(None, headers[at])
+            seen, first = [*seen, *filter(None, headers[at])], first or head
     if not seen:
         raise DCQError(f"{source} is empty")
-    raise missing_column("text", options.text, seen, source)
+    raise missing_column("text", options.text, seen, source, NO_HEADER + as_read(first))
+
+
+def _named(
+    names: tuple[str, ...], rows: list[list], source: Source
+) -> tuple[list[str], list[list]]:
+    """Should the sheet have these very names on top, they are no row."""
+    if any(cell is not None for row in rows for cell in row[len(names) :]):
+        raise DCQError(
+            f"{source} has more columns than the {len(names)} that are named{as_read(rows)}"
+        )
+    is_header = list(map(column_key, rows[0][: len(names)])) == list(map(column_key, names))
+    return list(names), rows[is_header:]
 
 
 def _rows(sheet: Any) -> Iterator[list]:

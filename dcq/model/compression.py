@@ -14,6 +14,7 @@ from dcq.support.errors import DCQError
 
 # The most of the size that each part may take, which it is then taking from the weights.
 _SHARE_OF_SCORERS, _SHARE_OF_OWN_WORDS, _SHARE_OF_TAGGER, _SHARE_OF_NAMES = 0.5, 0.7, 0.1, 0.03
+_BYTES_PER_SEEN_TEXT = 400
 _BYTES_PER_TREE_WEIGHT = 0.5  # With less room, one tree does better than several.
 
 
@@ -31,6 +32,8 @@ def compress_model(model: Model, n_bytes: int, file_size: Callable[[Model], int]
             n_trees < len(linear.trees)
         )
     packer = Packer(linear, exclusive, n_trees)
+    seen = tuple(own.thinned(n_bytes // _BYTES_PER_SEEN_TEXT) for own in model.seen[:1])
+    model = replace(model, seen=seen)
     model = _with(model, linear=packer.empty.scorer(), share_correction=None)
     least = file_size(_with_linear_alone(model))
     if stacked.scorers and file_size(model.undivided()) - least > _SHARE_OF_SCORERS * n_bytes:

@@ -65,7 +65,9 @@ def _reshaped(part: dict[str, Any]) -> dict[str, Any]:
             part["packed"] = None
         case "model":
             part["folds_width"] = False  # It has weights for full-width characters as they are.
-            part["text_columns"] = {"tuple": []}
+            part["text_columns"] = part["seen"] = {"tuple": []}
+        case "decision":
+            part["min_probability"] = None
         case "n-grams":
             part["piece_share"] = 0.5
         case "linear scorer":

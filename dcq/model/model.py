@@ -16,7 +16,9 @@ from dcq.conquer.prediction import Classifier, Prediction
 from dcq.conquer.shares import ShareCorrection
 from dcq.conquer.stacked import ClusterClassifier, StackedClassifier
 from dcq.divide.routing import HashRouter, Router, checked_route
+from dcq.model.seen import SeenSample
 from dcq.support.arrow import pa
+from dcq.support.columns import FIELD_BREAK
 from dcq.support.errors import DCQError
 from dcq.support.sized import Sized
 from dcq.text.batch import Annotator, Batch
@@ -31,8 +33,9 @@ class Model(Sized):
     router: Router
     classifier: Classifier
     cluster_sizes: np.ndarray
-    folds_width: bool = True  # Whether full-width characters are read as the usual ones.
+    folds_width: bool = True  # As all but format 1 do. Those also keep a text's fields apart.
     text_columns: tuple[str, ...] = ()  # What the training texts' columns were called, if known.
+    seen: tuple[SeenSample, ...] = ()  # One for the fit, and for each of the latest updates.
 
     @property
     def annotators(self) -> tuple[Annotator | None, Annotator | None]:
@@ -54,6 +57,11 @@ class Model(Sized):
     @property
     def choices(self) -> dict[str, tuple[Any, str]]:
         return self.classifier.choices if isinstance(self.classifier, StackedClassifier) else {}
+
+    @cached_property
+    def min_probability(self) -> float | None:
+        own = self.classifier
+        return own.decision.min_probability if isinstance(own, StackedClassifier) else None
 
     @property
     def max_batch_rows(self) -> int:
@@ -92,7 +100,9 @@ class Model(Sized):
     def predict_unrouted(self, texts: pa.Table | str) -> Prediction:
         """The same prediction, without tagging the texts if their clusters do not matter."""
         own = self.classifier
-        is_short = isinstance(texts, str) and len(texts) <= MAX_CHARACTERS
+        is_short = (
+            isinstance(texts, str) and len(texts) <= MAX_CHARACTERS and FIELD_BREAK not in texts
+        )
         if is_short and isinstance(own, StackedClassifier) and own.is_linear:
             return own.predict_text(texts, self.folds_width, self.labels)
         if self.classifier.uses_clusters or self.classifier.annotator:
@@ -105,7 +115,9 @@ class Model(Sized):
         self, texts: pa.Table | str, compare: bool = False
     ) -> tuple[np.ndarray, Prediction]:
         """Each text's cluster, and what that cluster's classifier says of it."""
-        batch = self._batch(texts, self.columns)
+        return self.predict_tokenised(self._batch(texts, self.columns), compare)
+
+    def predict_tokenised(self, batch: Batch, compare: bool) -> tuple[np.ndarray, Prediction]:
         routing, features = (each and each.annotate(batch) for each in self.annotators)
         return self.predict_tagged(batch, routing, features, compare)
 

@@ -61,7 +61,13 @@ def labels_of(model: Model, table: pa.Table, min_probability: float | None = Non
     return _labels(model, model.predict_unrouted(table), min_probability)
 
 
+def threshold(model: Model, given: float | None) -> float | None:
+    """The probability below which to abstain: that which is given, or else the model's own."""
+    return model.min_probability if given is None else given or None
+
+
 def _labels(model: Model, prediction: Prediction, min_probability: float | None) -> Any:
+    min_probability = threshold(model, min_probability)
     labels = model.labels.decode(prediction.sure_enough(min_probability).classes())
     if min_probability is None or model.labels.multilabel:
         return labels
@@ -81,7 +87,7 @@ def table_of(model: Model, table: pa.Table, min_probability: float | None = None
 
     labels, (clusters, prediction) = model.labels, model.predict_batch(table)
     if labels.multilabel:
-        sure = prediction.sure_enough(min_probability)
+        sure = prediction.sure_enough(threshold(model, min_probability))
         predicted = (labels.decode if labels.gives_strings else labels.lists)(sure.classes())
         probabilities = np.fromiter(sure.of_predicted(sure.probabilities).to_lists(), object)
     else:

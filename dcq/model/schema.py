@@ -46,6 +46,10 @@ MODEL_PARTS: Schema = {
         cluster_sizes=_array("i8", "clusters"),
         folds_width=bool,
         text_columns=tuple,
+        seen=tuple,
+    ),
+    "sample of seen texts": part(
+        "dcq.model.seen:SeenSample", codes=_array("u4", "codes"), limit=int, step=int
     ),
     "labels": part(
         "dcq.conquer.labels:Labels",
@@ -223,6 +227,7 @@ MODEL_PARTS: Schema = {
         thresholds=_array("f4 f8", "classes"),
         multilabel=bool,
         at_least_one=bool,
+        min_probability=object,
     ),
     "cluster classifier": part(
         "dcq.conquer.stacked:ClusterClassifier", calibrator=tuple, own=object

@@ -13,6 +13,7 @@ import numpy as np
 from dcq.compiled.ragged import Ragged
 from dcq.support.arrow import pa
 from dcq.support.columns import TEXT
+from dcq.text.fields import with_fields_apart
 from dcq.text.tokens import Tokens, Types, tokenise, tokenise_one
 
 
@@ -27,11 +28,13 @@ class Batch(NamedTuple):
         cls, table: pa.Table, columns: Iterable[str] = (), fold_width: bool = True
     ) -> Batch:
         kept = {name: table[name].combine_chunks() for name in columns}
-        return cls(tokenise(table[TEXT].combine_chunks(), fold_width), kept)
+        tokens = tokenise(table[TEXT].combine_chunks(), fold_width)
+        return cls(with_fields_apart(tokens) if fold_width else tokens, kept)
 
     @classmethod
     def from_text(cls, text: str, fold_width: bool = True) -> Batch:
-        return cls(tokenise_one(text, fold_width), {})
+        tokens = tokenise_one(text, fold_width)
+        return cls(with_fields_apart(tokens) if fold_width else tokens, {})
 
     @classmethod
     def concatenate(cls, parts: list[Batch]) -> Batch:

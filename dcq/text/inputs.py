@@ -87,6 +87,12 @@ def single_text(texts: Any) -> str | None:
         return None
 
 
+def text_columns_of(texts: Any) -> tuple[str, ...]:
+    """The name of a Series, if it has one."""
+    name = getattr(texts, "name", None) if hasattr(texts, "index") and not is_frame(texts) else None
+    return (name,) if isinstance(name, str) else ()
+
+
 def text_table(data: Any, columns: Sequence[str] = ()) -> pa.Table:
     """Texts, or a frame with a text column, as a table with the other `columns` too."""
     if not is_frame(data):

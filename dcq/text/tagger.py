@@ -21,8 +21,10 @@ from dcq.compiled.hashing import extend, hash_span
 from dcq.compiled.ragged import Ragged
 from dcq.support.checks import check_kind
 from dcq.support.errors import DCQError
+from dcq.text.ascii import NINE, ZERO
 from dcq.text.batch import Annotator, Batch, Tags, TakesLanguage
 from dcq.text.characters import DIGIT, LETTER, Characters, characters, class_of, to_lower
+from dcq.text.fields import BREAK_POINT
 from dcq.text.inputs import as_texts
 from dcq.text.scanner import LINK, MENTION
 from dcq.text.tokens import Tokens, Types, from_token_lists, tokenise
@@ -211,6 +213,9 @@ def _describe(tables: Characters, types: Types, chosen: np.ndarray, traits: np.n
     for row in range(len(chosen)):
         index, out = chosen[row], traits[row]
         start, stop = types.words.offsets[index], types.words.offsets[index + 1]
+        for at in range(start + 1, min(start + 3, stop - 1)):  # Pass over the mark of a field.
+            if letters[at] == BREAK_POINT and ZERO <= letters[at - 1] <= NINE:
+                start = at + 1
         for size in range(1, _PREFIX - _SUFFIX + 1):
             out[_SUFFIX + size - 1] = hash_span(letters, max(start, stop - size), stop)
         for size in range(1, N_TRAITS - _PREFIX + 1):
@@ -218,7 +223,7 @@ def _describe(tables: Characters, types: Types, chosen: np.ndarray, traits: np.n
         shape = _shape(
             tables, forms.values, forms.offsets[index], forms.offsets[index + 1], types.kinds[index]
         )
-        out[_WORD], out[_SHAPE] = types.word_hashes[index], shape
+        out[_WORD], out[_SHAPE] = hash_span(letters, start, stop), shape
         out[_FORM], out[_SHAPED_END] = extend(out[_WORD], shape), extend(out[_SUFFIX + 1], shape)
 
 

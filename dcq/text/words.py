@@ -15,6 +15,7 @@ from dcq.compiled.ragged import Ragged
 from dcq.support.checks import check_choice
 from dcq.support.errors import DCQError
 from dcq.text.batch import Batch, Tags
+from dcq.text.fields import mark_and_word
 from dcq.text.inputs import as_texts
 from dcq.text.scanner import EMOTICON, LINK, MENTION
 from dcq.text.tagger import UPOS, PosTagger, tag_tokens
@@ -78,7 +79,9 @@ class Words(BaseEstimator):
         _, first, distinct = np.unique(types.word_hashes, return_index=True, return_inverse=True)
         stopped = frozenset(self.stop_words or ())
         words = zip(types.words.take(first).to_strings(), types.kinds[first].tolist(), strict=True)
-        terms = np.array([self._term(word, kind, stopped) or None for word, kind in words], object)
+        marked = ((*mark_and_word(word), kind) for word, kind in words)
+        kept = ((mark, self._term(word, kind, stopped)) for mark, word, kind in marked)
+        terms = np.array([mark + term if term else None for mark, term in kept], object)
         numbers, names = pd.factorize(terms)  # A dropped word is numbered -1.
         values = numbers.astype(np.int32)[distinct][ids.values]
         keep = values >= 0

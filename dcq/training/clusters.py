@@ -39,8 +39,9 @@ def fit_clusters(
     held_out: dict[int, Delayed],
     folds: Folds,
 ) -> list[Delayed]:
+    """Each task gives a classifier, and any scores of its own for the cluster's held-out rows."""
     if n_clusters == 1:
-        return [corpus.run.task("conquer", ClusterClassifier, shared)]
+        return [corpus.run.task("conquer", _only, shared)]
     numbers = sorted({*range(len(corpus.shards))[:COUNTED_SHARDS], *chain(*folds)})
     places = [[numbers.index(number) for number in fold] for fold in folds]
     inputs = (
@@ -54,6 +55,10 @@ def fit_clusters(
     return [corpus.run.checkpoint(f"cluster-{number}", task) for number, task in enumerate(tasks)]
 
 
+def _only(shared: Calibrator) -> tuple[ClusterClassifier, None]:
+    return ClusterClassifier(shared), None
+
+
 class _Cluster(NamedTuple):
     number: int
     folds: Folds  # As places in the lists of shards that it is given.
@@ -65,7 +70,7 @@ class _Cluster(NamedTuple):
         held_out: list[OutOfFoldScores],
         shards: list[Shard],
         clusters: list[np.ndarray],
-    ) -> ClusterClassifier:
+    ) -> tuple[ClusterClassifier, np.ndarray | None]:
         rows = [np.flatnonzero(own == self.number) for own in clusters]
         sizes = zip(chain(*self.folds), (len(own.scores) for own in held_out), strict=True)
         of_scored = {n: clusters[n][:size] == self.number for n, size in sizes}
@@ -73,19 +78,21 @@ class _Cluster(NamedTuple):
         held = {n: np.flatnonzero(own) for n, own in of_scored.items()}
         scored = OutOfFoldScores.pooled(held_out).take(np.flatnonzero(inside))
         checked, own = fit_cluster_calibrator(shared, scored, self.labels), None
+        own_scores = None
         if self._worth_trying(checked.calibrator, scored, shards, held):
             parts = [shard.take(mine) for shard, mine in zip(shards, rows, strict=True)]
+            widened = self._with_own(scored, parts, held)
             without, with_own = (
                 fit_cluster_calibrator(shared, each, self.labels, freely=True)
-                for each in (scored, self._with_own(scored, parts, held))
+                for each in (scored, widened)
             )
             if min(checked.loss, without.loss) - with_own.loss > _MIN_GAIN * checked.n_rows:
-                checked, own = with_own, self._linear(parts)
+                checked, own, own_scores = with_own, self._linear(parts), widened.scores[:, :, -1]
         log_metrics(
             held_out=[(self.number, checked.n_rows)],
             held_out_right=[(self.number, checked.n_right)],
         )
-        return ClusterClassifier(checked.calibrator, own)
+        return ClusterClassifier(checked.calibrator, own), own_scores
 
     def _worth_trying(
         self,

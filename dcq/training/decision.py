@@ -7,6 +7,7 @@ from dcq.conquer.labels import Labels, Targets
 from dcq.conquer.metrics import f1
 from dcq.conquer.prediction import every_class
 
+METRICS = ("f1", "accuracy")
 _IMBALANCE = 1.5  # Below this ratio of the commonest class to the rarest, the likeliest class wins.
 _MIN_ROWS, _MIN_ROWS_PER_CLASS = 100, 5
 
@@ -16,8 +17,12 @@ def fit_decision(
     targets: Targets,
     labels: Labels,
     candidates: np.ndarray | None = None,
+    metric: str = "f1",
 ) -> Decision:
-    """Choose among a few rules by held-out F1: micro if multi-label, and otherwise macro."""
+    """Choose among a few rules by held-out F1: micro if multi-label, and otherwise macro.
+
+    For accuracy the likeliest class wins, or the threshold that gets most texts wholly right.
+    """
     n_classes, weights = len(labels.classes), targets.weights
     candidates = every_class(*probabilities.shape) if candidates is None else candidates
     truth = targets.among(candidates)
@@ -31,7 +36,7 @@ def fit_decision(
             for level in np.arange(0.5, 0.12, -0.025)
         ]
     else:
-        skewed = labels.counts.max() > _IMBALANCE * labels.counts.min()
+        skewed = metric == "f1" and labels.counts.max() > _IMBALANCE * labels.counts.min()
         measurable = len(weights) >= _MIN_ROWS_PER_CLASS * n_classes
         powers = np.arange(0, 1.01, 0.125) if skewed and measurable else [0]
         rules = [Decision((true + 1) ** power, False, True) for power in powers]
@@ -40,6 +45,8 @@ def fit_decision(
 
     def merit(decision: Decision) -> float:
         predicted = decision.choose(probabilities, candidates)
+        if metric == "accuracy":
+            return float(weights @ (predicted == truth).all(axis=1))
         at = np.nonzero(predicted) if labels.multilabel else (np.arange(len(predicted)), predicted)
         claimed, hits = (
             np.bincount(candidates[at], weights[at[0]] * own, n_classes) for own in (1, truth[at])

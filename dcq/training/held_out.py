@@ -18,7 +18,7 @@ from dcq.support.sized import Sized
 
 Folds = list[list[int]]  # The numbers of the shards that are held out, a fold at a time.
 MAX_ENCODED_HELD_OUT_ROWS = 3_000
-_ENOUGH_ROWS = 3_000
+ENOUGH_ROWS = 3_000
 _N_FOLDS = 6
 _ROWS_OF_A_LARGE_CORPUS = 500_000
 
@@ -28,12 +28,12 @@ def is_large(corpus: Corpus) -> bool:
     return corpus.n_rows >= _ROWS_OF_A_LARGE_CORPUS or len(corpus.shards) > SHARDS_IN_MEMORY
 
 
-def choose_folds(corpus: Corpus) -> Folds:
-    """The last shard of a large corpus; of another, sixths of the rows until there are enough."""
+def choose_folds(corpus: Corpus, n_rows: int = ENOUGH_ROWS) -> Folds:
+    """The last shard of a large corpus; of another, sixths of the rows until there are `n_rows`."""
     n_shards = len(corpus.shards)
     if is_large(corpus):
         return [[n_shards - 1]]
-    n_folds = min(_N_FOLDS, -(-_N_FOLDS * _ENOUGH_ROWS // corpus.n_rows))
+    n_folds = min(_N_FOLDS, -(-_N_FOLDS * n_rows // corpus.n_rows))
     return [list(range(fold, n_shards, _N_FOLDS)) for fold in range(n_folds)]
 
 

@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from dask.delayed import Delayed
 
 from dcq.conquer.encoder.encoder import Encoder
-from dcq.corpus.shards import Corpus
+from dcq.corpus.shards import Corpus, Shard
 from dcq.model.model import Model
+from dcq.model.seen import SeenSample, least_keys
+from dcq.running.run import URGENT
 from dcq.training.assignment import assign
 from dcq.training.encoder.choosing import choose_encoder
 from dcq.training.estimators import fit_estimators
@@ -16,7 +19,12 @@ from dcq.training.settings import Settings
 from dcq.training.stacking import fit_stacked
 
 
-def fit_model(corpus: Corpus, settings: Settings) -> Delayed:
+class Fit(NamedTuple):
+    model: Delayed
+    validation: Delayed | None = None  # Only the default classifier holds rows out.
+
+
+def fit_model(corpus: Corpus, settings: Settings) -> Fit:
     corpus, settings = with_encoder(corpus, settings)
     run, n_clusters = corpus.run, settings.clusters_for(corpus.n_rows)
     partitioner, language = settings.partitioner_for(n_clusters), settings.language
@@ -24,10 +32,23 @@ def fit_model(corpus: Corpus, settings: Settings) -> Delayed:
     router = run.checkpoint("router", router)
     clusters = clusters or assign(corpus, router, partitioner.annotator(language), n_clusters)
     clusters = [run.checkpoint(f"clusters-{n}", own) for n, own in enumerate(clusters)]
-    conquer = fit_estimators if settings.estimators else fit_stacked
-    classifier = conquer(corpus, clusters, n_clusters, settings)
+    if settings.estimators:
+        classifier, validation = fit_estimators(corpus, clusters, n_clusters, settings), None
+    else:
+        classifier, validation = fit_stacked(corpus, clusters, n_clusters, settings)
     sizes = run.task("assign", cluster_sizes, clusters, n_clusters=n_clusters)
-    return run.task("conquer", partial(Model, corpus.labels), router, classifier, sizes)
+    model = run.task("conquer", partial(Model, corpus.labels), router, classifier, sizes)
+    return Fit(model, validation)
+
+
+def sample_seen(corpus: Corpus) -> Delayed:
+    return corpus.run.task(
+        "sample", SeenSample.of, corpus.map("sample", _least_keys, corpus.shards, priority=URGENT)
+    )
+
+
+def _least_keys(shard: Shard) -> np.ndarray:
+    return least_keys(shard.batch.tokens.fingerprints)
 
 
 def with_encoder(corpus: Corpus, settings: Settings) -> tuple[Corpus, Settings]:

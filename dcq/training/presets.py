@@ -35,7 +35,7 @@ class NgramTraining(NamedTuple):
 
 
 def train_on_ngrams(
-    corpus: Corpus, priors: Delayed, preset: str, fixed: Linear, seed: int
+    corpus: Corpus, priors: Delayed, preset: str, fixed: Linear, seed: int, n_held_out: int
 ) -> NgramTraining:
     """A dense table of weights; or label trees, where that would be too large."""
     run, labels, draft, folds = (
@@ -75,6 +75,7 @@ def train_on_ngrams(
                     usual_trees,
                     "a dense table has no room for the rare n-grams, which clean labels need",
                 )
+    folds = choose_folds(corpus, n_held_out)  # Only now, so that more do not sway the trial.
     plan = run.task("trial", _completed, plan, priors, trees=(n_trees, why), priority=FIRST)
     tasks = LinearTasks(corpus, plan)
     if not n_trees:

@@ -13,9 +13,10 @@ from dcq.conquer.encoder.files import check_installed
 from dcq.conquer.encoder.scorer import EncoderScorer
 from dcq.corpus.loading import LoadOptions
 from dcq.model.model import columns_of
-from dcq.support.checks import check_choice, check_count, check_kind
+from dcq.support.checks import check_choice, check_count, check_kind, check_share
 from dcq.support.errors import DCQError
 from dcq.text.batch import Annotator
+from dcq.training.decision import METRICS
 from dcq.training.linear.options import Linear
 from dcq.training.partitioners.baselines import RandomSplit
 from dcq.training.partitioners.clara import Clara
@@ -42,6 +43,8 @@ class Settings:
     features: Terms
     class_weight: str | dict | None
     label_separator: str | None
+    metric: str
+    min_precision: float | None
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> "Settings":
@@ -66,20 +69,29 @@ class Settings:
             features=Terms(min_count=2) if features is None else features,
             class_weight=parameters["class_weight"],
             label_separator=parameters["label_separator"],
+            metric=parameters["metric"],
+            min_precision=parameters["min_precision"],
         )
         if features is not None and not estimators:
             raise DCQError("features are for an estimator; pass one too, such as LinearSVC()")
         if estimators and (
-            settings.scorers or settings.encoder or parameters["linear"] is not None
+            settings.scorers
+            or settings.encoder
+            or settings.min_precision
+            or parameters["linear"] is not None
         ):
             raise DCQError(
-                "linear, encoder and scorers are for the default classifier, not one with an "
+                "linear, encoder, min_precision and scorers are for the default classifier, "
+                "not one with an "
                 "estimator"
             )
         return settings
 
     def __post_init__(self) -> None:
         check_choice("preset", self.preset, PRESETS)
+        check_choice("metric", self.metric, METRICS)
+        if self.min_precision is not None:
+            check_share("min_precision", self.min_precision)
         if self.n_clusters is not None:
             check_count("n_clusters", self.n_clusters, 1, MAX_CLUSTERS)
         check_kind("partitioner", self.partitioner, Partitioner, "Clara()")

@@ -2,7 +2,7 @@
 
 from functools import partial
 from itertools import chain
-from operator import or_
+from operator import itemgetter, or_
 from typing import Any
 
 import numpy as np
@@ -15,25 +15,29 @@ from dcq.conquer.labels import Labels
 from dcq.conquer.linear.scorer import NgramScorer
 from dcq.conquer.stacked import StackedClassifier, calibrated
 from dcq.corpus.distinct import without_copies
-from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
+from dcq.corpus.shards import COUNTED_SHARDS, Corpus
 from dcq.running.run import FIRST, URGENT
+from dcq.training.abstaining import NEVER, ROWS_FOR_A_THRESHOLD, fit_threshold
 from dcq.training.calibration import fit_shared_calibrator
 from dcq.training.clusters import fit_clusters
 from dcq.training.decision import fit_decision
 from dcq.training.encoder.trainer import ENCODER_SHARE, train_on_vectors
-from dcq.training.held_out import OutOfFoldScores, held_out_task
+from dcq.training.held_out import ENOUGH_ROWS, OutOfFoldScores, held_out_task, is_large
 from dcq.training.linear.plan import priors_of
+from dcq.training.linear.trial import MIN_TRIAL_ROWS
 from dcq.training.presets import other_trainers, train_on_ngrams
 from dcq.training.protocols import TrainedScorer
 from dcq.training.settings import Settings
 from dcq.training.shares import fit_share_correction
+from dcq.training.validation import Validation, Validator, groups_and_repeats
 
 _MAX_REPEATS = 20
 
 
 def fit_stacked(
     whole: Corpus, clusters: list[Delayed], n_clusters: int, settings: Settings
-) -> Delayed:
+) -> tuple[Delayed, Delayed]:
+    """The classifier, and its `Validation`."""
     (corpus, clusters), run, labels = without_copies(whole, clusters), whole.run, whole.labels
     priors = run.task(
         "scales",
@@ -43,7 +47,12 @@ def fit_stacked(
         priority=FIRST,
     )
     linear, folds, choices = train_on_ngrams(
-        corpus, priors, settings.preset, settings.linear, settings.seed
+        corpus,
+        priors,
+        settings.preset,
+        settings.linear,
+        settings.seed,
+        ENOUGH_ROWS if settings.min_precision is None else ROWS_FOR_A_THRESHOLD,
     )
     trainers = [*other_trainers(settings.preset, labels.n_outputs), *settings.scorers]
     trained = [linear, *(trainer.train(corpus, folds) for trainer in trainers)]
@@ -70,13 +79,28 @@ def fit_stacked(
     fit_shared = partial(_shared, labels=labels, last_share=encoder_share)
     priors = run.checkpoint("priors", priors)
     shared = calibrate(fit_shared, list(held_out.values()), priors)
-    repeats = [
-        run.checkpoint(f"repeats-{n}", run.task("calibrate", _repeats, corpus.shards[n]))
+    about = [
+        run.checkpoint(f"groups-{n}", run.task("calibrate", groups_and_repeats, corpus.shards[n]))
         for n in held_out
     ]
-    decision = calibrate(_decide, shared, list(held_out.values()), repeats, labels=labels)
-    by_cluster = fit_clusters(corpus, clusters, n_clusters, shared, held_out, folds)
+    decide = partial(_decide, labels=labels, metric=settings.metric)
+    repeats = [calibrate(itemgetter(1), own) for own in about]
+    decision = calibrate(decide, shared, list(held_out.values()), repeats)
+    fitted = fit_clusters(corpus, clusters, n_clusters, shared, held_out, folds)
+    by_cluster = run.task("conquer", _nth, fitted, n=0)
+    meets_trial = corpus.n_rows >= MIN_TRIAL_ROWS and not is_large(corpus)
+    validation = calibrate(
+        Validator(labels, fit_shared, decide, settings.min_precision, meets_trial).validate,
+        list(held_out.values()),
+        about,
+        [clusters[n] for n in held_out],
+        run.task("conquer", _nth, fitted, n=1),
+        priors,
+    )
     choices = run.task("trial", or_, run.checkpoint("choices", choices), run.share(more_choices))
+    if settings.min_precision is not None:
+        decision = calibrate(_abstaining, decision, validation, precision=settings.min_precision)
+        choices = calibrate(_with_threshold, choices, decision, precision=settings.min_precision)
     correction = calibrate(fit_share_correction, shared, list(held_out.values()), labels=labels)
     alone = (
         calibrate(_of_linear, first, list(held_out.values()), priors, labels=labels)
@@ -84,7 +108,23 @@ def fit_stacked(
         else None
     )
     parts = first, others, shared, by_cluster, decision, choices, correction, alone
-    return run.task("conquer", StackedClassifier, *parts)
+    return run.task("conquer", StackedClassifier, *parts), validation
+
+
+def _nth(pairs: list[tuple], n: int) -> list:
+    return [pair[n] for pair in pairs]
+
+
+def _abstaining(decision: Decision, validation: Validation, precision: float) -> Decision:
+    threshold = fit_threshold(validation.prediction, validation.targets, precision)
+    return decision._replace(min_probability=threshold)
+
+
+def _with_threshold(choices: dict, decision: Decision, precision: float) -> dict:
+    why = f"from there up, answers for held-out rows had a precision of {precision:.1%}"
+    if decision.min_probability == NEVER:
+        why = f"no threshold gave a precision of {precision:.1%}, so the model always abstains"
+    return choices | {"min_probability": (round(decision.min_probability or 0, 4), why)}
 
 
 def _of_linear(
@@ -100,25 +140,18 @@ def _shared(
     return fit_shared_calibrator(held_out, labels, priors, last_share)
 
 
-def _repeats(shard: Shard) -> np.ndarray:
-    """A decision is judged on texts as often as they come, short of letting one dominate."""
-    return (
-        np.ones(shard.batch.n_rows)
-        if shard.repeats is None
-        else shard.repeats.clip(max=_MAX_REPEATS)
-    )
-
-
 def _decide(
     calibrator: Calibrator,
     held_out: list[OutOfFoldScores],
     repeats: list[np.ndarray],
     labels: Labels,
+    metric: str,
 ) -> Decision:
+    """A decision is judged on texts as often as they come, short of letting one dominate."""
     scores, targets, _, found = OutOfFoldScores.pooled(held_out)
     candidates, probabilities = calibrated(calibrator.logits(scores), found, labels)
     times = np.concatenate(
         [own[: len(part.scores)] for own, part in zip(repeats, held_out, strict=True)]
     )
-    as_met = targets._replace(weights=targets.weights * times)
-    return fit_decision(probabilities, as_met, labels, candidates)
+    as_met = targets._replace(weights=targets.weights * times.clip(max=_MAX_REPEATS))
+    return fit_decision(probabilities, as_met, labels, candidates, metric)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dcq.conquer.encoder import files
+from dcq.support.columns import FIELD_BREAK
 from dcq.support.errors import DCQError
 from dcq.support.forking import held_across_forks
 from dcq.support.sized import Sized
@@ -51,7 +52,9 @@ class Encoder(Sized):
             _loaded[self.checksum] = transformer
             if len(_loaded) > _MAX_LOADED:
                 del _loaded[next(iter(_loaded))]
-        return transformer.encode([self.prompt + text for text in texts]).astype(np.float16)
+        return transformer.encode(
+            [self.prompt + text.replace(f" {FIELD_BREAK} ", ". ") for text in texts]
+        ).astype(np.float16)
 
     def _load(self) -> Any:
         files.check_installed()

@@ -22,7 +22,7 @@ from dcq.training.linear.margins import STANDARD_ERRORS, gain_over, losses_of, m
 from dcq.training.linear.options import FAMILIES, GIVEN, Linear
 from dcq.training.linear.plan import MAX_WEIGHTS, Plan, priors_of, usual_costs
 
-_MIN_ROWS = 200
+MIN_TRIAL_ROWS = 200
 _SAMPLE_BYTES, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_BYTES = 300_000, 1_200, 1_000_000
 _HELD_OUT_SHARE = 0.3
 _MAX_CLASSES = 192
@@ -77,7 +77,7 @@ class Brief(NamedTuple):
 def choose_plan(corpus: Corpus, brief: Brief) -> Delayed:
     task = partial(corpus.run.task, "trial", priority=FIRST + 1)
     features = _candidates(brief)
-    if corpus.n_rows < _MIN_ROWS:
+    if corpus.n_rows < MIN_TRIAL_ROWS:
         return task(_without_trial, brief=brief)
     sample = _sample(corpus)
     tried = [task(_try, sample, ngrams=each, factor=1) for each in features]
@@ -111,6 +111,11 @@ def _ngrams(brief: Brief, families: tuple[int, ...], pieces: Any) -> Ngrams:
         int(pieces[1]),
         *pieces[2:],
     )
+
+
+def judges_trial(groups: np.ndarray) -> np.ndarray:
+    """Flags for the rows that a trial may score its candidates on."""
+    return groups % np.uint64(1000) < 1000 * _HELD_OUT_SHARE
 
 
 def _sample(corpus: Corpus) -> Delayed:
@@ -149,7 +154,7 @@ def _draw(
             shard.take(np.arange(min(shard.batch.n_rows, -(-size // len(shards))))).compacted()
         )
     whole = Shard.concatenate(parts).compacted()
-    held = whole.groups % np.uint64(1000) < 1000 * _HELD_OUT_SHARE
+    held = judges_trial(whole.groups)
     train, held_out = (whole.take(np.flatnonzero(own)) for own in (~held, held))
     return Sample(
         train,

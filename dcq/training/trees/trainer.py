@@ -52,7 +52,8 @@ def train_trees(
             "group", empty_tree, sums_of_all, shape=branching(corpus.labels), seed=(seed, number)
         )
         if number == 0 and fixed.C is None:
-            plan = choose_cost(run, plan, (tree, table, rest[:COUNTED_SHARDS], held_out))
+            tried, n_held = rest[:COUNTED_SHARDS], len(held)  # The held-out rows choose nothing.
+            plan = choose_cost(run, plan, (tree, table, tried[n_held:], tried[:n_held]))
         layout = task("group", nodes.Layout.of, tree, plan, max_weights=MAX_TREE_WEIGHTS // n_trees)
         trained = _node_tasks(corpus, task, layout, table, rest, held_out)
         trees.append([task("trees", _filled, tree, trained, table, side=side) for side in (0, 1)])

@@ -1,0 +1,136 @@
+"""The first lines of a delimited file: which is the header, and how they split into cells."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from dcq.files.pipe import StandardInput
+from dcq.files.records import check_utf8, not_utf8
+from dcq.files.source import Source
+from dcq.files.table import (
+    HEAD_LINES,
+    NO_HEADER,
+    ReadOptions,
+    as_read,
+    column_key,
+    find_column,
+    header_merit,
+    missing_column,
+    unique_names,
+)
+from dcq.support.errors import DCQError
+
+NO_SEPARATOR = "\x1f"
+_SEPARATORS = ",;\t|"
+_HEAD_BYTES = 1 << 16
+_OPEN_QUOTE = re.compile(r'(^|[,;\t|])"([^"]|"")*\Z')
+_SEPARATOR_HINT = re.compile(r"sep=.\s*")  # Excel's, on a line of its own.
+
+
+class Header(NamedTuple):
+    names: list[str]
+    separator: str
+    end: int
+    line: str  # As it is written.
+
+
+def find_header(source: Source, options: ReadOptions) -> Header:
+    """The first line with the most of the named columns, by the separator that splits it most."""
+
+    def merit(header: Header) -> tuple[int, bool, bool, int, int]:
+        whole = not _OPEN_QUOTE.search(header.line)
+        return *header_merit(header.names, options), whole, -header.end, len(header.names)
+
+    while isinstance(source.file, StandardInput) and _lacks_header(source, options):
+        if not source.file.wait_for_more():
+            break
+    candidates = [own for line, end in first_lines(source) for own in _splits(line, end, options)]
+    if not candidates:
+        raise DCQError(f"{source} is empty")
+    header = max(candidates, key=merit)
+    if find_column(options.text, unique_names(header.names)) is None:
+        rows = first_rows(source, options, _likeliest_separator(source, options))
+        names = (
+            header.names if merit(header)[0] else next((own for own in rows if own[1:]), rows[0])
+        )
+        quoted = all(len(name) > 1 and name[0] == name[-1] == "'" for name in names)
+        advice = ', or its quote with quote= or --quote "\'"' if quoted else NO_HEADER
+        raise missing_column("text", options.text, names, source, advice + as_read(rows))
+    separator = header.separator if len(header.names) > 1 or options.sep else NO_SEPARATOR
+    return header._replace(names=unique_names(header.names), separator=separator)
+
+
+def given_header(source: Source, options: ReadOptions, names: tuple[str, ...]) -> Header:
+    """For a file that has none. Should it have these very names on top, they are no row."""
+    separator = _likeliest_separator(source, options, len(names))
+    if len(names) == 1 and not options.sep:
+        separator = NO_SEPARATOR
+    start = 3 * (source.read(0, 3) == b"\xef\xbb\xbf")
+    first, end = next(first_lines(source), ("", 0))
+    for own in _splits(first, end, options._replace(sep=separator)):
+        if list(map(column_key, own.names)) == list(map(column_key, names)):
+            start = end
+    return Header(list(names), separator, start, first)
+
+
+def is_header(line: str, options: ReadOptions) -> bool:
+    """Whether the line names the text column."""
+    return any(
+        find_column(options.text, own.names) is not None for own in _splits(line, 0, options)
+    )
+
+
+def first_rows(
+    source: Source, options: ReadOptions, separator: str, start: int = 0
+) -> list[list[str]]:
+    """Roughly: one for each line."""
+    lines = {end: line for line, end in first_lines(source) if end > start}
+    splits = (_splits(line, 0, options._replace(sep=separator)) for line in lines.values())
+    return [own.names for split in splits for own in split]
+
+
+def _likeliest_separator(source: Source, options: ReadOptions, width: int | None = None) -> str:
+    """That which gives most lines the `width`, or one width. A tab is least likely to be text."""
+
+    def merit(separator: str) -> tuple[int, int]:
+        widths = Counter(len(row) for row in first_rows(source, options, separator) if row[1:])
+        return widths[width or 0], max(widths.values(), default=0)
+
+    return options.sep or max("\t|;,", key=merit)
+
+
+def _splits(line: str, end: int, options: ReadOptions) -> Iterator[Header]:
+    quote = None if options.quote == "none" else options.quote or '"'
+    for sep in options.sep or _SEPARATORS.replace(quote or " ", ""):
+        with suppress(csv.Error):  # By this separator, a line break is outside the quotes.
+            cells = csv.reader([line], delimiter=sep, quotechar=quote, skipinitialspace=sep != " ")
+            yield Header(next(cells), sep, end, line)
+
+
+def _lacks_header(source: Source, options: ReadOptions) -> bool:
+    """So far, of a pipe that may still bring one."""
+    if source.read(0, _HEAD_BYTES).count(b"\n") >= HEAD_LINES:
+        return False
+    return not any(is_header(line, options) for line, _ in first_lines(source))
+
+
+def first_lines(source: Source) -> Iterator[tuple[str, int]]:
+    """Each line that could be the header, and the byte where it ends."""
+    lines = source.read(0, _HEAD_BYTES).splitlines(keepends=True)[:HEAD_LINES]
+    end, text = 0, ""
+    for number, line in enumerate(lines, 1):
+        end += len(line)
+        if end == _HEAD_BYTES:  # The line may be cut short.
+            return
+        check_utf8(line, source, number)
+        if b"\0" in line and number == 1:
+            raise not_utf8(source)
+        own = line.decode("utf-8-sig")
+        text = text + own if _OPEN_QUOTE.search(text) else own
+        # A name may hold a line break, or a title an odd quote, so both readings are offered.
+        for reading in dict.fromkeys(each.rstrip("\r\n") for each in (text, own)):
+            if reading.strip() and not _SEPARATOR_HINT.fullmatch(reading):
+                yield reading, end

@@ -1,0 +1,100 @@
+"""A JSON file that is one document, and not a row on each line. It is read whole."""
+
+import json
+import re
+from itertools import chain, takewhile
+from typing import Any
+
+from dcq.files.cells import as_json, table_in_memory
+from dcq.files.records import check_utf8
+from dcq.files.source import Source
+from dcq.files.table import NO_HEADER, ReadOptions, Table, as_read, column_key, find_column
+from dcq.support.errors import DCQError
+
+MAX_DOCUMENT_BYTES = 1 << 30
+_BLOCK_BYTES = 1 << 24
+_SPACE = re.compile(r"[\s\ufeff]*")
+
+
+def read_json_document(source: Source, options: ReadOptions) -> Table:
+    source = source.rereadable()
+    if source.read(MAX_DOCUMENT_BYTES, MAX_DOCUMENT_BYTES + 1):
+        raise DCQError(
+            f"{source} passes the limit of 1 GB for one JSON document; save it as JSON Lines"
+        )
+    with source.forwards() as read:
+        blocks = (read(at, at + _BLOCK_BYTES) for at in range(0, MAX_DOCUMENT_BYTES, _BLOCK_BYTES))
+        check_utf8(content := b"".join(takewhile(bool, blocks)), source, 1)
+    rows = [row for value in _values(content.decode(), source) for row in _rows(value, options)]
+    if odd := [row for row in rows if not isinstance(row, dict)]:
+        advice = NO_HEADER.removeprefix(", or") * isinstance(odd[0], list)
+        shown = as_read(row if isinstance(row, list) else [row] for row in odd)
+        raise DCQError(
+            f"{source} has rows that are not JSON objects{';' * bool(advice)}{advice}{shown}"
+        )
+    names = list(dict.fromkeys(chain.from_iterable(rows))) or list(options.texts)
+    for role in options.texts + options.labels:
+        if len(alike := [name for name in names if column_key(name) == column_key(role)]) > 1:
+            raise DCQError(f"{source}: the keys {alike} could all be {role!r}; spell them alike")
+    columns = {name: [row.get(name) for row in rows] for name in names}
+    try:
+        return table_in_memory(columns, options, typed_strings=True)
+    except UnicodeError:
+        raise DCQError(f"{source}: a \\u escape is half of a surrogate pair") from None
+
+
+def _values(text: str, source: Source) -> list:
+    """There may be several, one after another."""
+    values, at, decoder = [], 0, json.JSONDecoder(strict=False)
+    try:
+        while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+            value, at = decoder.raw_decode(text, at)
+            values.append(value)
+    except json.JSONDecodeError as error:
+        raise DCQError(f"{source}, line {error.lineno}: not valid JSON ({error.msg})") from None
+    except (ValueError, RecursionError) as error:
+        raise DCQError(f"{source}: not valid JSON ({error})") from None
+    return values
+
+
+def _rows(value: Any, options: ReadOptions) -> list:
+    """Of an array, of an object around one, or of any of the layouts that pandas writes."""
+    if isinstance(value, list):
+        if options.columns and value and not isinstance(value[0], list | dict):
+            return [_named(value, options.columns)]
+        return [_named(row, options.columns) for row in value]
+    if not isinstance(value, dict):
+        return [value]
+    texts = value.get(find_column(options.text, list(value)))
+    if isinstance(texts, dict) and all(isinstance(own, dict) for own in value.values()):
+        return [{name: own.get(key) for name, own in value.items()} for key in texts]
+    if isinstance(texts, list) and all(
+        isinstance(own, list) and len(own) == len(texts) for own in value.values()
+    ):
+        return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
+    if texts is not None:
+        return [value]
+    if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
+        return [_named(row, tuple(map(str, value["columns"]))) for row in value["data"]]
+    arrays = [
+        name
+        for name, own in value.items()
+        if isinstance(own, list) and own and isinstance(own[0], dict)
+    ]
+    if len(arrays) > 1:
+        raise DCQError(
+            f"the arrays {arrays} could each be the rows; save each in a file of its own"
+        )
+    if arrays:
+        return value[arrays[0]]
+    return list(value.values()) if all(isinstance(own, dict) for own in value.values()) else [value]
+
+
+def _named(row: Any, names: tuple[str, ...] | None) -> Any:
+    if names is None or not isinstance(row, list):
+        return row
+    if len(row) != len(names):
+        raise DCQError(
+            f"a row has {len(row)} values, but {len(names)} columns are named: {as_json(row)[:80]}"
+        )
+    return dict(zip(names, row, strict=True))

@@ -1,0 +1,114 @@
+"""What a fitted estimator can tell: its parts, explanations, scores and shares."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dcq.conquer.estimators import PerClusterEstimators
+from dcq.evaluation.report import Context, Report
+from dcq.evaluation.shares import estimate_shares
+from dcq.evaluation.tally import Tally, tally_all
+from dcq.model import explanation
+from dcq.predictor import Predictor
+from dcq.running.run import Run
+from dcq.support.checks import check_count
+
+
+class FittedMethods(Predictor):
+    """A base of `DCQClassifier`."""
+
+    encoder: Any
+    seconds_: dict[str, float]
+    get_params: Any
+
+    @property
+    def validation_(self) -> Report | None:
+        """Scores on rows that `fit` held out, or None if the model has changed since."""
+        model, counts = self._model, vars(self).get("validation_counts_")
+        if counts is None:
+            return None
+        return self._in_context(
+            replace(
+                Report.of(model, Tally.from_plain(counts), None, self.seconds_), is_validation=True
+            ),
+            [],
+        )
+
+    @property
+    def cluster_sizes_(self) -> np.ndarray:
+        return self._model.cluster_sizes
+
+    @property
+    def choices_(self) -> dict[str, tuple[Any, str]]:
+        return self._model.choices
+
+    @property
+    def estimators_(self) -> list:
+        """With `estimator`: each cluster's fitted copy, which knows classes by their number.
+
+        It is None where a cluster held one class, and a list with one per label if multi-label.
+        """
+        fitted = [[each.estimator for each in own] for own in self._independent.estimators]
+        return fitted if self._model.labels.multilabel else [only for (only,) in fitted]
+
+    @property
+    def terms_(self) -> list[str]:
+        """With `estimator`: the names of its features."""
+        return self._independent.vocabulary.names
+
+    def top_terms(self, n: int = 10) -> pd.DataFrame:
+        """Each class's `n` strongest words and phrases. The model keeps the names of 30."""
+        check_count("n", n)
+        return explanation.top_terms(self._model, n)
+
+    def explain(self, text: Any, n: int = 10, label: Any = None) -> explanation.Explanation:
+        """One text's cluster, and the `n` terms that count most for or against its label."""
+        check_count("n", n)
+        return explanation.explain(self._model, text, n, label)
+
+    def evaluate(self, X: Any, y: Any, positive_label: Any = None) -> Report:
+        """Score the model out of core. Of two classes, the positive is by default the greater."""
+        with Run("test") as run:
+            tally = tally_all(run, self._model, X, y)
+        report = Report.of(self._model, tally, positive_label, self.seconds_ | run.seconds)
+        return self._in_context(report, run.events)
+
+    def _in_context(self, report: Report, events: list) -> Report:
+        settings = {name: repr(value) for name, value in self.get_params(deep=False).items()}
+        del settings["work_dir"]  # A page is passed on, so it names no local path.
+        settings["encoder"] = repr(self._encoder_name)
+        terms = self.top_terms(8) if report.has_shared_model else None
+        report.context = Context([*vars(self).get("_events", []), *events], settings, terms)
+        return report
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy: the share of the rows, or of their weight, that the model gets right."""
+        with Run("test") as run:
+            return tally_all(run, self._model, X, y, sample_weight).weighted_accuracy
+
+    def estimate_shares(self, X: Any, by: Any = None) -> pd.DataFrame:
+        """Each class's share of unlabelled texts, with a 95% interval: label, share, low, high.
+
+        Unlike a count of predictions, it is right when the shares differ from those in training.
+        `by` gives each text a group, such as its day, or names a column of a frame `X`.
+        """
+        with Run("shares") as run:
+            return estimate_shares(run, self._model, X, by)
+
+    @property
+    def _encoder_name(self) -> Any:
+        """A folder's without its path."""
+        if not isinstance(self.encoder, str | PathLike):
+            return self.encoder
+        on_hub = f"{self.encoder} at " in str(self._model.choices.get("encoder"))
+        return self.encoder if on_hub else Path(self.encoder).name
+
+    @property
+    def _independent(self) -> PerClusterEstimators:
+        if not isinstance(self._model.classifier, PerClusterEstimators):
+            raise AttributeError("only a model that was given an estimator has this")
+        return self._model.classifier
