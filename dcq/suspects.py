@@ -20,8 +20,6 @@ from dcq.support.columns import ROW, TEXT
 from dcq.text.batch import Tags
 from dcq.training.settings import Settings
 
-_LEAST = 1e-6
-
 
 def suspect_labels(
     texts: Any,
@@ -68,7 +66,7 @@ def suspect_labels(
             fitted, tags = fit_for(settings, train, test)
             parts = test.map("evaluate", _suspects, fitted, test.shards, *tags, n=max_rows)
             found = [likeliest([*found, *run.compute(run.reduce("evaluate", likeliest, parts))])]
-    return found[0].drop(columns="doubt")
+    return found[0].drop(columns="rival")
 
 
 def _suspects(model: Model, shard: Shard, *tags: Tags | None, n: int) -> pd.DataFrame:
@@ -98,11 +96,11 @@ def _doubted(rows: Shard, prediction: Prediction, labels: Labels) -> pd.DataFram
         "label": named(rows.targets.classes),
         "suggested": named(suggested.classes()),
         "probability": own[at],
-        "doubt": np.log(rival[at] / (own[at] + _LEAST)),
+        "rival": rival[at],
     }
     return pd.DataFrame(columns, pd.Index(rows.batch.columns[ROW].take(at).to_numpy(), name="row"))
 
 
 def _likeliest(parts: list[pd.DataFrame], n: int) -> pd.DataFrame:
     joined = pd.concat([part for part in parts if len(part)] or parts[:1])
-    return joined.sort_values(["doubt", "row"], ascending=[False, True])[:n]
+    return joined.sort_values(["probability", "rival", "row"], ascending=[True, False, True])[:n]

@@ -52,10 +52,11 @@ def test_train_then_evaluate(folder, model, train, unseen, capsys):
         )
         == 0
     )
+    assert "fit: done in" in capsys.readouterr().err
     assert main(["evaluate", "new.dcq", "test.csv", "--json", "--workers", "1"]) == 0
     out, err = capsys.readouterr()
     assert json.loads(out)["accuracy"] == model.score(unseen["text"], unseen["label"])
-    assert "fit: done in" in err
+    assert "test: done in" in err
 
 
 @pytest.mark.parametrize("suffix", READERS)

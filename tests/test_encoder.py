@@ -145,7 +145,7 @@ def test_of_a_large_corpus_only_some_rows_are_encoded(
         "MAX_ENCODED_HELD_OUT_ROWS": 600,
     }.items():
         monkeypatch.setattr(trainer, name, rows)
-    monkeypatch.setattr("dcq.training.held_out._ENOUGH_ROWS", 400)
+    monkeypatch.setattr("dcq.training.stacking.ENOUGH_ROWS", 400)
     model = fitted(tiny_encoder, topic_rows(4_000, 0) if helps else train, n_clusters=2)
     assert 600 < encoded.total() < 1_600
     assert (model.choices_["encoder"][0], model.model_.encodes) == (

@@ -120,9 +120,6 @@ def train(options: Namespace) -> None:
 
 def _sum_up(model: Any, saved: Any, output: Path) -> None:
     sys.stdout.flush()
-    for name in ("encoder", "min_probability"):
-        if name in model.choices_:
-            say("{}: {}; {}".format(name.capitalize(), *model.choices_[name]))
     if model.n_copies_:
         say(f"Rows that were copies of another, and counted with it as one: {model.n_copies_:,}")
     if model.n_unlabelled_:

@@ -20,7 +20,7 @@ def as_text(report: Report, verbose: bool) -> str:
         f"{title}\n{table.to_string(index=_is_labelled(table), **_FORMAT)}"
         for title, table in _tables(report, verbose).items()
     )
-    details = filled(_details(report) if verbose else [])
+    details = filled(_details(report, verbose))
     return "\n\n".join(
         [*filled(cautions(report)), scores, *filled(remarks(report)), *others, *details]
     )
@@ -96,9 +96,8 @@ def _tables(report: Report, verbose: bool) -> dict[str, pd.DataFrame]:
     return tables | ({"Clusters": report.cluster_summary().reset_index()} if is_divided else {})
 
 
-def _details(report: Report) -> list[str]:
+def _details(report: Report, verbose: bool) -> list[str]:
     stages = ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in report.seconds.items())
-    return [
-        *(f"{name} = {value}: {why}" for name, (value, why) in report.choices.items()),
-        f"Seconds by stage, added over cores (fit and test are on the clock): {stages}",
-    ]
+    choices = [f"{name} = {value}: {why}" for name, (value, why) in report.choices.items()]
+    timings = f"Seconds by stage, added over cores (fit and test are on the clock): {stages}"
+    return [*choices, timings] if verbose else choices

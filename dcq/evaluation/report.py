@@ -308,7 +308,7 @@ class Report:
         }
 
     def to_text(self, verbose: bool = False) -> str:
-        """What printing gives. `verbose` adds the choices of training and the timings."""
+        """What printing gives. `verbose` adds the timings, and a table of even one cluster."""
         from dcq.evaluation.printing import as_text
 
         return printable(as_text(self, verbose))

@@ -136,6 +136,9 @@ def _load(
     )
     if header is not None:
         table = _without_headers(table, dict(zip(names, header, strict=False)))
+    elif dialect.label_column >= 0 and (label := names[dialect.label_column]) in columns:
+        bare = pc.replace_substring_regex(table[label], "^__label__", "")  # As fastText has them.
+        table = table.set_column(table.column_names.index(label), label, bare)
     if RECORD in columns:
         return table.append_column(RECORD, records_of(content, dialect, span.n_records))
     return table

@@ -23,7 +23,7 @@ class SeenSample(NamedTuple):
     @classmethod
     def of(cls, parts: list[np.ndarray]) -> "SeenSample":
         """From the `least_keys` of each part of a corpus."""
-        keys = np.unique(np.concatenate(parts))
+        keys = _least(np.concatenate(parts))
         limit = int(keys[SAMPLE_SIZE]) if len(keys) > SAMPLE_SIZE else _RANGE
         step = max(1, limit // (_ONE_IN * len(keys[:SAMPLE_SIZE])))
         return cls(np.unique(keys[:SAMPLE_SIZE] // step).astype(np.uint32), limit, step)
@@ -50,7 +50,12 @@ class SeenSample(NamedTuple):
 
 
 def least_keys(fingerprints: np.ndarray) -> np.ndarray:
-    return np.unique(_keys(fingerprints))[: SAMPLE_SIZE + 1]
+    return _least(_keys(fingerprints))
+
+
+def _least(keys: np.ndarray) -> np.ndarray:
+    keys = np.sort(keys)
+    return keys[np.diff(keys, prepend=-1) > 0][: SAMPLE_SIZE + 1]
 
 
 def _keys(fingerprints: np.ndarray) -> np.ndarray:

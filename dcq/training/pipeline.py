@@ -42,9 +42,8 @@ def fit_model(corpus: Corpus, settings: Settings) -> Fit:
 
 
 def sample_seen(corpus: Corpus) -> Delayed:
-    return corpus.run.task(
-        "sample", SeenSample.of, corpus.map("sample", _least_keys, corpus.shards, priority=URGENT)
-    )
+    keys = corpus.map("sample", _least_keys, corpus.shards, priority=URGENT)
+    return corpus.run.checkpoint("seen", corpus.run.task("sample", SeenSample.of, keys))
 
 
 def _least_keys(shard: Shard) -> np.ndarray:
