@@ -1,6 +1,7 @@
 """The estimator."""
 
 import copy
+import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from numbers import Real
@@ -93,6 +94,8 @@ class DCQClassifier(FittedMethods, ClassifierMixin, BaseEstimator):
         Of a model that `distill` gave: how often it agrees with its teacher.
     choices_ : dict
         For each setting that training chose, its value and the reason.
+    settings_ : dict
+        The parameters as `fit` used them, as text.
     n_copies_ : int
         Rows that were copies or near-copies of another.
     seconds_ : dict
@@ -171,7 +174,7 @@ class DCQClassifier(FittedMethods, ClassifierMixin, BaseEstimator):
         check_share("min_probability", min_probability)
         check_count("max_rows", max_rows)
         _ = self._model.stacked  # Refuse a model with an estimator before the work.
-        with Run("label") as run:
+        with self._new_run("label") as run:
             rows = confident_rows(run, self._model, X, min_probability, max_rows)
         self.n_self_taught_ = len(rows)
         return (
@@ -192,7 +195,7 @@ class DCQClassifier(FittedMethods, ClassifierMixin, BaseEstimator):
         if max_seconds is not None and not (isinstance(max_seconds, Real) and max_seconds > 0):
             raise DCQError(f"max_seconds must be a number above 0, not {max_seconds!r}")
         _ = self._model.stacked  # Refuse a model with an estimator before the work.
-        with Run("distill") as run:
+        with self._new_run("distill") as run:
             lesson = prepare_lesson(run, self._model, X, max_rows, max_seconds)
         rows = with_true_rows(lesson.rows, vars(self).get("_labelled"))
         student = clone(self).set_params(encoder=False, n_clusters=self.n_clusters or 1)
@@ -201,7 +204,9 @@ class DCQClassifier(FittedMethods, ClassifierMixin, BaseEstimator):
         student.model_ = replace(student.model_, text_columns=self._model.text_columns)
         student.validation_counts_ = None  # Its rows have the teacher's labels.
         student.n_copies_, student.seconds_ = 0, run.seconds | student.seconds_
-        return student
+        student._events = [*run.events, *student._events]
+        with student._new_run("distill"):  # Its counts and choices have changed since its fit.
+            return student
 
     def _fit(self, rows: LabelledRows, classes: Any = None) -> Self:
         given = Settings.of(self.get_params(deep=False))
@@ -218,7 +223,11 @@ class DCQClassifier(FittedMethods, ClassifierMixin, BaseEstimator):
             return fit_model(corpus, settings)
 
         options = given.load_options._replace(classes=classes, digest=self.work_dir is not None)
-        return self._run("fit", tasks, rows, options)
+        self._run("fit", tasks, rows, options)
+        self.settings_ = self._described(
+            self.get_params(deep=False) | given.filled_in(len(self.cluster_sizes_))
+        )
+        return self
 
     def _update(self, rows: LabelledRows, fade: float, recalibrate: bool) -> Self:
         check_share("fade", fade)
@@ -243,26 +252,28 @@ class DCQClassifier(FittedMethods, ClassifierMixin, BaseEstimator):
         rows: LabelledRows,
         options: LoadOptions,
     ) -> Self:
-        with Run(title) as run:
+        with Run(title, uuid.uuid4().hex) as run:
             corpus = load_corpus(run, rows, options)
             fit = tasks(corpus)
             counts = (
                 [] if fit.validation is None else [run.task("calibrate", _validation_counts, *fit)]
             )
             model, seen, *counts = run.compute(fit.model, sample_seen(corpus), *counts, last=True)
-        model = replace(model, text_columns=text_columns_of(rows.texts), seen=(seen,))
-        if title == "update":
-            old = self.model_
-            samples = *old.seen[:1], *old.seen[1:][1 - _REMEMBERED_UPDATES :], seen
-            model = replace(model, text_columns=old.text_columns, seen=samples)
-        self.model_, self.validation_counts_ = model, next(iter(counts), None)
+            model = replace(model, text_columns=text_columns_of(rows.texts), seen=(seen,))
+            if title == "update":
+                old = self.model_
+                samples = *old.seen[:1], *old.seen[1:][1 - _REMEMBERED_UPDATES :], seen
+                model = replace(model, text_columns=old.text_columns, seen=samples)
+            self.model_, self.validation_counts_ = model, next(iter(counts), None)
+            self._known_as = run.model
+            run.announce("figures", model=self._figures)
         self.seconds_ = run.seconds
         self.n_unlabelled_, self.n_copies_ = corpus.n_unlabelled, corpus.n_copies
         self._events = run.events
         return self
 
     def _apply(self, texts: Any, output: Output, name: str) -> Any:
-        return apply_model(self._model, texts, output, name)
+        return apply_model(self._model, texts, output, name, self._identity)
 
     def save(self, path: str | PathLike) -> None:
         """Write one file, which appears whole or not at all. `dcq.load` reads it."""
@@ -304,11 +315,11 @@ class DCQClassifier(FittedMethods, ClassifierMixin, BaseEstimator):
         return self.model_
 
     def __getstate__(self) -> dict[str, Any]:
-        # These quote training texts, which must not travel with the model.
+        # The first two quote training texts, which must not travel with the model.
         return {
             name: value
             for name, value in vars(self).items()
-            if name not in ("_events", "_labelled")
+            if name not in ("_events", "_labelled", "_known_as")
         }
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -1,5 +1,9 @@
 """What a fitted estimator can tell: its parts, explanations, scores and shares."""
 
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -9,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from dcq.conquer.estimators import PerClusterEstimators
+from dcq.evaluation import figures
 from dcq.evaluation.report import Context, Report
 from dcq.evaluation.shares import estimate_shares
 from dcq.evaluation.tally import Tally, tally_all
@@ -16,6 +21,8 @@ from dcq.model import explanation
 from dcq.predictor import Predictor
 from dcq.running.run import Run
 from dcq.support.checks import check_count
+
+_FOLDERS = re.compile(r"""(?<=['"])(~?/|\w:\\)[^'"]*[/\\]""")
 
 
 class FittedMethods(Predictor):
@@ -28,15 +35,11 @@ class FittedMethods(Predictor):
     @property
     def validation_(self) -> Report | None:
         """Scores on rows that `fit` held out, or None if the model has changed since."""
-        model, counts = self._model, vars(self).get("validation_counts_")
-        if counts is None:
+        model, tally = self._model, self._validation_tally
+        if tally is None:
             return None
-        return self._in_context(
-            replace(
-                Report.of(model, Tally.from_plain(counts), None, self.seconds_), is_validation=True
-            ),
-            [],
-        )
+        report = replace(Report.of(model, tally, None, self.seconds_), is_validation=True)
+        return self._in_context(report, [])
 
     @property
     def cluster_sizes_(self) -> np.ndarray:
@@ -72,23 +75,18 @@ class FittedMethods(Predictor):
 
     def evaluate(self, X: Any, y: Any, positive_label: Any = None) -> Report:
         """Score the model out of core. Of two classes, the positive is by default the greater."""
-        with Run("test") as run:
+        with self._new_run("test") as run:
             tally = tally_all(run, self._model, X, y)
+            run.announce("figures", test=figures.of_test(tally))
         report = Report.of(self._model, tally, positive_label, self.seconds_ | run.seconds)
         return self._in_context(report, run.events)
 
-    def _in_context(self, report: Report, events: list) -> Report:
-        settings = {name: repr(value) for name, value in self.get_params(deep=False).items()}
-        del settings["work_dir"]  # A page is passed on, so it names no local path.
-        settings["encoder"] = repr(self._encoder_name)
-        terms = self.top_terms(8) if report.has_shared_model else None
-        report.context = Context([*vars(self).get("_events", []), *events], settings, terms)
-        return report
-
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy: the share of the rows, or of their weight, that the model gets right."""
-        with Run("test") as run:
-            return tally_all(run, self._model, X, y, sample_weight).weighted_accuracy
+        with self._new_run("test") as run:
+            tally = tally_all(run, self._model, X, y, sample_weight)
+            run.announce("figures", test=figures.of_test(tally))
+        return tally.weighted_accuracy
 
     def estimate_shares(self, X: Any, by: Any = None) -> pd.DataFrame:
         """Each class's share of unlabelled texts, with a 95% interval: label, share, low, high.
@@ -96,8 +94,47 @@ class FittedMethods(Predictor):
         Unlike a count of predictions, it is right when the shares differ from those in training.
         `by` gives each text a group, such as its day, or names a column of a frame `X`.
         """
-        with Run("shares") as run:
+        with self._new_run("shares") as run:
             return estimate_shares(run, self._model, X, by)
+
+    @contextmanager
+    def _new_run(self, title: str) -> Iterator[Run]:
+        """The dashboard may never have seen this model's fit, so it is told of the model."""
+        shown = self._figures
+        with Run(title, self._identity) as run:
+            run.announce("figures", model=shown)
+            yield run
+
+    @property
+    def _identity(self) -> str:
+        """Tells the dashboard which runs are of this model. Each fit or update makes a new one."""
+        return vars(self).setdefault("_known_as", uuid.uuid4().hex)
+
+    @property
+    def _figures(self) -> dict[str, Any]:
+        return figures.of_model(self._model, self._validation_tally)
+
+    @property
+    def _validation_tally(self) -> Tally | None:
+        counts = vars(self).get("validation_counts_")
+        return None if counts is None else Tally.from_plain(counts)
+
+    def _in_context(self, report: Report, events: list) -> Report:
+        settings = vars(self).get("settings_") or self._described(self.get_params(deep=False))
+        terms = self.top_terms(8) if report.has_shared_model else None
+        events = [*vars(self).get("_events", []), *events]
+        report.context = Context(events, settings, terms, self._figures)
+        return report
+
+    def _described(self, parameters: dict[str, Any]) -> dict[str, str]:
+        """Those that were used. A page is passed on, so they name no local path."""
+        used = parameters | {"work_dir": None, "encoder": self._encoder_name or None}
+        used["n_clusters"] = len(self._model.cluster_sizes)
+        return {
+            name: own if isinstance(own, str) else _FOLDERS.sub("", " ".join(repr(own).split()))
+            for name, own in used.items()
+            if own is not None
+        }
 
     @property
     def _encoder_name(self) -> Any:

@@ -1,4 +1,5 @@
 import pytest
+from browsing import browser, visit  # noqa: F401
 from hypothesis import settings
 from tiny_encoder import topic_rows, write_encoder
 

@@ -1,34 +1,28 @@
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
-from playwright.sync_api import expect, sync_playwright
-from sklearn.calibration import calibration_curve
+from browsing import COLUMNS, MARKUP, fitted, with_markup
+from distributed import Client, LocalCluster, wait
+from playwright.sync_api import expect
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import precision_score, recall_score
 
 import dcq
-from dcq.running.events import log_metrics
+from dcq.corpus.generated import generate_classes
+from dcq.running.events import log_metrics, log_progress
 from dcq.running.run import Run
-
-MARKUP = "</script><img src=x onerror=alert(1)>"
-TOKENISED = re.compile(" ?".join(map(re.escape, MARKUP)))  # As an example text shows it.
-LABELS = {"negative": "<script>", "positive": MARKUP}
-COLUMNS = "name => Bokeh.documents.map(d => d.get_model_by_name(name)).find(Boolean).data"
-PATIENCE_MS = 60_000
+from dcq.running.usage import Meter
 
 
 class Slow(LogisticRegression):
@@ -45,62 +39,9 @@ class Slow(LogisticRegression):
         return super().fit(X, y)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page, which must log no error, raise no dialog and ask no other origin."""
-
-    @contextmanager
-    def opened(url):
-        faults, asked = [], []
-        with browser.new_page() as page:
-            page.set_default_timeout(PATIENCE_MS)
-            page.on("console", lambda line: line.type == "error" and faults.append(line.text))
-            page.on("pageerror", lambda error: faults.append(error))
-            page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-            page.on("request", lambda request: asked.append(request.url))
-            page.goto(url)
-            expect(page.locator("#status")).not_to_be_empty()
-            yield page
-            assert page.locator("img").count() == 0
-        assert faults == []
-        if url.startswith("file:"):
-            assert asked == [url]
-        else:
-            assert {urlsplit(each)[:2] for each in asked} == {urlsplit(url)[:2]}
-
-    return opened
-
-
-@pytest.fixture
-def saved(visit, tmp_path):
-    def opened(report):
-        report.to_html(tmp_path / "report.html")
-        return visit((tmp_path / "report.html").as_uri())
-
-    return opened
-
-
 @pytest.fixture
 def rows(train):
     return train[:1_500]
-
-
-def fitted(rows, n_clusters=2, **settings):
-    return dcq.DCQClassifier(n_clusters, **settings).fit(rows["text"], rows["label"])
-
-
-def with_markup(rows):
-    return rows.assign(text=f"{MARKUP} " + rows["text"], label=rows["label"].map(LABELS))
 
 
 def stage(page, name):
@@ -114,8 +55,8 @@ def test_a_run_is_shown_as_it_goes_and_so_is_the_next(client, visit, rows, tmp_p
         expect(status).to_have_text("Waiting for a run")
         fitting = background.submit(fitted, with_markup(rows), estimator=Slow(str(enough)))
         try:
-            expect(status).to_have_text(re.compile("fit: .* left"))
-            expect(page.locator("#clusters")).to_contain_text(TOKENISED)
+            expect(status).to_have_text(re.compile(r"fit: conquer; [\d.]+ s so far"))
+            expect(page.locator("#clusters")).to_contain_text(MARKUP)
             expect(bar).to_have_attribute("style", re.compile(r"width: [1-9]\d?(\.\d+)?%"))
             page.wait_for_function(f"({COLUMNS})('cores').use.flat().some(use => use > 0)")
             n_samples = len(page.evaluate(COLUMNS, "cores")["use"][0])
@@ -132,7 +73,7 @@ def test_a_run_is_shown_as_it_goes_and_so_is_the_next(client, visit, rows, tmp_p
         second = fitted(rows, 3)
         expect(page.locator("#clusters tr")).to_have_count(1 + 3)
         expect(status).to_contain_text("Done in")
-        expect(page.locator("#clusters")).not_to_contain_text(TOKENISED)
+        expect(page.locator("#clusters")).not_to_contain_text(MARKUP)
         assert page.evaluate(COLUMNS, "sizes")["rows"] == second.cluster_sizes_.tolist()
 
 
@@ -178,100 +119,213 @@ def test_markup_is_text_even_if_it_reaches_the_page_whole(client, visit):
     with Run("fit") as run:
         run.compute(run.task("pam", log_metrics, medoids=[["<script>", MARKUP]]))
     with visit(dcq.add_dashboard(client)) as page:
-        expect(page.locator("#clusters td")).to_have_text(["0", "<script>", MARKUP, "", ""])
+        expect(page.locator("#clusters td")).to_have_text(["0", "<script>", MARKUP])
 
 
-def test_the_page_links_to_dasks_own(client, browser):
+def test_the_page_links_to_dasks_own(client, browser, rows):
+    fitted(rows)
     with browser.new_page() as page:
-        page.goto(dcq.add_dashboard(client))
+        page.goto(dcq.add_dashboard(client) + "/")
         page.get_by_role("link", name="status").click()
         expect(page).to_have_title(re.compile("Dask: Status"))
-
-
-def test_markup_is_text_in_a_report(saved, rows):
-    rows = with_markup(rows)
-    report = fitted(rows).evaluate(rows["text"], rows["label"])
-    with saved(report) as page:
-        for part in ("#confusion", "#classes"):
-            expect(page.locator(part)).to_contain_text("<script>")
-            expect(page.locator(part)).to_contain_text(MARKUP)
-        expect(page.locator("#clusters")).to_contain_text(TOKENISED)
-        expect(page.locator(".headline")).to_contain_text("<script>")
-        page.set_content(report._repr_html_())
-        for label in LABELS.values():
-            expect(page.locator("body")).to_contain_text(label)
-        assert page.locator("script").count() == 0
-
-
-@pytest.mark.parametrize(
-    ("n_kinds", "joint", "settings", "n_classes", "heading"),
-    [
-        (2, " ", {}, 4, "truth"),
-        (6, " ", {}, 12, "texts"),
-        (3, "|", {"label_separator": "|"}, 5, "TP"),
-        (1, " ", {"estimator": LogisticRegression()}, 2, "truth"),
-    ],
-    ids=["a few classes", "many classes", "multi-label", "an estimator"],
-)
-def test_every_kind_of_report_renders(saved, rows, n_kinds, joint, settings, n_classes, heading):
-    kinds = (rows["text"].str.len() % n_kinds).astype(str)
-    rows = rows.assign(label=rows["label"] + joint + kinds)
-    report = fitted(rows, **settings).evaluate(rows["text"], rows["label"])
-    with saved(report) as page:
-        expect(page.locator(".headline")).to_contain_text(f"{report.accuracy:.2%}")
-        expect(page.locator("#classes tr")).to_have_count(1 + n_classes)
-        expect(page.locator("#confusion tr").first).to_contain_text(heading)
-        expect(page.locator("#versions")).to_contain_text(dcq.__version__)
-        assert not re.search(r"\b(nan|undefined|object)\b", page.inner_text("main"), re.I)
-        for plot in ("precision_recall", "calibration"):
-            points = page.evaluate(COLUMNS, plot)
-            assert points["x"] and all(0 <= value <= 1 for value in points["x"] + points["y"])
-
-
-@pytest.mark.parametrize("positive", [0, 1])
-def test_the_curves_agree_with_scikit_learn(saved, model, unseen, positive):
-    label = model.classes_[positive]
-    truth, stated = unseen["label"] == label, model.predict_proba(unseen["text"])[:, positive]
-    report = model.evaluate(unseen["text"], unseen["label"], label)
-    with saved(report) as page:
-        calibration, curve = (
-            page.evaluate(COLUMNS, n) for n in ("calibration", "precision_recall")
+        page.wait_for_function(
+            "[...Bokeh.documents[0]?.all_models ?? []].some(own => "
+            "own.data?.worker_thread?.length > 9)"
         )
-    expected = calibration_curve(truth, stated, n_bins=10)
-    np.testing.assert_allclose([calibration["y"], calibration["x"]], expected, atol=1e-5)
-    thresholds = report.precision_recall_curve["threshold"][::10]
-    for axis, score in (("x", recall_score), ("y", precision_score)):
-        expected = [score(truth, stated >= least) for least in thresholds]
-        np.testing.assert_allclose(curve[axis][::10], expected)
 
 
-def test_a_model_file_holds_no_example_text(rows, tmp_path):
-    private = "meet me at the old mill"
-    rows = rows.assign(text=f"{private} " + rows["text"])
-    model = fitted(rows)
-    model.evaluate(rows["text"], rows["label"]).to_html(tmp_path / "report.html")
-    assert private.encode() in (tmp_path / "report.html").read_bytes()
-    model.save(tmp_path / "model.dcq")
-    with zipfile.ZipFile(tmp_path / "model.dcq") as archive:
-        content = b"".join(map(archive.read, archive.namelist())).replace(b"\0", b"")
-    assert private.encode() not in content
-
-
-def test_the_command_saves_a_report_and_stays_open_until_interrupted(visit, tmp_path):
-    path = tmp_path / "run.html"
-    command = [sys.executable, "-m", "dcq", "demo", "--rows=2000", "--keep-open", "--report", path]
+@contextmanager
+def kept_open(*arguments):
+    command = [sys.executable, "-m", "dcq", *arguments, "--keep-open"]
     # A background job inherits an ignored SIGINT; one with a handler starts from the default.
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         signal.signal(signal.SIGINT, inherited)
         try:
             notice = next(line for line in process.stderr if "stays open" in line)
-            with visit(re.search(r"http://[^;]+", notice).group()) as page:
-                expect(page.locator("#status")).to_contain_text("Done in")
-            process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=60) == (None, "")
+            yield process, re.search(r"http://[^;]+", notice).group()
         finally:
             process.kill()
+
+
+def test_the_command_saves_a_report_and_stays_open_until_interrupted(visit, tmp_path):
+    path = tmp_path / "run.html"
+    with kept_open("demo", "--rows=2000", "--report", path) as (process, url):
+        with visit(url) as page:
+            expect(page.locator("#status")).to_contain_text("Done in")
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60) == (None, "")
     assert process.returncode == 0
     with visit(path.as_uri()) as page:
         expect(page.locator("#status")).to_have_text("Report on 400 texts")
+        expect(page.locator(".caution").first).to_contain_text("generated")
+
+
+def test_a_command_that_fails_stays_open_and_says_why(visit, tmp_path):
+    (tmp_path / "a.csv").write_text("text,label\na,x\nb,x\n")
+    with (
+        kept_open("train", tmp_path / "a.csv", "-o", tmp_path / "m.dcq") as (_, url),
+        visit(url) as page,
+    ):
+        expect(page.locator("#status")).to_contain_text(re.compile("Failed .*fit .*two classes"))
+        expect(page.locator("#progress")).to_have_css("background-color", "rgb(214, 69, 69)")
+
+
+def long_task(enough):
+    start = time.time()
+    while not Path(enough).exists():
+        log_progress(min(0.9, (time.time() - start) / 20))
+        time.sleep(0.05)
+
+
+def test_a_long_task_is_shown_from_inside(client, visit, tmp_path):
+    def job():
+        with Run("fit") as run:
+            first = run.task("vocabulary", str, tmp_path / "enough")
+            run.compute(run.task("shared", str, run.task("network", long_task, first)))
+
+    with visit(dcq.add_dashboard(client)) as page, ThreadPoolExecutor(1) as background:
+        background.submit(job)
+        try:
+            expect(page.locator("#status")).to_contain_text(
+                re.compile(r"fit: network \d+%, about 1?\d\.\d s left")
+            )
+            assert "network" in page.evaluate(COLUMNS, "timeline")["stage"]
+        finally:
+            (tmp_path / "enough").touch()
+
+
+def test_each_figure_stands_with_its_own_model(client, visit, rows, unseen, tmp_path):
+    def check(model, report):
+        table = page.locator("#clusters tbody")
+        expect(table.locator("tr")).to_have_count(len(model.cluster_sizes_))
+        tags = [" ".join(own) for own in model.model_.router.medoid_tags]
+        expect(table.locator("td:nth-child(2)")).to_have_text(tags)
+        scores = [f"{own:.1%}" for own in report.per_cluster["accuracy"]]
+        expect(table.locator("td:last-child")).to_have_text(scores)
+        assert page.evaluate(COLUMNS, "sizes")["rows"] == model.cluster_sizes_.tolist()
+
+    a, b = fitted(rows, 2), fitted(rows[:900], 3)
+    with visit(dcq.add_dashboard(client)) as page:
+        check(a, of_a := a.evaluate(unseen["text"], unseen["label"]))
+        for _ in range(8):
+            b.score(unseen["text"][:99], unseen["label"][:99])
+        check(b, b.evaluate(unseen["text"], unseen["label"]))
+        expect(stage(page, "pam")).to_have_count(1)
+        b.partial_fit(rows["text"][900:], rows["label"][900:])
+        expect(page.locator("#model")).to_have_text("Model 3: 1,500 training rows, 2 classes")
+        expect(page.locator("#clusters")).not_to_contain_text("accuracy")
+        b.save(tmp_path / "b.dcq")
+        check(b, dcq.load(tmp_path / "b.dcq").evaluate(rows["text"], rows["label"]))
+        page.get_by_label("The run to show").select_option(label="3: test, model 1")
+        check(a, of_a)
+
+
+def test_a_resumed_fit_and_groups_of_classes(client, visit, tmp_path):
+    rows = generate_classes(900, 300)
+    for _ in range(2):
+        model = fitted(rows, 2, work_dir=tmp_path, linear=dcq.Linear(trees=1))
+    with visit(dcq.add_dashboard(client)) as page:
+        expect(page.locator("#model")).to_contain_text("Model 2: 900 training rows")
+        expect(page.locator("#clusters")).to_contain_text(f"{model.cluster_sizes_[0]:,}")
+        expect(page.locator("#choices")).to_contain_text("groups of classes")
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+def test_runs_that_do_not_finish(client, model, visit, rows, tmp_path):
+    with visit(dcq.add_dashboard(client)) as page:
+        status = page.locator("#status")
+        with pytest.raises(KeyboardInterrupt), Run("fit"):
+            interrupt()
+        expect(status).to_contain_text(re.compile(r"Interrupted .*fit \(run 1\); by Ctrl-C"))
+
+        too_long = pd.Series(["a", "b" * 9_000_000])
+        with pytest.raises(dcq.DCQError):
+            model.predict(dd.from_pandas(too_long, 2)).compute()
+        expect(status).to_contain_text(re.compile(r"Failed .*predict \(run 2\).*the limit of 8 MB"))
+
+        def held_up(part):
+            long_task(tmp_path / "enough")
+            return part
+
+        texts = dd.from_pandas(rows["text"], 3)
+        waiting = client.compute(model.predict(texts.map_partitions(held_up, meta=texts._meta)))
+        try:
+            expect(status).to_contain_text("predict: ")
+            waiting.cancel()
+            expect(status).to_contain_text(re.compile(r"Interrupted .*predict \(run 3\)"))
+        finally:
+            (tmp_path / "enough").touch()
+
+
+KILLED = """
+import os, sys, time, distributed
+from dcq.running.run import Run
+client = distributed.Client(sys.argv[1])
+with Run("fit") as run:
+    run.compute(run.task("read", int))
+    os.kill(os.getpid(), 9)
+"""
+
+
+def test_a_script_that_is_killed_and_a_worker_that_dies(visit):
+    with (
+        dcq.local_cluster(1, processes=True, dashboard_port=0) as client,
+        visit(dcq.add_dashboard(client)) as page,
+    ):
+        subprocess.run([sys.executable, "-c", KILLED, client.scheduler.address])
+        expect(page.locator("#status")).to_contain_text(
+            re.compile("Interrupted .*its script ended")
+        )
+        with Run("fit") as run:
+            tasks = run.persist(
+                [run.task("assign", log_metrics, assigned=[(0, 5), (1, 5)]) for _ in range(3)]
+            )
+            wait(tasks)
+            expect(stage(page, "assign")).to_contain_text("3/3")
+            client.restart_workers(list(client.nthreads()))
+            run.compute(run.task("conquer", len, tasks))
+        expect(page.locator("#status")).to_contain_text("Done in")
+        assert page.evaluate(COLUMNS, "timeline")["stage"].count("assign") == 6
+        expect(stage(page, "assign")).to_contain_text("3/3")
+        assert page.evaluate(COLUMNS, "sizes")["rows"] == [15, 15]
+
+
+def test_it_goes_on_after_polls_are_lost(client, browser):
+    with browser.new_page() as page:
+        page.route("**/state*", lambda route: route.abort())
+        page.goto(dcq.add_dashboard(client))
+        expect(page.locator("#status")).to_contain_text("No answer from the cluster")
+        page.unroute("**/state*")
+        expect(page.locator("#status")).to_have_text("Waiting for a run")
+
+
+def test_headings_stay_and_texts_keep_their_direction(client, visit):
+    with Run("fit") as run:
+        run.compute(run.task("pam", log_metrics, medoids=[["NOUN", "שלום עולם!"]] * 64))
+    with visit(dcq.add_dashboard(client)) as page:
+        (last := page.locator("#clusters td").last).scroll_into_view_if_needed()
+        expect(page.locator("#clusters th").first).to_be_in_viewport()
+        expect(last).to_have_css("unicode-bidi", "plaintext")
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="it pins a thread to a core")
+def test_one_busy_core_shows_as_one():
+    core, used = max(os.sched_getaffinity(0)), []
+
+    def spin():
+        os.sched_setaffinity(0, {core})
+        while time.thread_time() < 1:
+            np.sort(np.arange(1_000))
+        used.append(time.thread_time())
+
+    meter, start = Meter(), time.time()
+    (thread := threading.Thread(target=spin)).start()
+    thread.join()
+    usage = meter.read([os.getpid()])
+    assert usage["cores"][f"core {core}"] > 0.9
+    # Other programs may have had some of that core's time.
+    assert usage["busy"] == pytest.approx(used[0] / (time.time() - start), abs=0.15)

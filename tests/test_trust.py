@@ -145,8 +145,8 @@ def test_weights_and_pipelines_share_the_folds(several, train):
     rows = train[:900].assign(text=train["text"].str[:25])
     labels = [[own] for own in rows["label"]] if several else rows["label"]
     models = {
-        "plain": dcq.DCQClassifier(),
-        "leaning": dcq.DCQClassifier(class_weight={"positive": 30}),
+        "plain": dcq.DCQClassifier(metric="accuracy"),
+        "leaning": dcq.DCQClassifier(metric="accuracy", class_weight={"positive": 30}),
         "peer": make_pipeline(TfidfVectorizer(), OneVsRestClassifier(LogisticRegression())),
     }
     table = dcq.cross_validate(models, rows["text"], labels, folds=2, positive_label="positive")

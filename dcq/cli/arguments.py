@@ -291,6 +291,7 @@ def _scoring() -> ArgumentParser:
     group = _Parser(add_help=False)
     group.add_argument("--positive-label", metavar="LABEL", help="by default the greater of two")
     group.add_argument("--report", type=Path, metavar="HTML", help="save a page with the plots")
+    group.add_argument("--examples", action="store_true", help="let that page quote texts")
     group.add_argument("--json", action="store_true", help="print one JSON object")
     group.add_argument("--verbose", action="store_true", help="print timings and clusters too")
     return group

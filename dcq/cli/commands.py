@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 import dask
@@ -30,6 +30,7 @@ from dcq.support.terminal import printable
 
 _SMALL_BYTES = 20_000_000
 _SUSPECTS_PRINTED = 20
+_DATA_OF = {"demo": "a generated corpus", "sentiment140": "the test rows of Sentiment140"}
 
 
 class _Rows(NamedTuple):
@@ -278,6 +279,17 @@ def _read(options: Namespace, label: Any, model: Any = None, data: Any = None) -
 
 def _show(report: Any, options: Namespace, remark: str = "", **more: Any) -> None:
     if options.report:
-        report.to_html(options.report)
+        inputs, model = (
+            vars(options).get("data", []),
+            vars(options).get("model") or vars(options).get("output"),
+        )
+        names = [
+            PurePath(without_secrets(own)).name for own in inputs
+        ]  # A page names no local path.
+        data = ", ".join(names[:5]) + ", ..." * (len(names) > 5) or _DATA_OF[options.command]
+        noted = replace(report, context=report.context._replace(notes=[remark] * bool(remark)))
+        noted.to_html(
+            options.report, options.examples, data=data, model=model.name if model else ""
+        )
     text = f"{report.to_text(options.verbose)}\n\n{remark}".rstrip()
     print(json.dumps(report.to_dict() | more) if options.json else text)

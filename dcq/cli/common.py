@@ -27,12 +27,32 @@ def asks_for_cluster(options: Namespace) -> bool:
 @contextmanager
 def cluster(options: Namespace) -> Iterator[None]:
     with dcq.local_cluster(options.workers, memory_limit=options.memory_limit) as client:
-        yield
+        try:
+            yield
+        except Exception as error:
+            if options.keep_open:
+                _show_failure(options.command, error)
+                say(f"dcq: {error}")
+                _stay_open(client)
+            raise
         if options.keep_open:
-            sys.stdout.flush()
-            say(f"The dashboard stays open at {dcq.add_dashboard(client)}; Ctrl-C closes it.")
-            with suppress(KeyboardInterrupt):
-                threading.Event().wait()
+            _stay_open(client)
+
+
+def _show_failure(command: str, error: Exception) -> None:
+    """Also one that came between runs, as in saving."""
+    from dcq.running.run import Run
+
+    if not getattr(error, "is_announced", False):
+        with suppress(type(error)), Run(command):
+            raise error
+
+
+def _stay_open(client: Any) -> None:
+    sys.stdout.flush()
+    say(f"The dashboard stays open at {dcq.add_dashboard(client)}; Ctrl-C closes it.")
+    with suppress(KeyboardInterrupt):
+        threading.Event().wait()
 
 
 def with_read_options(

@@ -28,11 +28,12 @@ from dcq.corpus.weights import Weighting, class_weights, weightless_labels
 from dcq.running.events import log_metrics
 from dcq.running.regroup import Grouping, regroup
 from dcq.running.run import FIRST, Run
-from dcq.support.columns import LABEL, ROW, TEXT, WEIGHT
+from dcq.support.columns import LABEL, QUOTED_CHARACTERS, ROW, TEXT, WEIGHT
 from dcq.support.errors import DCQError
 from dcq.text.batch import Batch
 from dcq.text.tokens import utf8_rows
 
+_QUOTABLE_ROWS = 2_000
 _KEY = "shuffle key"  # One for each group of copies.
 
 
@@ -177,4 +178,8 @@ def _shard(
     order = order[np.random.default_rng(0).permutation(len(order))]  # Copies must not be adjacent.
     texts = table.select({TEXT, *options.columns}).take(order)
     batch = Batch.from_table(texts, options.columns, options.fold_width)
-    return Shard(batch, Targets(classes, weights).take(order), table[_KEY].to_numpy()[order])
+    quotable = pc.utf8_slice_codeunits(
+        texts[TEXT][:_QUOTABLE_ROWS], 0, QUOTED_CHARACTERS
+    ).combine_chunks()
+    targets, groups = Targets(classes, weights).take(order), table[_KEY].to_numpy()[order]
+    return Shard(batch, targets, groups, quotable=quotable)

@@ -1,6 +1,5 @@
 """Applying a model chunk by chunk: lazily to Dask collections, and at once to all else."""
 
-import uuid
 from functools import partial
 from typing import Any
 
@@ -23,19 +22,19 @@ from dcq.support.columns import TEXT
 from dcq.text.inputs import is_dask, is_dask_frame, text_table
 
 
-def apply_model(model: Model, texts: Any, output: Output, name: str) -> Any:
+def apply_model(model: Model, texts: Any, output: Output, name: str, identity: str) -> Any:
     if is_dask(texts):
-        return _lazily(model, texts, output, name)
-    return predict_in_chunks(model, texts, output, partial(_predict_all, model, output))
+        return _lazily(model, texts, output, name, identity)
+    return predict_in_chunks(model, texts, output, partial(_predict_all, model, output, identity))
 
 
-def _predict_all(model: Model, output: Output, chunks: list[pa.Table]) -> tuple:
-    with Run("predict") as run:
+def _predict_all(model: Model, output: Output, identity: str, chunks: list[pa.Table]) -> tuple:
+    with Run("predict", identity) as run:
         task = partial(run.task, "predict", predict_rows, run.share(model), output=output)
         return run.compute(*(task(run.share(chunk), rows=len(chunk)) for chunk in chunks))
 
 
-def _lazily(model: Model, texts: Any, output: Output, name: str) -> Any:
+def _lazily(model: Model, texts: Any, output: Output, name: str, identity: str) -> Any:
     import dask.dataframe as dd
 
     from dcq.corpus.lazy_outputs import writable
@@ -45,9 +44,15 @@ def _lazily(model: Model, texts: Any, output: Output, name: str) -> Any:
         texts = texts.to_dataframe({TEXT: object}) if is_bag else dd.from_dask_array(texts)
     predict = partial(predict_partition, output=output, name=name)
     meta = predict(texts._meta, model)
-    # Nobody knows when this will be computed, so its tasks carry what a run would announce.
-    details = {"run": uuid.uuid4().hex, "title": "predict", "stage": "predict", "rows": 0}
-    timed = events.Timed(predict, details | {"n_tasks": texts.npartitions}, on_cluster=True)
+    run = Run("predict", identity)  # It starts with its first task, which may never come.
+    run.announce(
+        "begun",
+        title=run.title,
+        model=identity,
+        n_tasks=texts.npartitions,
+        may_quote=run.may_quote_texts,
+    )
+    timed = events.Timed(predict, {"run": run.id, "stage": "predict", "rows": 0}, on_cluster=True)
     lazy = texts.map_partitions(
         timed,
         broadcast(current_client(), model),

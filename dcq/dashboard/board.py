@@ -1,15 +1,22 @@
-"""What is known of the latest job, gathered from its events."""
+"""The runs that have been heard of, and the models that they belong to."""
 
 from collections import Counter, deque
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dcq.running.events import Event
 
-_OPENS_A_JOB = ("fit", "compare")
-_MAX_RUNS, _MAX_TASKS, _MAX_SAMPLES = 8, 4_000, 40_000
-_COUNTS = {"assigned", "held_out", "held_out_right", "tested", "tested_right"}
+_TRAINING = ("fit", "update")
+_MAX_RUNS, _RUNS_IN_VIEW, _MAX_TASKS, _MAX_SAMPLES = 100, 8, 4_000, 40_000
+
+
+class Task(NamedTuple):
+    stage: str
+    thread: str
+    start: float
+    stop: float
 
 
 @dataclass
@@ -23,80 +30,146 @@ class Stage:
 
 
 @dataclass
+class ModelRecord:
+    number: int
+    figures: dict[str, Any] = field(default_factory=dict)  # While it trains, those known so far.
+
+
+@dataclass
 class RunRecord:
-    title: str
+    begun: Event
+    model: ModelRecord
     start: float
     latest: float
+    number: int = 0  # Given once it has started.
     outcome: str | None = None
-    lazy: bool = False  # If so, nobody announces its end.
+    reason: str = ""
+    test: dict[str, list[int]] | None = None
     stages: dict[str, Stage] = field(default_factory=dict)
-    tasks: deque = field(default_factory=lambda: deque(maxlen=_MAX_TASKS))
+    tasks: deque[Task] = field(default_factory=lambda: deque(maxlen=_MAX_TASKS))
+    progress: dict[str, Event] = field(default_factory=dict)  # Of long tasks, by key.
+    counted: set[int] = field(default_factory=set)  # A task runs again if its worker dies.
+    assigned: Counter[int] = field(default_factory=Counter)
+
+    @property
+    def title(self) -> str:
+        return self.begun["title"]
+
+    @property
+    def is_lazy(self) -> bool:
+        """If so, nobody announces its end."""
+        return "n_tasks" in self.begun
+
+    def end(self, outcome: str, time: float, reason: str = "") -> None:
+        self.outcome, self.latest, self.reason = outcome, max(self.latest, time), reason
+        self.progress.clear()
 
 
 class Board:
-    """The latest job: a fit, and the runs since."""
-
     def __init__(self) -> None:
         self.usage: deque[Event] = deque(maxlen=_MAX_SAMPLES)
-        self._clear()
-
-    def _clear(self) -> None:
         self.runs: dict[str, RunRecord] = {}
-        self.replicas: deque[list[float]] = deque(maxlen=200)
-        self.medoids: list[list[str]] = []
-        self.counts: dict[str, Counter[int]] = {}
-        self._counted_by: dict[str, str] = {}
+        self._n_started = self._n_models = 0
 
     @property
-    def running(self) -> bool:
-        return any(run.outcome is None for run in self.runs.values())
+    def started(self) -> list[RunRecord]:
+        return sorted((run for run in self.runs.values() if run.number), key=lambda run: run.number)
+
+    @property
+    def running(self) -> list[RunRecord]:
+        return [run for run in self.started if run.outcome is None]
+
+    def view(self, number: int | None = None) -> list[RunRecord]:
+        """A run, by default the latest, after its model's training and last few other runs."""
+        started = self.started
+        chosen = [run for run in started if run.number == number] or self.running or started
+        if not chosen:
+            return []
+        own = [
+            run
+            for run in started
+            if run.model is chosen[-1].model and run.number <= chosen[-1].number
+        ]
+        tests = [run for run in own if run.test][-1:]
+        kept = {run.number for run in own[1 - _RUNS_IN_VIEW :] + tests}
+        return [run for run in own if run.number in kept or run.title in _TRAINING]
 
     def add(self, event: Event) -> None:
         kind = event["kind"]
         if kind == "usage":
             self.usage.append(event)
-            return
-        if event["run"] not in self.runs and "title" in event:
+        elif kind == "begun":
             self._begin(event)
-        if (run := self.runs.get(event["run"])) is None:
+        elif (run := self.runs.get(event["run"])) is None:
             return
-        if kind == "planned":
+        elif kind == "planned":
             for name, n_tasks in event["stages"].items():
                 run.stages.setdefault(name, Stage()).planned += n_tasks
+        elif kind == "progress":
+            run.progress[event["key"]] = event
         elif kind == "task":
             self._add_task(run, event)
+        elif kind == "figures":
+            run.model.figures |= event.get("model", {})
+            run.test = event.get("test", run.test)
         elif kind == "ended":
-            run.outcome, run.latest = "failed" if event["failed"] else "done", event["time"]
+            run.end(event.get("outcome", "done"), event["time"], event.get("reason", ""))
 
-    def note_idle(self) -> None:
-        """No task is under way, so a lazy run is over even if only a part was asked for."""
-        for run in self.runs.values():
-            if run.lazy:
+    def expect_lazy(self, time: float) -> None:
+        """Tasks of a lazy run are asked for. Until one ends, it is taken to be the latest."""
+        if lazy := [run for run in self.runs.values() if run.is_lazy]:
+            self._start(lazy[-1], time)
+            lazy[-1].outcome = None
+
+    def end_lazy(self) -> None:
+        """No task of any is left, so each is over, even if only a part was asked for."""
+        for run in self.running:
+            if run.is_lazy and run.tasks:
                 run.outcome = "done"
+            elif run.is_lazy:
+                run.number = 0
+
+    def _start(self, run: RunRecord, time: float) -> None:
+        if not run.number:
+            self._n_started += 1
+            run.number, run.start, run.latest = self._n_started, time, time
 
     def _begin(self, event: Event) -> None:
-        if event["title"] in _OPENS_A_JOB:
-            self._clear()
-        start = event["start"] if event["kind"] == "task" else event["time"]
-        self.runs[event["run"]] = RunRecord(event["title"], start, start)
-        if len(self.runs) > _MAX_RUNS:
-            del self.runs[next(iter(self.runs))]
+        same = (
+            run.model for run in self.runs.values() if run.begun.get("model") == event.get("model")
+        )
+        if (model := next(same, None) if event.get("model") else None) is None:
+            self._n_models += bool(event.get("model"))
+            model = ModelRecord(self._n_models if event.get("model") else 0)
+        run = self.runs[event["run"]] = RunRecord(event, model, event["time"], event["time"])
+        if run.is_lazy:
+            run.stages["predict"] = Stage(event["n_tasks"])
+        else:
+            self._start(run, event["time"])
+        if (
+            len(self.runs) > _MAX_RUNS
+        ):  # Training runs go last, but not so that they crowd out the new.
+            older = list(self.runs.items())[: _MAX_RUNS // 2]
+            del self.runs[min(older, key=lambda pair: pair[1].title in _TRAINING)[0]]
 
     def _add_task(self, run: RunRecord, task: Event) -> None:
-        stage = run.stages.setdefault(task["stage"], Stage(task.get("n_tasks", 0)))
-        stage.done, stage.rows = stage.done + 1, stage.rows + task["rows"]
+        self._start(run, task["start"])
+        stage, key = run.stages.setdefault(task["stage"], Stage()), task.get("key")
         stage.busy += task["stop"] - task["start"]
         stage.first, stage.last = min(stage.first, task["start"]), max(stage.last, task["stop"])
         run.start, run.latest = min(run.start, task["start"]), max(run.latest, task["stop"])
-        run.tasks.append(task)
-        if "n_tasks" in task:
-            run.lazy, run.outcome = True, "done" if stage.done >= task["n_tasks"] else None
-        if run.title == "compare":
-            return  # Its many models have no one set of clusters.
-        if "replica" in task:
-            self.replicas.append(task["replica"])
-        self.medoids = task.get("medoids", self.medoids)
-        for name in _COUNTS.intersection(task):
-            # Scores are those of the first run to give any, or two test sets would mix.
-            if self._counted_by.setdefault(name, task["run"]) == task["run"] or name == "assigned":
-                self.counts.setdefault(name, Counter()).update(dict(task[name]))
+        run.tasks.append(Task(*(task[name] for name in Task._fields)))
+        run.progress.pop(key or "", None)
+        if key is None or hash(key) not in run.counted:
+            run.counted.add(hash(key))
+            stage.done, stage.rows = stage.done + 1, stage.rows + task["rows"]
+            run.assigned.update(dict(task.get("assigned", ())))
+        if run.is_lazy and run.outcome in (None, "done"):
+            run.outcome = "done" if stage.done >= stage.planned else None
+        if run.title == "fit" and "medoids" in task:
+            tags, examples = zip(*task["medoids"], strict=True)
+            run.model.figures |= {
+                "tags": tags,
+                "examples": examples,
+                "replicas": task.get("replicas", []),
+            }

@@ -1,18 +1,23 @@
 """The live page, served at /dcq on the scheduler's own dashboard port."""
 
+import heapq
+import re
 import time
+from collections import defaultdict
 from functools import cache
 from typing import Any
 
 from distributed import Client, SchedulerPlugin
 from tornado.ioloop import PeriodicCallback
-from tornado.web import Application, RequestHandler
+from tornado.web import Application, RedirectHandler, RequestHandler
 
-from dcq.dashboard.board import Board
-from dcq.dashboard.state import state_of
+from dcq.dashboard.board import Board, RunRecord, Task
+from dcq.dashboard.state import live_state
 from dcq.running import events
 from dcq.running.usage import SAMPLE_SECONDS, Meter
 from dcq.support.start_up import collection_paused
+
+_KEY_OF_A_RUN = re.compile(r"(.+)-([0-9a-f]{32})-\d+")
 
 
 def add_dashboard(client: Client, examples: bool = False) -> str:
@@ -33,8 +38,14 @@ class _Dashboard(SchedulerPlugin):
 
     async def start(self, scheduler: Any) -> None:
         self.scheduler, self.board, self.meter = scheduler, Board(), Meter()
-        routes = [(r".*/dcq", _Page), (r".*/dcq/state", _State, {"board": self.board})]
+        self.unfinished: set[Any] = set()  # The keys of lazy predictions that were asked for.
+        routes = [
+            (r".*/dcq", _Page),
+            (r".*/dcq/", RedirectHandler, {"url": "../dcq"}),
+            (r".*/dcq/state", _State, {"dashboard": self}),
+        ]
         scheduler.http_application.add_handlers(r".*", routes)
+        scheduler.get_task_stream(count=1)  # Dask records its stream only from the first call.
         self.sampling = PeriodicCallback(self._sample, 1000 * SAMPLE_SECONDS)
         self.sampling.start()
 
@@ -45,19 +56,75 @@ class _Dashboard(SchedulerPlugin):
         if topic == events.TOPIC:
             self.board.add(msg)
 
+    def remove_client(self, scheduler: Any, client: str) -> None:
+        for run in self.board.running:
+            if run.begun.get("client") == client:
+                run.end("interrupted", time.time(), "its script ended or lost its connection")
+
+    def transition(self, key: Any, start: str, finish: str, *_: Any, **__: Any) -> None:
+        """Nobody announces how a lazy prediction ends, so its tasks must show it."""
+        if not (isinstance(key, tuple) and "predict" in str(key[0])):
+            return
+        if finish == "waiting":
+            if not self.unfinished:
+                self.board.expect_lazy(time.time())
+            self.unfinished.add(key)
+        elif key in self.unfinished and finish in ("memory", "erred", "forgotten"):
+            self.unfinished.remove(key)
+            if finish != "memory" and (lazy := [run for run in self.board.running if run.is_lazy]):
+                self._end_lazy(lazy[-1], self.scheduler.tasks[key] if finish == "erred" else None)
+
+    def _end_lazy(self, run: RunRecord, erred: Any) -> None:
+        if erred is None:
+            run.end("interrupted", time.time(), "its tasks were cancelled")
+        else:
+            error = (erred.exception_blame or erred).exception_text
+            reason = error[:300] if run.begun["may_quote"] else error.partition("(")[0]
+            run.end("failed", time.time(), reason)
+
+    def executing(self) -> dict[str, dict[str, Task]]:
+        """By run and key. Between a worker's reports, it is taken to be at its first tasks."""
+        found, now = defaultdict[str, dict[str, Task]](dict), time.time()
+        lazy = [run.begun["run"] for run in self.board.running if run.is_lazy]
+        for worker in self.scheduler.workers.values():
+            at = {
+                task: worker.last_seen - took
+                for task, took in worker.executing.items()
+                if task in worker.processing
+            }
+            waiting = (task for task in worker.processing if task not in at)
+            at |= dict.fromkeys(
+                heapq.nsmallest(worker.nthreads - len(at), waiting, key=lambda task: task.priority),
+                now,
+            )
+            for task, start in at.items():
+                if named := _KEY_OF_A_RUN.fullmatch(str(task.key)):
+                    found[named[2]][str(task.key)] = Task(named[1], "", start, now)
+                elif lazy and task.key in self.unfinished:
+                    found[lazy[-1]][str(task.key)] = Task("predict", "", start, now)
+        return found
+
     def _sample(self) -> None:
         workers = self.scheduler.workers.values()
-        if not any(worker.processing for worker in workers):
-            self.board.note_idle()
-            if not self.board.running:
-                return
-        if all(worker.host in (self.scheduler.ip, "127.0.0.1") for worker in workers):
+        if not self.unfinished:
+            self.board.end_lazy()
+        if not self.board.running and not any(worker.processing for worker in workers):
+            self.meter.read(())  # So that the next sample does not span this idle time.
+        elif all(worker.host in (self.scheduler.ip, "127.0.0.1") for worker in workers):
             self.board.add(self.meter.read({worker.pid for worker in workers}))
-            return
-        # Workers elsewhere report the use of their whole process, not that of each core.
-        cores = {str(w.name): w.metrics.get("cpu", 0) / 100 / w.nthreads for w in workers}
-        memory = sum(worker.metrics.get("memory", 0) for worker in workers)
-        self.board.add({"kind": "usage", "time": time.time(), "cores": cores, "bytes": memory})
+        else:  # Workers elsewhere report the use of their whole process, not that of each core.
+            busy = {own: own.metrics.get("cpu", 0) / 100 for own in workers}
+            cores = {str(own.name): used / own.nthreads for own, used in busy.items()}
+            memory = sum(worker.metrics.get("memory", 0) for worker in workers)
+            self.board.add(
+                {
+                    "kind": "usage",
+                    "time": time.time(),
+                    "cores": cores,
+                    "bytes": memory,
+                    "busy": sum(busy.values()),
+                }
+            )
 
 
 class DaskPagesOnDemand(Application):
@@ -91,8 +158,10 @@ class _Page(RequestHandler):
 
 
 class _State(RequestHandler):
-    def initialize(self, board: Board) -> None:
-        self.board = board
+    def initialize(self, dashboard: _Dashboard) -> None:
+        self.dashboard = dashboard
 
     def get(self) -> None:
-        self.write(state_of(self.board))
+        chosen = self.get_argument("run", "")[:9]
+        number = int(chosen) if chosen.isdecimal() else None
+        self.write(live_state(self.dashboard.board, number, self.dashboard.executing()))

@@ -1,34 +1,11 @@
-// Users' texts and labels reach the page through textContent alone, so they stay text.
-function fillTable(table, {columns, align, rows}) {
-  const line = (cells, tag) => {
-    const row = document.createElement("tr");
-    cells.forEach((value, column) => {
-      const cell = row.appendChild(document.createElement(tag));
-      cell.className = align[column] ?? align.at(-1);
-      cell.textContent = value.text ?? value;
-      if (value.bar !== undefined) {
-        cell.style.background = `linear-gradient(to right, ${value.colour}66 ${100 * value.bar}%, #f3f5f8 0)`;
-      } else if (value.shade !== undefined) {
-        cell.style.background = `rgba(58, 134, 200, ${0.55 * value.shade})`;
-      }
-    });
-    return row;
-  };
-  table.replaceChildren(line(columns, "th"), ...rows.map((cells) => line(cells, "td")));
-}
-
+const byId = (name) => document.getElementById(name);
 const shown = new Map();
 function changed(name, value) {
   const text = JSON.stringify(value);
   return shown.get(name) !== text && shown.set(name, text);
 }
 
-function show({status, plots, tables}) {
-  document.getElementById("status").textContent = status.text;
-  document.querySelector("#progress div")?.style.setProperty("width", `${100 * status.share}%`);
-  for (const [name, table] of Object.entries(tables)) {
-    if (changed(name, table)) fillTable(document.getElementById(name), table);
-  }
+function draw({status, plots}) {
   for (const figure of Bokeh.documents) {
     figure.get_model_by_name("clock")?.setv({end: status.seconds});
     for (const [name, columns] of Object.entries(plots)) {
@@ -38,17 +15,82 @@ function show({status, plots, tables}) {
   }
 }
 
-async function poll() {
-  let state;
-  try {
-    state = await (await fetch("dcq/state")).json();
-  } catch {
-    document.getElementById("status").textContent += " (the cluster has closed)";
-    return;
-  }
-  show(state);
-  setTimeout(poll, 500);
+function setStatus(text, outcome) {
+  byId("status").textContent = text;
+  document.body.dataset.outcome = outcome;
 }
 
+function show(state) {
+  setStatus(state.status.text, state.status.outcome);
+  document.querySelector("#progress div").style.width = `${100 * state.status.share}%`;
+  for (const [name, text] of Object.entries(state.texts)) byId(name).textContent = text;
+  for (const [name, html] of Object.entries(state.tables)) {
+    if (changed(name, html)) byId(name).innerHTML = html;  // tables.py has escaped every cell.
+  }
+  for (const panel of document.querySelectorAll("[data-panel]")) {
+    panel.hidden = !state.shown.includes(panel.dataset.panel);
+  }
+  const runs = byId("runs"), chosen = runs.value;
+  if (changed("runs", state.runs)) {
+    runs.replaceChildren(runs.options[0], ...state.runs.map(([n, name]) => new Option(name, n)));
+    runs.value = state.runs.some(([n]) => `${n}` === chosen) ? chosen : "";
+  }
+  draw(state);
+}
+
+// It never gives up, since a lost answer says little about the cluster.
+async function poll(last, nLost) {
+  let state;
+  try {
+    const answer = await fetch(`dcq/state?run=${byId("runs").value}`, {signal: AbortSignal.timeout(20000)});
+    state = await answer.json();
+  } catch {
+    if (++nLost === 3) {
+      const before = last?.outcome === "running" ? `${last.run} had not finished` : last?.text;
+      setStatus(`No answer from the cluster, which may have closed. ${before ?? ""}`, "lost");
+    }
+    return setTimeout(poll, nLost < 6 ? 500 : 2000, last, nLost);
+  }
+  setTimeout(poll, 500, state.status, 0);
+  show(state);
+}
+
+function makeSortable(table) {
+  const body = table.tBodies[0], headings = [...table.tHead.rows[0].cells];
+  const names = new Intl.Collator(undefined, {numeric: true});
+  headings.forEach((heading, column) => {
+    heading.tabIndex = 0;
+    heading.onkeydown = (event) => event.key === "Enter" && heading.click();
+    heading.onclick = () => {
+      const sign = heading.ariaSort === "ascending" ? -1 : 1, numeric = heading.className === "r";
+      for (const other of headings) other.ariaSort = null;
+      heading.ariaSort = sign > 0 ? "ascending" : "descending";
+      const keyed = [...body.rows].map((row) => {
+        const cell = row.cells[column];
+        return [numeric ? Number(cell.dataset.value ?? sign * 1e30) : cell.textContent, row];
+      });
+      keyed.sort(([a], [b]) => sign * (numeric ? a - b : names.compare(a, b)));
+      body.replaceChildren();
+      for (const [, row] of keyed) body.append(row);
+      showMatches(body);
+    };
+  });
+  byId("search").oninput = () => showMatches(body);
+  showMatches(body);
+}
+
+// A screen lays out only the first matches, as thousands would make every click slow. Paper gets all.
+function showMatches(body) {
+  const wanted = byId("search").value.trim().toLowerCase(), most = 500;
+  let nMatches = 0;
+  for (const row of [...body.rows]) {
+    row.hidden = !row.cells[0].textContent.toLowerCase().includes(wanted);
+    row.classList.toggle("beyond", !row.hidden && ++nMatches > most);
+  }
+  const caption = body.parentNode.createCaption();
+  caption.textContent = nMatches > most ? `The first ${most} of ${nMatches.toLocaleString("en")}; sort or search for others` : nMatches ? "" : "No class matches";
+}
+
+if (saved) makeSortable(byId("classes"));
 Promise.all(Object.values(figures).map((item) => Bokeh.embed.embed_item(item)))
-  .then(() => (saved ? show(saved) : poll()));
+  .then(() => (saved ? draw(saved) : poll(undefined, 0)));

@@ -8,12 +8,13 @@ from bokeh.resources import Resources
 from jinja2 import Environment, FileSystemLoader
 
 from dcq.dashboard import plots
-from dcq.dashboard.state import STEPS
+from dcq.dashboard.timeline import STEPS
 
 
 def render(report: dict[str, Any] | None = None) -> str:
     """Self-contained, BokehJS included. With no `report` to show, it polls for its state."""
     drawn = plots.OF_A_RUN + ([] if report is None else plots.OF_SCORES)
+    state = report["state"] if report else {"tables": {}, "texts": {}, "shown": []}
     templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
     templates.policies["json.dumps_kwargs"] = {}  # Sorted keys would break Bokeh's references.
     return templates.get_template("page.html").render(
@@ -21,4 +22,5 @@ def render(report: dict[str, Any] | None = None) -> str:
         figures={plot.__name__: json_item(plot(), plot.__name__) for plot in drawn},
         steps=STEPS,
         report=report,
+        state=state,
     )

@@ -16,7 +16,7 @@ def _blank(name: str, columns: str, height: int, **options: Any) -> tuple[Any, A
         toolbar_location=None,
         tools="",
         outline_line_color=None,
-        min_border_left=52,
+        min_border_left=60,
         **options,
     )
     plot.grid.grid_line_color = _FAINT
@@ -29,9 +29,7 @@ def _blank(name: str, columns: str, height: int, **options: Any) -> tuple[Any, A
 
 
 def _over_time(name: str, columns: str, height: int, **options: Any) -> tuple[Any, Any]:
-    plot, source = _blank(name, columns, height, x_range=Range1d(0, 1, name="clock"), **options)
-    plot.xaxis.formatter = NumeralTickFormatter(format="0.[0]")
-    return plot, source
+    return _blank(name, columns, height, x_range=Range1d(0, 1, name="clock"), **options)
 
 
 def _anchor(plot: Any, x: float, y: float) -> None:
@@ -41,7 +39,7 @@ def _anchor(plot: Any, x: float, y: float) -> None:
 
 def _percent(*axes: Any) -> None:
     for axis in axes:
-        axis.formatter = NumeralTickFormatter(format="0%")
+        axis.formatter = NumeralTickFormatter(format="0.[000]%")
 
 
 def _whole_numbers(axis: Any) -> None:
@@ -79,7 +77,7 @@ def cores() -> Any:
 
 def memory() -> Any:
     plot, source = _over_time(
-        "memory", "seconds gigabytes", 100, y_range=DataRange1d(start=0), y_axis_label="GB"
+        "memory", "seconds gigabytes busy", 100, y_range=DataRange1d(start=0), y_axis_label="GB"
     )
     plot.varea("seconds", 0, "gigabytes", color=_BLUE, alpha=0.15, source=source)
     _anchor(plot, 0, 0.1)
@@ -91,7 +89,8 @@ def sizes() -> Any:
     plot, source = _blank("sizes", "cluster rows", 130, y_range=DataRange1d(start=0))
     plot.vbar("cluster", 0.7, "rows", color="#e9b820", source=source)
     _anchor(plot, 0, 1)
-    plot.yaxis.formatter, plot.xgrid.visible = NumeralTickFormatter(format="0.[0]a"), False
+    plot.yaxis.formatter, plot.xgrid.visible = NumeralTickFormatter(format="0,0"), False
+    plot.yaxis.ticker.min_interval = 1
     _whole_numbers(plot.xaxis)
     plot.add_tools(HoverTool(tooltips="cluster @cluster: @rows{0,0} rows"))
     return plot

@@ -1,184 +1,220 @@
-"""What the pages show of a board."""
+"""What the pages show of some runs of one model."""
 
 import time
 from collections import Counter
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
-from dcq.dashboard.board import Board, RunRecord, Stage
+from dcq.dashboard.board import Board, RunRecord, Stage, Task
+from dcq.dashboard.tables import Cell, count, share, table
+from dcq.dashboard.timeline import colour_of, laid_end_to_end, tasks_plot, usage_plots
+from dcq.running.events import EVEN_STAGES, Event
 
-# Stages that belong to one step of the method share a colour.
-STEPS = {
-    "read": ("#8d99ae", ["read", "copies", "shuffle", "split"]),
-    "tokenise": ("#3a86c8", ["tokenise"]),
-    "tag": ("#2a9d8f", ["tag"]),
-    "divide": ("#e9b820", ["sample", "pam", "k-means", "group", "balance", "assign"]),
-    "features": (
-        "#8e6bbf",
-        ["trial", "vocabulary", "terms", "count", "select", "features", "scales", "gather"],
-    ),
-    "encode": ("#1d5c63", ["encode", "teach"]),
-    "shared model": ("#e76f51", ["shared", "network", "probe", "validate", "calibrate"]),
-    "conquer": ("#b5306b", ["trees", "conquer"]),
-    "predict": ("#6aa84f", ["predict", "evaluate"]),
-}
-_STEP_OF = {stage: step for step, (_, stages) in STEPS.items() for stage in stages}
-_CORE_COLOURS = [
-    "#3a86c8",
-    "#e76f51",
-    "#2a9d8f",
-    "#8e6bbf",
-    "#e9b820",
-    "#b5306b",
-    "#6aa84f",
-    "#8d99ae",
-]
-_POINTS_DRAWN = 600
-_GAP_SECONDS = 0.2
+_MIN_SHARE_TO_GO_BY = 0.05
 
 
-def state_of(board: Board) -> dict[str, Any]:
-    """Plain values for the page's script: a status, columns for each plot, and tables."""
-    spans, offset = [], 0.0
-    for run in board.runs.values():  # Runs are laid end to end, without the idle time between.
-        end = run.latest if run.outcome else max(run.latest, time.time())
-        spans.append((run, offset - run.start, end))
-        offset += end - run.start + _GAP_SECONDS
-    timeline = _timeline(spans)
-    n_threads = int(max(timeline["thread"], default=1))
-    sizes = board.counts.get("assigned", Counter())
-    clusters = range(max(len(board.medoids), max(sizes, default=-1) + 1))
-    replicas = [(n, share) for n, shares in enumerate(board.replicas, 1) for share in shares]
-    best = 1 + min(range(len(board.replicas)), key=lambda n: np.std(board.replicas[n]), default=0)
+def live_state(
+    board: Board, number: int | None, executing: dict[str, dict[str, Task]]
+) -> dict[str, Any]:
+    """`executing` has, by run and by key, the tasks that the workers are at."""
+    runs = board.view(number)
+    last = runs[-1] if runs else None
+    unfinished = _unfinished(last, executing.get(last.begun["run"], {})) if last else []
+    figures = dict(last.model.figures) if last else {}
+    if last and last.assigned and last.title == "fit" and "sizes" not in figures:
+        figures["sizes"] = [last.assigned[n] for n in range(max(last.assigned) + 1)]
+    test = next((run.test for run in runs[::-1] if run.test), None)
+    state = state_of(runs, list(board.usage), figures, test, unfinished)
+    state["status"] |= _status(last, unfinished)
+    state["texts"]["model"] = _summary(last, figures, test) if last else ""
+    return state | {"runs": [[run.number, _name(run)] for run in board.started[::-1]]}
+
+
+def state_of(
+    runs: list[RunRecord],
+    usage: list[Event],
+    figures: dict[str, Any],
+    test: dict | None,
+    unfinished: list[Task],
+) -> dict[str, Any]:
+    """Plain values for the page: columns for each plot, tables, texts, and the panels to hide."""
+    (spans, seconds), sizes, replicas = (
+        laid_end_to_end(runs),
+        figures.get("sizes", []),
+        figures.get("replicas", []),
+    )
+    best = min(range(len(replicas)), key=lambda n: np.std(replicas[n]), default=0)
+    points = [(n, own) for n, shares in enumerate(replicas) for own in shares]
+    plots = {
+        "timeline": tasks_plot(spans, unfinished),
+        **usage_plots(usage, spans),
+        "sizes": {"cluster": list(range(len(sizes))), "rows": sizes},
+        "replicas": {
+            "replica": [n + 1 for n, _ in points],
+            "share": [own for _, own in points],
+            "colour": ["#e76f51" if n == best else "#8d99ae" for n, _ in points],
+        },
+    }
+    tables = {
+        "stages": _stage_table(runs),
+        "clusters": _cluster_table(figures, test),
+        "choices": table([], "l", figures.get("choices", [])),
+    }
+    busy = plots["memory"]["busy"]
+    shown = {
+        **tables,
+        "timeline": plots["timeline"]["stage"],
+        "usage": busy[1:],
+        "sizes": sizes[1:],
+        "replicas": replicas[1:],
+    }
     return {
-        "status": _status(board, max(offset - _GAP_SECONDS, 0), n_threads),
-        "plots": {
-            "timeline": timeline,
-            **_usage_plots(board, spans),
-            "sizes": {"cluster": list(clusters), "rows": [sizes[c] for c in clusters]},
-            "replicas": {
-                "replica": [n for n, _ in replicas],
-                "share": [share for _, share in replicas],
-                "colour": ["#e76f51" if n == best else "#8d99ae" for n, _ in replicas],
-            },
-        },
-        "tables": {
-            "stages": _stage_table(board, n_threads),
-            "clusters": _cluster_table(board, clusters),
-        },
+        "status": {"seconds": max(seconds, 0.1)},
+        "plots": plots,
+        "tables": tables,
+        "texts": {"busy": f"dcq kept {np.mean(busy):.1f} busy on average" if busy else ""},
+        "shown": [name for name, content in shown.items() if content],
     }
 
 
-def _status(board: Board, seconds: float, n_threads: int) -> dict[str, Any]:
-    if not board.runs:
-        return {"text": "Waiting for a run", "share": 0, "seconds": 1}
-    run = next((r for r in board.runs.values() if not r.outcome), [*board.runs.values()][-1])
+def _unfinished(run: RunRecord, executing: dict[str, Task]) -> list[Task]:
     if run.outcome:
-        text, share = (
-            f"{'Done in' if run.outcome == 'done' else 'Failed after'} {_duration(seconds)}",
-            1.0,
-        )
+        return []
+    reports = {key: run.progress[key] for key in executing if key in run.progress}
+    known = {
+        key: Task(own["stage"], own["thread"], own["start"], time.time())
+        for key, own in reports.items()
+    }
+    run.progress = {
+        key: own
+        for key, own in run.progress.items()
+        if key in executing or time.time() < own["time"] + 1
+    }
+    return list((executing | known).values())
+
+
+def _name(run: RunRecord) -> str:
+    of_model = f", model {run.model.number}" * bool(run.model.number)
+    return f"{run.number}: {run.title}{of_model}" + f" ({run.outcome})" * (
+        run.outcome not in (None, "done")
+    )
+
+
+def _summary(run: RunRecord, figures: dict[str, Any], test: dict | None) -> str:
+    parts = []
+    if "n_classes" in figures:
+        parts += [f"{sum(figures['sizes']):,} training rows", f"{figures['n_classes']:,} classes"]
+    for name, own in (("held-out", figures.get("held_out")), ("test", test)):
+        if own:
+            parts.append(
+                f"accuracy {sum(own['right']) / sum(own['rows']):.2%} on {sum(own['rows']):,} "
+                f"{name} rows"
+            )
+    return f"Model {run.model.number}: {', '.join(parts)}" if parts else ""
+
+
+def _status(run: RunRecord | None, unfinished: list[Task]) -> dict[str, Any]:
+    if run is None:
+        return {"text": "Waiting for a run", "share": 0, "outcome": ""}
+    done, planned = (
+        sum(getattr(own, name) for own in run.stages.values()) for name in ("done", "planned")
+    )
+    part, name = (
+        min(1, (done + sum(own["share"] for own in run.progress.values())) / max(planned, 1)),
+        f"{run.title} (run {run.number})",
+    )
+    if run.outcome == "done":
+        some = f", for {done} of its {planned} partitions" * (run.is_lazy and done < planned)
+        text, part = f"Done in {_duration(run.latest - run.start)}: {name}{some}", 1
+    elif run.outcome:
+        took = _duration(run.latest - run.start)
+        text = f"{run.outcome.capitalize()} after {took}: {name}; {run.reason}"
     else:
-        left = sum(_seconds_left(stage, run, n_threads) for stage in run.stages.values())
-        done, planned = (
-            sum(getattr(s, n) for s in run.stages.values()) for n in ("done", "planned")
-        )
-        doing = run.tasks[-1]["stage"] if run.tasks else "starting"
-        text = f"{run.title}: {doing}, {_duration(seconds)} so far"
-        reading = set(run.stages) <= {"read"}  # The rest is planned once the size is known.
-        text += "" if reading else f", about {_duration(left)} left"
-        share = min(1, done / max(planned, 1)) * (0.1 if reading else 1)
-    return {"text": text, "share": share, "seconds": max(seconds, 0.1)}
+        stages = Counter(task.stage for task in unfinished).most_common(3)
+        doing = "; ".join(stage + _how_far(stage, run) for stage, _ in stages) or "between tasks"
+        text = f"{run.title}: {doing}; {_duration(time.time() - run.start)} so far"
+        part *= 0.1 if set(run.stages) <= {"read", "copies"} else 1  # The rest is not yet planned.
+    return {"text": text, "share": part, "outcome": run.outcome or "running", "run": name}
 
 
-def _stage_table(board: Board, n_threads: int) -> dict[str, Any]:
+def _how_far(name: str, run: RunRecord) -> str:
+    shares = [own["share"] for own in run.progress.values() if own["stage"] == name]
+    left = _seconds_left(name, run)
+    return (f" {np.mean(shares):.0%}" if shares else "") + (
+        f", about {_duration(left)} left in it" if left else ""
+    )
+
+
+def _seconds_left(name: str, run: RunRecord) -> float | None:
+    """Only from a long task's own progress, or the pace of a stage whose tasks are alike."""
+    stage, now = run.stages.get(name, Stage()), time.time()
+    reports = [own for own in run.progress.values() if own["stage"] == name]
+    if run.outcome or any(own["share"] < _MIN_SHARE_TO_GO_BY for own in reports):
+        return None
+    if reports:
+        ends = (own["start"] + (own["time"] - own["start"]) / own["share"] for own in reports)
+        return max(0.0, max(ends) - now)
+    if name in EVEN_STAGES and stage.done >= max(2, _MIN_SHARE_TO_GO_BY * stage.planned):
+        return max(0.0, stage.first + (stage.last - stage.first) * stage.planned / stage.done - now)
+    return None
+
+
+def _stage_table(runs: list[RunRecord]) -> str:
     rows = []
-    for run in board.runs.values():
+    for run in runs:
         for name, stage in run.stages.items():
-            planned, span = max(stage.planned, stage.done, 1), stage.last - stage.first
+            planned, span, left = (
+                max(stage.planned, stage.done, 1),
+                stage.last - stage.first,
+                _seconds_left(name, run),
+            )
+            part = (
+                stage.done
+                + sum(own["share"] for own in run.progress.values() if own["stage"] == name)
+            ) / planned
+            bar = (
+                f"background: linear-gradient(to right, {colour_of(name)}66 {part:.0%}, #f3f5f8 0)"
+            )
             pace = f"{stage.rows / span:,.0f}" if stage.rows and span > 0 else ""
-            left = 0 if run.outcome else _seconds_left(stage, run, n_threads)
-            bar = {
-                "text": f"{stage.done}/{planned}",
-                "bar": stage.done / planned,
-                "colour": _colour(name),
-            }
-            rows.append([name, bar, pace, f"{stage.busy:.1f} s", _duration(left) if left else ""])
-    return {
-        "columns": ["stage", "tasks", "rows/s", "core time", "left"],
-        "align": "llrrr",
-        "rows": rows,
-    }
+            rows.append(
+                [
+                    name,
+                    Cell(f"{stage.done}/{planned}", bar),
+                    pace,
+                    f"{stage.busy:.1f} s",
+                    _duration(left) if left else "",
+                ]
+            )
+    width = 4 + any(run.outcome is None for run in runs)
+    return table(
+        ["stage", "tasks", "rows/s", "core time", "left"][:width],
+        "llr",
+        (row[:width] for row in rows),
+    )
 
 
-def _cluster_table(board: Board, clusters: range) -> dict[str, Any]:
-    def accuracy(name: str, cluster: int) -> str:
-        n_rows = board.counts.get(name, Counter())[cluster]
-        return f"{board.counts[f'{name}_right'][cluster] / n_rows:.1%}" if n_rows else ""
+def _cluster_table(figures: dict[str, Any], test: dict | None) -> str:
+    def accuracies(own: dict | None) -> list[Cell]:
+        pairs = zip(own["right"], own["rows"], strict=True) if own else ()
+        return [share(right / rows if rows else None) for right, rows in pairs]
 
-    medoids = board.medoids or [["", ""]] * len(clusters)
-    return {
-        "columns": [
-            "cluster",
-            "medoid",
-            "a text near it",
-            "held-out accuracy",
-            "test accuracy",
+    examples = figures.get("examples", ())
+    columns = {
+        "medoid": [
+            Cell(own, "color: #5b6472; font-size: 10.5px") for own in figures.get("tags", ())
         ],
-        "align": "lllrr",
-        "rows": [
-            [c, *medoids[c], accuracy("held_out", c), accuracy("tested", c)] for c in clusters
-        ],
+        "a text near it": list(examples) if any(examples) else [],
+        "training rows": list(map(count, figures.get("sizes", []))),
+        "held-out accuracy": accuracies(figures.get("held_out")),
+        "test rows": list(map(count, test["rows"])) if test else [],
+        "test accuracy": accuracies(test),
     }
-
-
-def _usage_plots(board: Board, spans: list[tuple[RunRecord, float, float]]) -> dict[str, Any]:
-    samples = [
-        (sample["time"] + shift, sample)
-        for run, shift, end in spans
-        for sample in board.usage
-        if run.start <= sample["time"] <= end
-    ]
-    samples = samples[:: len(samples) // _POINTS_DRAWN + 1]
-    seconds = [round(at, 2) for at, _ in samples]
-    names = sorted({name for _, sample in samples for name in sample["cores"]})
-    return {
-        "cores": {
-            "name": names,
-            "seconds": [seconds] * len(names),
-            "use": [[sample["cores"].get(name, 0) for _, sample in samples] for name in names],
-            "colour": [_CORE_COLOURS[n % len(_CORE_COLOURS)] for n in range(len(names))],
-        },
-        "memory": {"seconds": seconds, "gigabytes": [s["bytes"] / 1e9 for _, s in samples]},
-    }
-
-
-def _timeline(spans: list[tuple[RunRecord, float, float]]) -> dict[str, list]:
-    tasks = [(task, shift) for run, shift, _ in spans for task in run.tasks]
-    threads = {name: n for n, name in enumerate(sorted({task["thread"] for task, _ in tasks}), 1)}
-    return {
-        "start": [round(task["start"] + shift, 3) for task, shift in tasks],
-        "stop": [round(task["stop"] + shift, 3) for task, shift in tasks],
-        "thread": [threads[task["thread"]] for task, _ in tasks],
-        "stage": [task["stage"] for task, _ in tasks],
-        "colour": [_colour(task["stage"]) for task, _ in tasks],
-    }
-
-
-def _colour(stage: str) -> str:
-    return STEPS[_STEP_OF.get(stage, "read")][0]
-
-
-def _seconds_left(stage: Stage, run: RunRecord, n_threads: int) -> float:
-    """Tasks still to come are taken to be as long as the stage's so far, or else the run's.
-
-    If none has ended for longer than that, the ones running now are evidently slower.
-    """
-    like = [stage] if stage.done else run.stages.values()
-    each = sum(s.busy for s in like) / max(1, sum(s.done for s in like))
-    each = max(each, time.time() - run.latest)
-    return max(0, stage.planned - stage.done) * each / n_threads
+    known = {name: own for name, own in columns.items() if own}
+    align = "l" * (1 + len(known.keys() & {"medoid", "a text near it"})) + "r"
+    rows = zip_longest(*known.values(), fillvalue="")
+    return table(["cluster", *known], align, ([n, *row] for n, row in enumerate(rows)))
 
 
 def _duration(seconds: float) -> str:

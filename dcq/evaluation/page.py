@@ -1,6 +1,8 @@
 """A report as one self-contained page."""
 
+import datetime as dt
 import platform
+from collections import defaultdict
 from importlib.metadata import version
 from os import PathLike
 from typing import Any
@@ -11,101 +13,181 @@ import dcq
 from dcq.dashboard.board import Board
 from dcq.dashboard.page import render
 from dcq.dashboard.state import state_of
+from dcq.dashboard.tables import Cell, count, share, table
+from dcq.evaluation.figures import of_test
+from dcq.evaluation.printing import cautions, remarks
 from dcq.evaluation.report import Report
 from dcq.support.atomic import atomic_write
 
-_MAX_CLASSES_IN_A_MATRIX = 8
+_MAX_CLASSES_IN_A_MATRIX, _MAX_CLASSES_IN_A_NARROW_MATRIX, _SHORT_NAME = 20, 5, 8
+_MAX_CLASSES, _MAX_CONFUSIONS, _CONFUSIONS_OF_A_CLASS = 20_000, 10, 3
 _LIBRARIES = ["dask", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "bokeh"]
 
 
-def write_report(report: Report, path: str | PathLike) -> None:
-    board = Board()
-    for event in report.context.events:
-        board.add(event)
-    state = state_of(board)
-    state["status"]["text"] = f"Report on {report.n_rows:,} texts"
-    versions = [["dcq", dcq.__version__], ["Python", platform.python_version()]]
+def write_report(
+    report: Report, path: str | PathLike, examples: bool, data: str, model: str
+) -> None:
+    state, (confusion, about_confusion) = _state(report, examples), _confusion(report)
+    versions = {"dcq": dcq.__version__, "Python": platform.python_version()}
+    tables = {
+        "classes": _classes(report),
+        "confusion": confusion,
+        "mistakes": _mistakes(report) if examples else "",
+        "cluster_scores": _cluster_scores(report),
+        "settings": table([], "l", report.context.settings.items()),
+        "versions": table([], "lr", (versions | {n: version(n) for n in _LIBRARIES}).items()),
+    }
+    state["tables"] |= tables
+    state["shown"] += [name for name, content in tables.items() if content]
     state["plots"] |= {
         "precision_recall": _points(report.precision_recall_curve[["recall", "precision"]]),
         "calibration": _points(report.calibration_curve[["stated", "observed"]]),
     }
-    state["tables"] |= {
-        "confusion": _confusion(report),
-        "classes": _classes(report),
-        "cluster_scores": _table(report.cluster_summary()),
-        "settings": {
-            "columns": [],
-            "align": "l",
-            "rows": [
-                *map(list, report.context.settings.items()),
-                *([name, f"{value}: {why}"] for name, (value, why) in report.choices.items()),
-            ],
-        },
-        "versions": {
-            "columns": [],
-            "align": "lr",
-            "rows": versions + [[n, version(n)] for n in _LIBRARIES],
-        },
-    }
-    headline = {"accuracy": report.accuracy}
-    headline |= {
-        f"{name} ({report.scope})": getattr(report, name) for name in ("precision", "recall", "f1")
-    }
-    if report.shared:
-        headline["accuracy of the shared model alone"] = report.shared["accuracy"]
-    headline |= {f"precision at {k}": p for k, p in report.precision_at_k.items() if k % 2}
-    headline["calibration error"] = report.calibration_error
-    many = len(report.classes) > _MAX_CLASSES_IN_A_MATRIX
-    state |= {
-        "headline": [[name, f"{figure:.2%}"] for name, figure in headline.items()],
-        "confusion_note": ""
-        if report.multilabel
-        else "the commonest errors"
-        if many
-        else "true labels down",
-        "curve_note": "as the threshold of probability falls",
+    n_classes = len(report.classes)
+    page = {
+        "state": state,
+        "title": f"Report on {report.n_rows:,} {'held-out ' * report.is_validation}texts",
+        "about": _about(report, data, model),
+        "cautions": cautions(report),
+        "headline": _headline(report),
+        "remarks": remarks(report),
+        "classes_note": f"the worst {_MAX_CLASSES:,} of {n_classes:,}"
+        if n_classes > _MAX_CLASSES
+        else "worst first",
+        "calibration_note": "" if report.has_shared_model else "these scores are not calibrated",
+        **dict(
+            zip(
+                ("confusion_title", "confusion_note", "confusion_width"),
+                about_confusion,
+                strict=True,
+            )
+        ),
     }
     with atomic_write(path) as file:
-        file.write(render(state).encode())
+        file.write(render(page).encode(errors="replace"))
+
+
+def _state(report: Report, examples: bool) -> dict[str, Any]:
+    board, figures = Board(), dict(report.context.figures)
+    for event in report.context.events:
+        board.add(event)
+    quoted = [
+        run.model.figures["examples"] for run in board.started if "examples" in run.model.figures
+    ]
+    if examples and quoted and "tags" in figures:
+        figures["examples"] = quoted[-1]
+    test = None if report.is_validation else of_test(report.tally)
+    return state_of(board.started, list(board.usage), figures, test, [])
+
+
+def _about(report: Report, data: str, model: str) -> str:
+    n_classes = len(report.classes) - len(report.tally.unknown)
+    trained = f"trained on {sum(report.cluster_sizes):,} rows of {n_classes:,} classes"
+    data = (
+        f"rows held out of {data or 'training'}"
+        if report.is_validation
+        else data or "texts given to evaluate"
+    )
+    return f"Data: {data}. Model: {model or 'a DCQClassifier'}, {trained}. Date: {dt.date.today()}."
+
+
+def _headline(report: Report) -> list[tuple[str, str]]:
+    figures = {"accuracy (exact match)" if report.multilabel else "accuracy": report.accuracy}
+    if report.multilabel:
+        figures["micro-F1"] = report.micro["f1"]
+    for name, title in {"precision": "precision", "recall": "recall", "f1": "F1"}.items():
+        figures[f"{title} ({report.scope})"] = getattr(report, name)
+    if report.shared and len(report.cluster_sizes) > 1:
+        figures["accuracy of the shared model alone"] = report.shared["accuracy"]
+    if report.has_shared_model:
+        figures["calibration error"] = report.calibration_error
+    return [(name, f"{figure:.2%}") for name, figure in figures.items()]
 
 
 def _points(frame: pd.DataFrame) -> dict[str, list]:
     return dict(zip("xy", frame.to_numpy().T.tolist(), strict=True))
 
 
-def _table(frame: pd.DataFrame, align: str = "lr") -> dict[str, Any]:
-    def cell(value: Any) -> str:
-        return (
-            f"{value:.1%}"
-            if isinstance(value, float)
-            else f"{value:,}"
-            if type(value) is int
-            else value
-        )
-
-    rows = [[str(name), *map(cell, cells)] for name, *cells in frame.astype(object).itertuples()]
-    return {
-        "columns": [frame.index.name or "", *map(str, frame.columns)],
-        "align": align,
-        "rows": rows,
-    }
-
-
-def _confusion(report: Report) -> dict[str, Any]:
-    if not report.multilabel and len(report.classes) > _MAX_CLASSES_IN_A_MATRIX:
-        return _table(report.confusions[:100].astype({"predicted": str}).set_index("truth"), "llr")
-    matrix = report.confusion_matrix()
+def _classes(report: Report) -> str:
+    frame = report.per_class.reset_index()
+    more: dict[str, list] = {}
     if report.multilabel:
-        return _table(matrix.set_axis(["TP", "FP", "FN", "TN"], axis=1))
-    table = _table(matrix)
-    for row, counts in zip(table["rows"], matrix.to_numpy().tolist(), strict=True):
-        row[1:] = [{"text": f"{count:,}", "shade": count / max(1, sum(counts))} for count in counts]
-    return table
+        matrix = report.confusion_matrix()
+        more["missed"] = list(map(count, matrix["false negative"]))
+        more["wrongly given"] = list(map(count, matrix["false positive"]))
+    else:
+        more["taken for"] = _taken_for(report)
+    if (terms := report.context.top_terms) is not None and len(terms):
+        joined = terms.groupby("label")["term"].agg(" · ".join).to_dict()
+        more["strongest terms"] = [joined.get(label, "") for label in report.classes]
+    order = frame.sort_values(["f1", "support"], ascending=[True, False], kind="stable")[
+        :_MAX_CLASSES
+    ]
+    rows = (
+        [label, count(support), *map(share, scores), *(own[at] for own in more.values())]
+        for at, label, *scores, support in order.itertuples()
+    )
+    columns = ["class", "texts", "precision", "recall", "F1", *more]
+    return table(columns, "lrrrr" + "rr" * report.multilabel + "l", rows)
 
 
-def _classes(report: Report) -> dict[str, Any]:
-    frame, terms = report.per_class, report.context.top_terms
-    if terms is not None:
-        joined = terms.groupby("label")["term"].agg("  ·  ".join)
-        frame["strongest terms"] = joined.reindex(frame.index, fill_value="")
-    return _table(frame, "lrrrrl")
+def _taken_for(report: Report) -> list[str]:
+    by_class = defaultdict(list)
+    for truth, predicted, n_texts in report.confusions.itertuples(index=False):
+        by_class[truth].append((predicted, n_texts))
+
+    def listed(pairs: list[tuple]) -> str:
+        first, rest = pairs[:_CONFUSIONS_OF_A_CLASS], pairs[_CONFUSIONS_OF_A_CLASS:]
+        others = [f"{len(rest):,} more ({sum(n for _, n in rest):,})"] * bool(rest)
+        return "\n".join([*(f"{label} ({n:,})" for label, n in first), *others])
+
+    return [listed(by_class[label]) for label in report.classes]
+
+
+def _confusion(report: Report) -> tuple[str, tuple[str, str, str]]:
+    """A table, with its title, its note and the width of its panel."""
+    names = list(map(str, report.classes))
+    if report.multilabel or len(names) > _MAX_CLASSES_IN_A_MATRIX:
+        pairs = report.confusions
+        rows = ([a, b, count(n)] for a, b, n in pairs[:_MAX_CONFUSIONS].itertuples(index=False))
+        note = f"{min(len(pairs), _MAX_CONFUSIONS)} of {len(pairs):,}"
+        return table(["truth", "predicted", "texts"], "llr", rows), (
+            "The commonest confusions",
+            note,
+            "whole",
+        )
+    is_narrow = len(names) <= _MAX_CLASSES_IN_A_NARROW_MATRIX
+    headings = names
+    if max(map(len, names)) > (_SHORT_NAME if is_narrow else 3):  # Then columns go by number.
+        headings = [str(n) for n in range(1, len(names) + 1)]
+        names = [f"{n}. {name}" for n, name in zip(headings, names, strict=True)]
+
+    def shaded(counts: list[int]) -> list[Cell]:
+        total = max(1, sum(counts))
+        return [
+            Cell(f"{n:,}", f"background: rgba(58, 134, 200, {0.6 * (n / total) ** 0.5:.2f})")
+            for n in counts
+        ]
+
+    matrix = zip(names, report.confusion_matrix().to_numpy().tolist(), strict=True)
+    html = table(["truth", *headings], "lr", ([name, *shaded(own)] for name, own in matrix))
+    return html, ("Confusion matrix", "true labels down", "narrow" if is_narrow else "whole")
+
+
+def _mistakes(report: Report) -> str:
+    rows = (
+        [own.text, *(", ".join(map(str, side)) for side in own[2:]), share(own.probability)]
+        for own in report.tally.mistakes
+    )
+    return table(["text", "label", "predicted", "probability"], "lllr", rows)
+
+
+def _cluster_scores(report: Report) -> str:
+    if len(report.cluster_sizes) == 1:
+        return ""
+    frame = report.cluster_summary().drop(columns="training rows")
+    rows = (
+        [cluster, *(share(own) if isinstance(own, float) else count(own) for own in cells)]
+        for cluster, *cells in frame.astype(object).itertuples()
+    )
+    return table(["cluster", *frame.columns], "lr", rows)

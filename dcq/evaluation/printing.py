@@ -37,7 +37,7 @@ def as_html(report: Report) -> str:
 
 def cautions(report: Report) -> list[str]:
     """What a reader must know before trusting the scores."""
-    found, tally = [], report.tally
+    found, tally = list(report.context.notes), report.tally
     if report.seen_share >= _MIN_SEEN_SHARE:
         found.append(
             f"About {report.seen_share:.0%} of these texts were training rows, on which a model "

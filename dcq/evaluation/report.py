@@ -28,6 +28,8 @@ class Context(NamedTuple):
     events: Sequence[Event] = ()
     settings: Mapping[str, str] = {}
     top_terms: pd.DataFrame | None = None
+    figures: Mapping[str, Any] = {}  # Of the model.
+    notes: Sequence[str] = ()  # What a reader should know of the data.
 
 
 @dataclass(repr=False)
@@ -211,8 +213,11 @@ class Report:
 
     @property
     def per_class(self) -> pd.DataFrame:
+        """A score that no text bears on is NaN."""
         counts = self._counts(self.tally.outcomes)
         table = _scores(counts).assign(support=counts["true"])
+        table.loc[counts["true"] == 0, ["recall", "f1"]] = np.nan
+        table.loc[~counts.any(axis=1), "precision"] = np.nan
         return table.set_axis(pd.Index(self.classes, name="label"))
 
     @property
@@ -232,6 +237,7 @@ class Report:
             "accuracy": right / rows.clip(1),
         }
         table = pd.DataFrame(sizes).join(pd.DataFrame(scores)).rename_axis("cluster")
+        table.loc[rows == 0, ["accuracy", *_SCORES]] = np.nan
         return table.assign(changed=changed) if self.has_shared_model else table
 
     def confusion_matrix(self, cluster: int | None = None) -> pd.DataFrame:
@@ -269,11 +275,16 @@ class Report:
             table[["TN", "FP", "FN", "TP"]] = [matrix[order, order].ravel() for matrix in matrices]
         return table
 
-    def to_html(self, path: str | PathLike) -> None:
-        """Write one self-contained page. It shows a training text of each cluster."""
+    def to_html(
+        self, path: str | PathLike, examples: bool = False, *, data: str = "", model: str = ""
+    ) -> None:
+        """Write one self-contained page, which calls the texts `data` and the model `model`.
+
+        It quotes texts only with `examples`: the surest mistakes, and one for each cluster.
+        """
         from dcq.evaluation.page import write_report
 
-        write_report(self, path)
+        write_report(self, path, examples, data, model)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""
@@ -294,11 +305,11 @@ class Report:
             "n_unlabelled": self.tally.n_unlabelled,
             "classes": self.classes,
             "positive_label": None if self.positive is None else self.classes[self.positive],
-            "per_class": self.per_class.reset_index().to_dict("records"),
+            "per_class": _records(self.per_class),
             "confusion_matrix": self.confusion_matrix().to_numpy().tolist() if small else None,
             "confusions": self.confusions.to_dict("records"),
             "cluster_sizes": self.cluster_sizes,
-            "per_cluster": self.per_cluster.reset_index().to_dict("records"),
+            "per_cluster": _records(self.per_cluster),
             "cluster_confusion_matrices": [
                 self.confusion_matrix(c).to_numpy().tolist() for c in clusters
             ],
@@ -345,6 +356,11 @@ class Report:
             if self.positive is None
             else _scores(counts).iloc[self.positive].to_dict()
         )
+
+
+def _records(table: pd.DataFrame) -> list[dict]:
+    """With None for NaN, which JSON lacks."""
+    return table.astype(object).where(table.notna(), None).reset_index().to_dict("records")
 
 
 def positive_class(labels: Labels, given: Any) -> int | None:

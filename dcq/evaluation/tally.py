@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from dcq.conquer.labels import Labels, Targets
 from dcq.conquer.prediction import Prediction
@@ -14,12 +15,20 @@ from dcq.corpus.pairing import paired_chunks
 from dcq.model.model import Model
 from dcq.running.events import log_metrics
 from dcq.running.run import Run
-from dcq.support.columns import LABEL, WEIGHT
+from dcq.support.columns import LABEL, QUOTED_CHARACTERS, TEXT, WEIGHT
 from dcq.support.errors import DCQError
 from dcq.text.batch import Batch
 
 N_BINS = 100
 MAX_K = 5
+N_MISTAKES = 20
+
+
+class Mistake(NamedTuple):
+    probability: float
+    text: str
+    truth: list
+    predicted: list
 
 
 class Tally(NamedTuple):
@@ -38,6 +47,7 @@ class Tally(NamedTuple):
     answers: np.ndarray  # If the model abstains: texts answered, labels given, and those right.
     seen: np.ndarray  # The `counts` of each of the model's samples of its training texts.
     n_unlabelled: int = 0
+    mistakes: tuple[Mistake, ...] = ()  # The surest few.
     weight: Fraction = Fraction(0)  # Fractions, as a sum of floats can overflow.
     weight_right: Fraction = Fraction(0)
 
@@ -89,11 +99,13 @@ def _tally_chunk(model: Model, pair: Any) -> Tally:
         own = Scored(clusters, prediction, targets, model.min_probability)
         seen = np.array([sample.counts(batch.tokens.fingerprints) for sample in model.seen], int)
         parts.append(
-            tally(own, model.labels, len(model.cluster_sizes), unknown)._replace(seen=seen)
+            tally(own, model.labels, len(model.cluster_sizes), unknown)._replace(
+                seen=seen,
+                mistakes=_mistakes(own, table, [*model.labels.classes.tolist(), *unknown]),
+            )
         )
     total = merge(parts, len(model.labels.classes))
-    rows, right = (list(enumerate(counts)) for counts in total.by_cluster.T[:2].tolist())
-    log_metrics(rows=len(chunk.table), tested=rows, tested_right=right)
+    log_metrics(rows=len(chunk.table))
     return total._replace(n_unlabelled=chunk.n_unlabelled)
 
 
@@ -140,6 +152,25 @@ def tally(scored: Scored, labels: Labels, n_clusters: int, unknown: list) -> Tal
     )
 
 
+def _mistakes(scored: Scored, table: pa.Table, classes: list) -> tuple[Mistake, ...]:
+    truth, predicted, sure = (
+        scored.targets.classes,
+        scored.prediction.classes(),
+        scored.prediction.confidence(),
+    )
+    wrong = np.flatnonzero(
+        truth.sum_of_hashes()
+        != predicted._replace(values=predicted.values.astype(truth.values.dtype)).sum_of_hashes()
+    )
+    rows = wrong[np.argsort(-sure[wrong], kind="stable")[:N_MISTAKES]]
+    texts = (text[:QUOTED_CHARACTERS] for text in table[TEXT].take(rows).to_pylist())
+    sides = (
+        [[classes[n] for n in row] for row in own.take(rows).to_lists()]
+        for own in (truth, predicted)
+    )
+    return tuple(map(Mistake, sure[rows].tolist(), texts, *sides))
+
+
 def _answers(scored: Scored) -> np.ndarray:
     _, prediction, targets, thresholds = scored
     if thresholds is None:
@@ -169,6 +200,11 @@ def merge(parts: list[Tally], n_classes: int) -> Tally:
         np.sum([part.answers for part in parts], axis=0),
         np.sum([part.seen for part in parts], axis=0),
         sum(part.n_unlabelled for part in parts),
+        tuple(
+            sorted(
+                (own for part in parts for own in part.mistakes), key=lambda own: (-own[0], own[1])
+            )[:N_MISTAKES]
+        ),
         sum((part.weight for part in parts), Fraction(0)),
         sum((part.weight_right for part in parts), Fraction(0)),
     )

@@ -1,10 +1,13 @@
 """What a run tells whoever is watching. Events are plain dictionaries, of these kinds:
 
-    begun     run, time, title
+    begun     run, time, title, the identity of its model and of its client, and for a lazy
+              prediction n_tasks
     planned   run, time, stages: {name: tasks about to be added}
-    task      run, stage, start, stop, thread, rows, and any facts that the task logged
-    ended     run, time, failed
-    usage     time, cores: {name: share of the time in use}, bytes
+    progress  run, stage, key, thread, start, and the share of that task that is done
+    task      run, stage, key, thread, start, stop, rows, and any facts that the task logged
+    figures   run, and what there is to show of its model, or of a test
+    ended     run, time, failed, and if so its outcome ("failed" or "interrupted") and reason
+    usage     time, cores: {name: share of the time in use}, and the bytes and busy cores of dcq
 
 On a cluster they travel through the scheduler under `TOPIC`.
 """
@@ -16,10 +19,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
+from dcq.support.errors import DCQError
+
 TOPIC = "dcq"
+EVEN_STAGES = {"encode", "teach", "predict", "evaluate"}  # Their tasks take about equally long.
+_PROGRESS_SECONDS, _MAX_REASON = 0.4, 300
 Event = dict[str, Any]
 clients_that_quote_texts: WeakSet[Any] = WeakSet()
 _listeners: list[Callable[[Event], None]] = []
@@ -70,13 +78,43 @@ class Timed:
     log: Callable[[str, Event], Any] | None = None  # A client's, for a call outside the workers.
 
     def __call__(self, *inputs: Any) -> Any:
-        start, _current_task.facts = time.time(), (facts := dict[str, Any]())
-        result = self.function(*inputs)
         worker = current_worker() if self.on_cluster else None
-        thread = f"{worker.address if worker else os.getpid()} {threading.get_native_id()}"
-        event = {"kind": "task", "start": start, "stop": time.time(), "thread": thread}
-        if log := worker.log_event if worker else self.log:
-            log(TOPIC, event | self.details | facts)
-        else:
-            deliver(event | self.details | facts)
+        log = worker.log_event if worker else self.log
+        send = partial(log, TOPIC) if log else deliver
+        about: Event = self.details | {
+            "start": time.time(),
+            "thread": f"{worker.address if worker else os.getpid()} {threading.get_native_id()}",
+            "key": str(worker.get_current_task()) if worker else None,
+        }
+        _current_task.facts = facts = dict[str, Any]()
+        _current_task.progress = _Progress(send, about, about["start"])
+        try:
+            result = self.function(*inputs)
+        finally:
+            _current_task.progress = None
+        send(about | {"kind": "task", "stop": time.time()} | facts)
         return result
+
+
+@dataclass
+class _Progress:
+    send: Callable[[Event], Any]
+    about: Event
+    latest: float
+
+
+def log_progress(share: float) -> None:
+    """From inside a long task: how much of it is done."""
+    own = getattr(_current_task, "progress", None)
+    if own is not None and time.time() > own.latest + _PROGRESS_SECONDS:
+        own.latest = time.time()
+        own.send(own.about | {"kind": "progress", "share": share, "time": own.latest})
+
+
+def failure(error: BaseException, may_quote: bool) -> Event:
+    """For an event of the kind "ended". A message can quote texts, so its type may have to do."""
+    if isinstance(error, KeyboardInterrupt | SystemExit):
+        return {"failed": True, "outcome": "interrupted", "reason": "by Ctrl-C or an exit"}
+    name, message = type(error).__name__, " ".join(str(error).split())[:_MAX_REASON]
+    reason = message if isinstance(error, DCQError) else f"{name}: {message}"
+    return {"failed": True, "outcome": "failed", "reason": reason if may_quote else name}

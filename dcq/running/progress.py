@@ -9,8 +9,6 @@ from tqdm import tqdm
 
 from dcq.running import events
 
-_EVEN_STAGES = {"encode", "teach", "predict", "evaluate"}  # Their tasks take about equally long.
-
 
 def progress() -> AbstractContextManager[None]:
     """Show the progress of every run inside a `with` block.
@@ -42,7 +40,7 @@ class _Progress:
     def __call__(self, event: events.Event) -> None:
         run, kind = event["run"], event["kind"]
         with self._lock:
-            if kind == "begun":
+            if kind == "begun" and "n_tasks" not in event:  # A lazy run may never start.
                 self._begun[run] = event
                 self._bars[run] = tqdm(
                     desc=event["title"],
@@ -54,7 +52,7 @@ class _Progress:
                 return
             elif kind == "planned":
                 bar.total += sum(event["stages"].values())
-                for stage in _EVEN_STAGES.intersection(event["stages"]):
+                for stage in events.EVEN_STAGES.intersection(event["stages"]):
                     self._paces[run, stage] = _Pace(event["time"], event["stages"][stage])
             elif kind == "task":
                 pace = self._paces.get((run, event["stage"]))

@@ -47,8 +47,8 @@ def _with_lists(function: Callable[..., Any], sizes: list[int | None], *flat: An
 class Run:
     """Builds and computes tasks inside a `with` block, and adds up their time in `seconds`."""
 
-    def __init__(self, title: str) -> None:
-        self.title = title
+    def __init__(self, title: str, model: str | None = None) -> None:
+        self.title, self.model = title, model  # The identity of the model that it makes or uses.
         self.id = uuid.uuid4().hex
         self.client = current_client()
         self.seconds: dict[str, float] = {}
@@ -70,11 +70,16 @@ class Run:
         self._exit.enter_context(usage.sampling(self.events.append))
         if self.client is not None:
             self.client.subscribe_topic(events.TOPIC, events.relay)
-        self.announce("begun", title=self.title)
+        self.announce(
+            "begun", title=self.title, model=self.model, client=self.client and self.client.id
+        )
         return self
 
-    def __exit__(self, error_type: object, *_: object) -> None:
-        self.announce("ended", failed=error_type is not None)
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
+        outcome = events.failure(error, self.may_quote_texts) if error else {"failed": False}
+        self.announce("ended", **outcome)
+        if error:
+            vars(error)["is_announced"] = True
         self._exit.close()
         self._held, self._shared, self._made = [], [], {}
         self.seconds[self.title] = time.perf_counter() - self._start
@@ -190,7 +195,7 @@ class Run:
         return {"scheduler": "threads", "pool": self._pool, "optimize_graph": False}
 
     def _record(self, event: events.Event) -> None:
-        if event["run"] != self.id:
+        if event["run"] != self.id or event["kind"] == "progress":
             return
         self.events.append(event)
         if event["kind"] == "task":

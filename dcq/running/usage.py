@@ -12,23 +12,33 @@ import psutil
 from dcq.running.events import Event
 
 SAMPLE_SECONDS = 0.25
+_WORKING, _FREE = ("user", "nice", "system", "irq", "softirq"), ("idle", "iowait")
 
 
 class Meter:
     def __init__(self) -> None:
-        self._times = psutil.cpu_times(percpu=True)
+        self._times, self._time = psutil.cpu_times(percpu=True), time.time()
+        self._used: dict[int, float] = {os.getpid(): time.process_time()}
 
     def read(self, process_ids: Iterable[int]) -> Event:
-        """Each core's use since the last reading, and the memory of these processes."""
+        """Since the last reading: each core's use, and how many these processes kept busy."""
         earlier, self._times = self._times, psutil.cpu_times(percpu=True)
-        cores, n_bytes = {}, 0
+        cores, used, n_bytes = {}, {}, 0
         for core, (before, after) in enumerate(zip(earlier, self._times, strict=False)):
-            elapsed = max(sum(after) - sum(before), 1e-9)
-            cores[f"core {core}"] = round(max(0, 1 - (after.idle - before.idle) / elapsed), 2)
+            ticks = {
+                name: new - old for name, old, new in zip(after._fields, before, after, strict=True)
+            }
+            working, free = (sum(ticks.get(name, 0) for name in own) for own in (_WORKING, _FREE))
+            cores[f"core {core}"] = round(working / max(working + free, 1e-9), 2)
         for process_id in process_ids:
             with suppress(psutil.Error):
-                n_bytes += psutil.Process(process_id).memory_info().rss
-        return {"kind": "usage", "time": time.time(), "cores": cores, "bytes": n_bytes}
+                process = psutil.Process(process_id)
+                used[process_id] = sum(process.cpu_times()[:2])
+                n_bytes += process.memory_info().rss
+        seconds = sum(own - self._used.get(number, own) for number, own in used.items())
+        busy = round(max(0, seconds) / max(time.time() - self._time, 1e-3), 2)
+        self._used, self._time = used, time.time()
+        return {"kind": "usage", "time": self._time, "cores": cores, "bytes": n_bytes, "busy": busy}
 
 
 @contextmanager

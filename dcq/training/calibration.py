@@ -110,7 +110,6 @@ class Checked(NamedTuple):
     calibrator: Calibrator
     loss: float  # In a two-fold check.
     n_rows: int
-    n_right: int
 
 
 def fit_cluster_calibrator(
@@ -129,11 +128,7 @@ def fit_cluster_calibrator(
         own = sum(test.loss(_fit(train, shared, l2)) for train, test in (halves, halves[::-1]))
         if own < loss:
             calibrator, loss = _fit(problem, shared, l2), own
-    logits = calibrator.logits(problem.scores)
-    predicted = logits == logits.max(axis=1, keepdims=True) if problem.exclusive else logits > 0
-    return Checked(
-        calibrator, loss, len(logits), int((predicted == problem.truth).all(axis=1).sum())
-    )
+    return Checked(calibrator, loss, len(problem.truth))
 
 
 def _fit(problem: _Problem, prior: Calibrator, l2: float, last_is_free: bool = False) -> Calibrator:

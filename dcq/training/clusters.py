@@ -18,7 +18,6 @@ from dcq.conquer.linear.scorer import LinearScorer
 from dcq.conquer.scorer import side_by_side
 from dcq.conquer.stacked import ClusterClassifier
 from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
-from dcq.running.events import log_metrics
 from dcq.text.terms import count_matrix
 from dcq.training.calibration import MIN_TEXTS_OF_A_CLUSTER, fit_cluster_calibrator
 from dcq.training.held_out import Folds, OutOfFoldScores
@@ -88,10 +87,6 @@ class _Cluster(NamedTuple):
             )
             if min(checked.loss, without.loss) - with_own.loss > _MIN_GAIN * checked.n_rows:
                 checked, own, own_scores = with_own, self._linear(parts), widened.scores[:, :, -1]
-        log_metrics(
-            held_out=[(self.number, checked.n_rows)],
-            held_out_right=[(self.number, checked.n_right)],
-        )
         return ClusterClassifier(checked.calibrator, own), own_scores
 
     def _worth_trying(

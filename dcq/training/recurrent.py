@@ -11,6 +11,7 @@ from dcq.compiled import simd
 from dcq.conquer.recurrent import gru
 from dcq.conquer.recurrent.scorer import UNKNOWN_WORD, Gru, GruScorer
 from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
+from dcq.running.events import log_progress
 from dcq.running.run import URGENT
 from dcq.training.held_out import Folds
 from dcq.training.protocols import TrainedScorer, score_shards
@@ -56,6 +57,7 @@ def _train(shards: list[Shard], priors: np.ndarray, backwards: bool) -> Gru:
         outputs, errors = targets.positive_outputs(len(priors)), np.empty(len(priors), np.float32)
         own = gru.Sequences(texts, outputs, targets.weights / usual_weight, rates)
         gru.learn(own, network.weights, trace, gradients, errors)
+        log_progress((turn + 1) / len(turns))
     return network
 
 

@@ -139,6 +139,17 @@ class Settings:
         for_features = self.features.annotator(self.language) if self.estimators else None
         return self.partitioner_for(n_clusters).annotator(self.language), for_features
 
+    def filled_in(self, n_clusters: int) -> dict[str, Any]:
+        """What the parameters that may be None came to, or None where they played no part."""
+        return {
+            "language": self.language,
+            "random_state": self.seed,
+            "partitioner": self.partitioner if n_clusters > 1 else None,
+            "features": self.features if self.estimators else None,
+            "preset": None if self.estimators else self.preset,
+            "metric": None if self.estimators else self.metric,
+        }
+
     def estimator_types(self) -> list[type]:
         """The user's own choice, and so safe to load from the user's own work folder."""
         return [

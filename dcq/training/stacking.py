@@ -93,7 +93,7 @@ def fit_stacked(
         Validator(labels, fit_shared, decide, settings.min_precision, meets_trial).validate,
         list(held_out.values()),
         about,
-        [clusters[n] for n in held_out],
+        [run.checkpoint(f"held-out-clusters-{n}", clusters[n]) for n in held_out],
         run.task("conquer", _nth, fitted, n=1),
         priors,
     )

@@ -14,6 +14,7 @@ from dcq.conquer.linear.naming import Census, take_census
 from dcq.conquer.linear.scorer import LinearScorer, linear_scores, room_for_a_row
 from dcq.conquer.linear.vocabulary import Rows, Vocabulary, count_buckets, select
 from dcq.corpus.shards import Shard
+from dcq.running.events import log_progress
 from dcq.support.sized import Sized
 from dcq.training.linear.plan import Plan
 
@@ -138,6 +139,7 @@ def _train_in_place(state: SvmState, shards: list[Examples], plan: Plan) -> SvmS
         costs = np.float32(plan.cost(difficulty)) * shard.targets.weights
         problem = svm.Problem(shard.rows, shard.outputs, costs, state.offsets, own_duals)
         loss = train_pass(problem, table)
+        log_progress(turn / len(turns))
         if turn <= len(shards) and len(costs):
             difficulty += 0.4 * (loss / len(costs) / loss_by_chance - difficulty)
         work += len(shard.rows.codes)

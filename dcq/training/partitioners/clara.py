@@ -23,7 +23,6 @@ from dcq.training.assignment import assign
 from dcq.training.protocols import Partition
 
 ROUTINGS = ("medoid", "mean", "neighbour")
-_ROWS_SEARCHED_FOR_EXAMPLES = 10_000
 _MIN_POOL = 100_000
 _POOL_PER_CLUSTER = 15_000  # Prices fitted on this many rows keep sizes within about 2%.
 
@@ -178,7 +177,6 @@ def _replica(pool: _Pool, size: int, n_clusters: int, seed: tuple[int, int]) -> 
     medoids = sample[pam(matrix, n_clusters, int(random.integers(1 << 32))).medoids]
     to_medoids = distances(pool.sequences.take(medoids), pool.sequences)
     sizes = np.bincount(cheapest(to_medoids, None, pool.fingerprints), minlength=n_clusters)
-    log_metrics(replica=(sizes / sizes.sum()).tolist())
     return medoids, sizes / sizes.sum()
 
 
@@ -196,19 +194,17 @@ def _most_balanced(
         fit_prices(distances(medoids, pool.sequences), pool.fingerprints) if equal_sizes else None
     )
     router = MedoidRouter(annotator, pool.alphabet, max_tags, medoids, prices, shares)
-    log_metrics(medoids=_described(router, pool, first))
+    log_metrics(medoids=_described(router, pool, first), replicas=shares.tolist())
     return router
 
 
 def _described(router: MedoidRouter, pool: _Pool, first: Shard | None) -> list[list[str]]:
     """Each medoid's tags, and a text near it. The pool starts with rows of the first shard."""
-    size = min(pool.n_first_rows, _ROWS_SEARCHED_FOR_EXAMPLES)
     examples = [""] * router.medoids.n_rows
-    if size and first is not None:
-        ids, types, _ = first.batch.tokens
+    quotable = None if first is None else first.quotable
+    if quotable is not None and (size := min(pool.n_first_rows, len(quotable))):
         nearest = distances(router.medoids, pool.sequences.slice(0, size)).argmin(axis=1)
-        tokens = ids.take(nearest).truncate(40).to_lists()
-        examples = [" ".join(map(types.forms.string, own))[:200] for own in tokens]
+        examples = quotable.take(nearest).to_pylist()
     return [[" ".join(tags), text] for tags, text in zip(router.medoid_tags, examples, strict=True)]
 
 

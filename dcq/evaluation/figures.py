@@ -1,0 +1,35 @@
+"""What the pages show of a model and of a test, as plain values."""
+
+from typing import Any
+
+from dcq.conquer.trees.scorer import LabelTrees
+from dcq.divide.routing import MedoidRouter, ReferenceRouter
+from dcq.evaluation.tally import Tally
+from dcq.model.model import Model
+
+
+def of_model(model: Model, validation: Tally | None) -> dict[str, Any]:
+    router = model.router.training if isinstance(model.router, ReferenceRouter) else model.router
+    choices = [[name, str(value), why] for name, (value, why) in model.choices.items()]
+    if isinstance(trees := getattr(model.classifier, "linear", None), LabelTrees):
+        tree = trees.trees[0]
+        n_groups = len(set(tree.paths()[-2].tolist())) if tree.first_leaf > 1 else 1
+        why = (
+            f"each has a classifier of its own, for about {len(tree.classes) // n_groups:,} classes"
+        )
+        choices.append(["groups of classes", f"{n_groups:,}", why])
+    figures = {
+        "n_classes": len(model.labels.classes),
+        "sizes": model.cluster_sizes.tolist(),
+        "choices": choices,
+        "held_out": None if validation is None else of_test(validation),
+    }
+    if isinstance(router, MedoidRouter):
+        figures["tags"] = [" ".join(own) for own in router.medoid_tags]
+        figures["replicas"] = router.replica_shares.tolist()
+    return figures
+
+
+def of_test(tally: Tally) -> dict[str, list[int]]:
+    """For each cluster: its rows, and those that were right."""
+    return dict(zip(("rows", "right"), tally.by_cluster.T[:2].tolist(), strict=True))
