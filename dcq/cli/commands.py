@@ -52,6 +52,7 @@ def demo(options: Namespace) -> None:
     say(f"This corpus of {options.rows:,} texts is generated, and 8% of its labels are wrong.")
     rows = dcq.generate_corpus(options.rows, options.seed)
     train, test = rows[: len(rows) * 4 // 5], rows[len(rows) * 4 // 5 :]
+    test = test[~test[TEXT].isin(train[TEXT])]
     with _running(options):
         model = _classifier(options).fit(train[TEXT], train[LABEL])
         report = model.evaluate(test[TEXT], test[LABEL], options.positive_label)

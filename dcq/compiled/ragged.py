@@ -90,6 +90,11 @@ class Ragged(NamedTuple):
             return self
         return self._gather(self.offsets[:-1], np.minimum(self.lengths, length))
 
+    def last(self, length: int) -> "Ragged":
+        """The last `length` values of each row."""
+        lengths = np.minimum(self.lengths, length)
+        return self._gather(self.offsets[1:] - lengths, lengths)
+
     def where(self, keep: np.ndarray) -> "Ragged":
         """The same rows with only the values whose flag is set."""
         kept_before = np.concatenate([[0], np.cumsum(keep)]).astype(np.int64)

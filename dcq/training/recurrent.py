@@ -4,21 +4,22 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from dask.delayed import Delayed
 from scipy.special import logit
 
 from dcq.compiled import simd
 from dcq.conquer.recurrent import gru
-from dcq.conquer.recurrent.scorer import UNKNOWN_WORD, Gru, GruScorer
+from dcq.conquer.recurrent.scorer import Gru, GruScorer, keys_of
 from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
 from dcq.running.events import log_progress
 from dcq.running.run import URGENT
 from dcq.training.held_out import Folds
 from dcq.training.protocols import TrainedScorer, score_shards
 
-_PASSES = 2
-_MIN_COUNT, _MAX_KNOWN = 4, 60_000
-_HIDDEN_SHARE = 0.1  # Of the words in training, which pass as unknown.
+_PASSES = 3
+_KNOWN = ((4, 60_000), (4, 20_000), (30, 4_000))  # Of words, starts, endings: least count, most.
+_HIDDEN_SHARE = 0.15  # Of the words in training, which show only their endings.
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,10 @@ def _train(shards: list[Shard], priors: np.ndarray, backwards: bool) -> Gru:
     usual_weight = weights.mean() if len(weights) else 1
     turns = np.concatenate([random.permutation(len(shards)) for _ in range(_PASSES)])
     for turn, number in enumerate(turns):
-        texts, targets = network.words(shards[number].batch.tokens), shards[number].targets
-        texts.values[random.random(len(texts.values), np.float32) < _HIDDEN_SHARE] = UNKNOWN_WORD
+        tokens, targets = shards[number].batch.tokens, shards[number].targets
+        texts = network.words(
+            tokens, random.random(len(tokens.ids.values), np.float32) < _HIDDEN_SHARE
+        )
         rates = 1 - np.linspace(turn, turn + 1, texts.n_rows, dtype=np.float32) / len(turns)
         outputs, errors = targets.positive_outputs(len(priors)), np.empty(len(priors), np.float32)
         own = gru.Sequences(texts, outputs, targets.weights / usual_weight, rates)
@@ -72,11 +75,23 @@ def _first_weights(n_words: int, priors: np.ndarray, random: np.random.Generator
 
 
 def _common_words(shards: list[Shard]) -> np.ndarray:
+    """And the common starts of the other words, and the common endings of all."""
     batches = [shard.batch.tokens for shard in shards]
-    hashes, word = np.unique(
-        np.concatenate([t.types.word_hashes for t in batches]), return_inverse=True
+    words, starts, endings = np.concatenate([keys_of(own.types) for own in batches], axis=1)
+    counts = np.concatenate(
+        [np.bincount(own.ids.values, minlength=len(own.types.kinds)) for own in batches]
     )
-    by_type = [np.bincount(t.ids.values, minlength=len(t.types.kinds)) for t in batches]
-    counts = np.bincount(word, np.concatenate(by_type))
-    kept = np.sort(np.argsort(-counts, kind="stable")[:_MAX_KNOWN])
-    return hashes[kept[counts[kept] >= _MIN_COUNT]]
+    known = _commonest(words, counts, *_KNOWN[0])
+    rare = ~pd.Series(words, copy=False).isin(known).to_numpy()
+    others = (
+        _commonest(starts[rare], counts[rare], *_KNOWN[1]),
+        _commonest(endings, counts, *_KNOWN[2]),
+    )
+    return np.unique(np.concatenate([known, *others]))
+
+
+def _commonest(keys: np.ndarray, counts: np.ndarray, least: int, most: int) -> np.ndarray:
+    distinct, numbers = np.unique(keys, return_inverse=True)
+    totals = np.bincount(numbers, counts)
+    kept = np.argsort(-totals, kind="stable")[:most]
+    return distinct[kept[totals[kept] >= least]]

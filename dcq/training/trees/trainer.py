@@ -29,6 +29,7 @@ from dcq.training.trees.trial import choose_cost
 MAX_TREE_COLUMNS, MAX_TREE_COLUMNS_IF_RARE = 2_000_000, 300_000
 MAX_TREE_WEIGHTS = 27_000_000  # In all the trees together.
 _N_CANDIDATES = 32
+_ROWS_PER_SEARCH = 4_000
 _IDF_POWER_WITH_PIECES, _USUAL_IDF = 0.6, 8.0  # Rare runs of characters are mostly noise.
 
 
@@ -60,9 +61,14 @@ def train_trees(
     without, whole = (
         run.task("trees", _with_trees, base, list(own)) for own in zip(*trees, strict=True)
     )
-    out_of_fold = {
-        n: run.task("validate", _search, without, examples[n], priority=URGENT) for n in held
-    }
+    search, out_of_fold = partial(run.task, "validate", priority=URGENT), {}
+    n_parts = -(-corpus.rows_per_shard // _ROWS_PER_SEARCH) or 1
+    for n in held:
+        parts = [
+            search(_search, without, examples[n], part=part, n_parts=n_parts)
+            for part in range(n_parts)
+        ]
+        out_of_fold[n] = search(_joined, parts)
     return TrainedScorer(tasks.named(vocabulary, whole), out_of_fold), run.task(
         "trial", attrgetter("choices"), plan
     )
@@ -130,5 +136,10 @@ def _with_trees(base: LabelTrees, trees: list[Tree]) -> LabelTrees:
     return replace(base, trees=trees)
 
 
-def _search(scorer: LabelTrees, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-    return scorer.search_rows(examples.rows)
+def _search(scorer: LabelTrees, examples: Examples, part: int, n_parts: int) -> tuple:
+    rows = np.array_split(np.arange(examples.outputs.n_rows), n_parts)[part]
+    return scorer.search_rows(examples.rows.take(rows))
+
+
+def _joined(parts: list[tuple]) -> tuple:
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
