@@ -19,6 +19,7 @@ from dcq.training.protocols import TrainedScorer, score_shards
 
 _PASSES = 3
 _KNOWN = ((4, 60_000), (4, 20_000), (30, 4_000))  # Of words, starts, endings: least count, most.
+_RATES = (50_000, 800_000), (1, 0.65)  # By the number of rows.
 _HIDDEN_SHARE = 0.15  # Of the words in training, which show only their endings.
 
 
@@ -50,6 +51,7 @@ def _train(shards: list[Shard], priors: np.ndarray, backwards: bool) -> Gru:
     trace, gradients = gru.Trace.empty(), gru.Gradients.of(network.weights)
     weights = np.concatenate([shard.targets.weights for shard in shards])
     usual_weight = weights.mean() if len(weights) else 1
+    first_rate = float(np.interp(len(weights), *_RATES))
     turns = np.concatenate([random.permutation(len(shards)) for _ in range(_PASSES)])
     for turn, number in enumerate(turns):
         tokens, targets = shards[number].batch.tokens, shards[number].targets
@@ -57,6 +59,7 @@ def _train(shards: list[Shard], priors: np.ndarray, backwards: bool) -> Gru:
             tokens, random.random(len(tokens.ids.values), np.float32) < _HIDDEN_SHARE
         )
         rates = 1 - np.linspace(turn, turn + 1, texts.n_rows, dtype=np.float32) / len(turns)
+        rates *= first_rate
         outputs, errors = targets.positive_outputs(len(priors)), np.empty(len(priors), np.float32)
         own = gru.Sequences(texts, outputs, targets.weights / usual_weight, rates)
         gru.learn(own, network.weights, trace, gradients, errors)
