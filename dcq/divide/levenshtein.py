@@ -15,7 +15,6 @@ import numpy as np
 import psutil
 
 from dcq.compiled import inlined, kernel, simd
-from dcq.compiled.memory import on_small_pages
 from dcq.compiled.ragged import Ragged
 from dcq.support.arrow import pa, pc
 from dcq.support.errors import DCQError
@@ -108,8 +107,7 @@ def _in_tiles(texts: Ragged, patterns: Ragged | None) -> np.ndarray:
     texts, numbers = _renumbered(texts, greatest)
     patterns = Ragged(symbols, patterns.offsets)
     longest = max(side.lengths.max(initial=0) for side in (texts, patterns))
-    out = on_small_pages(texts.n_rows * patterns.n_rows, np.min_scalar_type(longest))
-    out = out.reshape(texts.n_rows, patterns.n_rows)
+    out = np.empty((texts.n_rows, patterns.n_rows), np.min_scalar_type(longest))
     width = 1024 if texts.n_rows > _FEW_TEXTS else 16384
     if symmetric:  # Tiles on the diagonal are computed whole, so keep them a small share.
         width = min(width, max(16 if longest > _LONG else 64, texts.n_rows // 128 * 8))
