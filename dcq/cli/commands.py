@@ -10,12 +10,11 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 import dask
-import dask.dataframe as dd
 import pyarrow as pa
 
 import dcq
 from dcq.cli.common import asks_for_cluster, check_output, cluster, say, with_read_options
-from dcq.corpus.reading import as_frame
+from dcq.corpus.frames import whole_frame
 from dcq.evaluation.report import positive_class
 from dcq.files.dataset import Dataset
 from dcq.files.formats import no_labels, open_sources, open_tables
@@ -34,15 +33,15 @@ _DATA_OF = {"demo": "a generated corpus", "sentiment140": "the test rows of Sent
 
 
 class _Rows(NamedTuple):
-    frame: dd.DataFrame
+    frame: Any  # Of pandas if it is small, and otherwise of Dask.
     text_columns: tuple[str, ...]
     n_bytes: int  # Roughly, unpacked.
 
     @property
-    def labels(self) -> dd.Series:
+    def labels(self) -> Any:
         return self.frame[LABEL]
 
-    def inputs(self, model: Any) -> dd.DataFrame:
+    def inputs(self, model: Any) -> Any:
         return self.frame[sorted({TEXT, *model.model_.columns}.intersection(self.frame.columns))]
 
 
@@ -269,7 +268,12 @@ def _read(options: Namespace, label: Any, model: Any = None, data: Any = None) -
 
     def rows(reading: ReadOptions) -> _Rows:
         opened = open_tables(sources, options.format, reading)
-        frame = as_frame(Dataset(opened, reading))
+        if n_bytes < _SMALL_BYTES:
+            frame = whole_frame(Dataset(opened, reading))
+        else:
+            from dcq.corpus.reading import as_frame  # Dask's frames take long to import.
+
+            frame = as_frame(Dataset(opened, reading))
         if label and LABEL not in frame.columns:
             raise no_labels(opened, LABEL)
         return _Rows(frame, reading.texts, n_bytes)

@@ -1,7 +1,9 @@
-"""Arrow tables as the partitions of a Dask DataFrame."""
+"""Arrow tables and chunks of files as pandas frames."""
 
 import pandas as pd
 import pyarrow as pa
+
+from dcq.files.dataset import Chunk, Dataset
 
 
 def to_pandas(table: pa.Table) -> pd.DataFrame:
@@ -13,3 +15,18 @@ def to_pandas(table: pa.Table) -> pd.DataFrame:
         return None if pa.types.is_floating(arrow_type) else pd.ArrowDtype(arrow_type)
 
     return table.to_pandas(types_mapper=pandas_type, ignore_metadata=True, use_threads=False)
+
+
+def chunk_frame(chunk: Chunk, start: int, columns: list[str] | None = None) -> pd.DataFrame:
+    """Dask passes the `columns` that are needed. The index is the row's number in the corpus."""
+    table, kept = chunk.load(columns)
+    index = pd.RangeIndex(start, start + chunk.part.n_rows)
+    frame = (
+        to_pandas(table).set_axis(index) if table.num_columns else to_pandas(table).reindex(index)
+    )
+    return frame if kept is None else frame[kept]
+
+
+def whole_frame(dataset: Dataset) -> pd.DataFrame:
+    parts = [chunk_frame(chunk, 0) for chunk in dataset.chunks()]
+    return pd.concat(parts or [to_pandas(dataset.schema.empty_table())], ignore_index=True)

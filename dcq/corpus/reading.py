@@ -6,10 +6,9 @@ from typing import Any
 
 import dask
 import dask.dataframe as dd
-import pandas as pd
 
-from dcq.corpus.frames import to_pandas
-from dcq.files.dataset import Chunk, Dataset
+from dcq.corpus.frames import chunk_frame, to_pandas
+from dcq.files.dataset import Dataset
 from dcq.files.formats import open_sources, open_tables
 from dcq.files.records import CHUNK_BYTES
 from dcq.files.source import Source
@@ -78,7 +77,7 @@ def as_frame(dataset: Dataset) -> dd.DataFrame:
         if not chunks:
             return dd.from_pandas(meta, npartitions=1)
         return dd.from_map(
-            _load,
+            chunk_frame,
             chunks,
             starts[:-1],
             meta=meta,
@@ -86,13 +85,3 @@ def as_frame(dataset: Dataset) -> dd.DataFrame:
             divisions=[*starts[:-1], starts[-1] - 1],
             enforce_metadata=False,
         )
-
-
-def _load(chunk: Chunk, start: int, columns: list[str] | None = None) -> pd.DataFrame:
-    """Dask passes the `columns` that are needed. The index is the row's number in the corpus."""
-    table, kept = chunk.load(columns)
-    index = pd.RangeIndex(start, start + chunk.part.n_rows)
-    frame = (
-        to_pandas(table).set_axis(index) if table.num_columns else to_pandas(table).reindex(index)
-    )
-    return frame if kept is None else frame[kept]
