@@ -179,6 +179,8 @@ def test_shards_are_skipped_only_if_nothing_changed(run, folder, model):
         ("filter m.dcq in --keep neutral", "not among the classes"),
         ("filter m.dcq in --keep positive --above 50", "from 0 to 1"),
         ("filter m.dcq in/0.jsonl --keep positive -o out.txt", "cannot tell what to write"),
+        ("predict m.dcq array.json -o out.json", "cannot tell what to write"),
+        ("filter m.dcq array.json --keep positive -o out.json", "cannot tell what to write"),
         ("predict m.dcq in --top 0", "from 1 up"),
         ("predict m.dcq in -", "cannot stand beside"),
     ],
@@ -187,6 +189,7 @@ def test_a_refusal_writes_nothing(command, message, run, folder):
     (folder / "in").mkdir()
     (folder / "in/0.jsonl").write_text('{"text": "a"}\n')
     (folder / "in/1.jsonl").write_text('{"text": "a"}\n{"text": "a"}{"text": "b"}\n')
+    (folder / "array.json").write_text('[{"text": "a"}]')
     before = set(folder.rglob("*"))
     assert message in run(command, status=1)[1]
     assert set(folder.rglob("*")) == before

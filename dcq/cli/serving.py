@@ -41,15 +41,8 @@ from dcq.support.errors import DCQError
 
 _CHUNK_BYTES, _CHUNK_BYTES_TO_ENCODE = 2 << 20, 1 << 15
 _CHUNKS_PER_THREAD = 2
-_NO_BEARING = {
-    "model",
-    "data",
-    "output",
-    "workers",
-    "keep_open",
-    "memory_limit",
-    "given",
-}  # On the rows.
+# Options that do not change what is written for a shard.
+_NO_BEARING = {"model", "data", "output", "workers", "keep_open", "memory_limit", "given"}
 
 
 def predict(options: Namespace) -> None:
@@ -184,6 +177,9 @@ class _Command(NamedTuple):
             )
 
         opened = with_read_options(options, None, chunk_bytes, self.model.text_columns, stream)
+        is_json = path is not None and suffixes(path.name)[0] == ".json"
+        if is_json and not (opened.reads_json_lines or options.output_format):
+            raise unknown_output(str(path))  # Whoever opened it would expect one document.
         return opened.write(path, pool, -(-_CHUNKS_PER_THREAD * n_threads // share), report)
 
     def _write_shards(self, sources: list[Source], folder: Path, inputs: list) -> Counts:

@@ -69,14 +69,11 @@ class Stream:
         options = options._replace(only_fields=fields if format in (None, "jsonl") else None)
         opened = open_tables(sources, given, options)
         shapes = {(table.layout, table.preamble) for _, table in opened}
-        if format is None and len(shapes) > 1 and len(opened) > 1:
-            format = "jsonl" if any(layout == "jsonl" for layout, _ in shapes) else None
-        (layout, preamble), filters = next(iter(shapes)), isinstance(job, Keep)
+        layouts, filters = {layout for layout, _ in shapes}, isinstance(job, Keep)
+        layout, preamble = opened[0][1].layout, opened[0][1].preamble
         verbatim = filters and len(shapes) == 1 and layout is not None and format in (None, layout)
-        delimited = all(layout in ("csv", "tsv") for layout, _ in shapes)
-        self.format = (
-            format or (layout if verbatim else opened[0][1].layout if delimited else "jsonl") or ""
-        )
+        delimited, self.reads_json_lines = layouts <= {"csv", "tsv"}, layouts == {"jsonl"}
+        self.format = format or (layout if layout and (verbatim or delimited) else "jsonl")
         if self.format == "lines" and not verbatim:
             raise unknown_output("a .txt file, as the input is not plain lines")
         raw |= filters and delimited  # Filtering adds no cell that a spreadsheet did not have.
