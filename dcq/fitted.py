@@ -75,18 +75,13 @@ class FittedMethods(Predictor):
 
     def evaluate(self, X: Any, y: Any, positive_label: Any = None) -> Report:
         """Score the model out of core. Of two classes, the positive is by default the greater."""
-        with self._new_run("test") as run:
-            tally = tally_all(run, self._model, X, y)
-            run.announce("figures", test=figures.of_test(tally))
+        run, tally = self._test(X, y)
         report = Report.of(self._model, tally, positive_label, self.seconds_ | run.seconds)
         return self._in_context(report, run.events)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy: the share of the rows, or of their weight, that the model gets right."""
-        with self._new_run("test") as run:
-            tally = tally_all(run, self._model, X, y, sample_weight)
-            run.announce("figures", test=figures.of_test(tally))
-        return tally.weighted_accuracy
+        return self._test(X, y, sample_weight)[1].weighted_accuracy
 
     def estimate_shares(self, X: Any, by: Any = None) -> pd.DataFrame:
         """Each class's share of unlabelled texts, with a 95% interval: label, share, low, high.
@@ -96,6 +91,12 @@ class FittedMethods(Predictor):
         """
         with self._new_run("shares") as run:
             return estimate_shares(run, self._model, X, by)
+
+    def _test(self, texts: Any, labels: Any, weights: Any = None) -> tuple[Run, Tally]:
+        with self._new_run("test") as run:
+            tally = tally_all(run, self._model, texts, labels, weights)
+            run.announce("figures", test=figures.of_test(tally))
+        return run, tally
 
     @contextmanager
     def _new_run(self, title: str) -> Iterator[Run]:
@@ -108,7 +109,7 @@ class FittedMethods(Predictor):
     @property
     def _identity(self) -> str:
         """Tells the dashboard which runs are of this model. Each fit or update makes a new one."""
-        return vars(self).setdefault("_known_as", uuid.uuid4().hex)
+        return vars(self).get("_known_as") or vars(self).setdefault("_known_as", uuid.uuid4().hex)
 
     @property
     def _figures(self) -> dict[str, Any]:

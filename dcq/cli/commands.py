@@ -21,7 +21,7 @@ from dcq.files.formats import no_labels, open_sources, open_tables
 from dcq.files.records import CHUNK_BYTES
 from dcq.files.table import ReadOptions, find_column, missing_column
 from dcq.files.web import without_secrets
-from dcq.files.writing import format_of_output, unknown_output, write_table
+from dcq.files.writing import checked_format, write_table
 from dcq.support.checks import check_count
 from dcq.support.columns import LABEL, TEXT
 from dcq.support.errors import DCQError
@@ -130,8 +130,8 @@ def _sum_up(model: Any, saved: Any, output: Path) -> None:
 
 
 def audit(options: Namespace) -> None:
-    if options.output and not format_of_output(options.output):
-        raise unknown_output(options.output)
+    if options.output:
+        checked_format(options.output)
     model, rows = _learner(options), _read(options, options.label or LABEL)
     model.set_params(n_clusters=options.clusters or 1)
     with _running(options, rows):
@@ -183,8 +183,8 @@ def compress(options: Namespace) -> None:
 
 
 def shares(options: Namespace) -> None:
-    if options.output and not format_of_output(options.output):
-        raise unknown_output(options.output)
+    if options.output:
+        checked_format(options.output)
     model = dcq.load(options.model, options.trust)
     rows = _read(options, None, model)
     columns = list(rows.frame.columns)

@@ -2,14 +2,13 @@
 
 import hashlib
 import json
-import posixpath
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from dcq.cli.streaming import Counts
 from dcq.files.packing import suffixes
-from dcq.files.source import Source
+from dcq.files.source import Source, paths_and_root
 from dcq.support.atomic import atomic_write
 from dcq.support.errors import DCQError
 
@@ -46,10 +45,7 @@ def shards_of(
     inputs = [Path(path).expanduser().resolve() for path in given]
     if any(folder.resolve().is_relative_to(path) for path in inputs if path.is_dir()):
         raise DCQError(f"{folder} is inside an input of this command; choose another for -o")
-    paths = [
-        PurePosixPath("/", source.path, (source.member or "").lstrip("/")) for source in sources
-    ]
-    root = PurePosixPath(posixpath.commonpath([path.parent for path in paths]))
+    paths, root = paths_and_root(sources)
     if len(inputs) == 1 and root.is_relative_to(inputs[0]) and inputs[0].is_dir():
         root = PurePosixPath(inputs[0])
     shards: dict[Path, Shard] = {}

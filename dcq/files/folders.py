@@ -1,6 +1,5 @@
 """Corpora whose labels are the names of their files or folders."""
 
-import posixpath
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePosixPath
@@ -8,7 +7,7 @@ from pathlib import PurePosixPath
 import pyarrow as pa
 
 from dcq.files.packing import suffixes
-from dcq.files.source import Source, whole_texts
+from dcq.files.source import Source, paths_and_root, whole_texts
 from dcq.files.table import Part, ReadOptions, Table
 from dcq.support.arrow_buffers import from_strings
 from dcq.support.errors import DCQError
@@ -18,8 +17,7 @@ _USUAL_FILE_BYTES = 2_000  # For a member of an archive, and the least that a fi
 
 def labelled_by_name(sources: list[Source], label: str) -> tuple[list[Source], bool]:
     """The files, each with its class as a constant column; and whether classes are folders."""
-    paths = [PurePosixPath("/", own.path, (own.member or "").lstrip("/")) for own in sources]
-    root = PurePosixPath(posixpath.commonpath([path.parent for path in paths]))
+    paths, root = paths_and_root(sources)
     depths = [len(path.relative_to(root).parts) - 1 for path in paths]
     in_folders = any(depths) or all(source.depth for source in sources)
     if any(depths) and set(depths) != {1}:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from dcq.files.delimited import read_delimited
 from dcq.files.finding import encoding_of, find_sources
 from dcq.files.folders import labelled_by_name, read_whole_files
-from dcq.files.header import first_lines, is_header
+from dcq.files.header import head_lines, is_header
 from dcq.files.hive import typed_values
 from dcq.files.json_lines import read_jsonl
 from dcq.files.lines import has_fasttext_label, read_fasttext, read_lines
@@ -141,7 +141,7 @@ def format_of(source: Source, given: str | None, options: ReadOptions) -> str:
             return format or "csv"
         if source.is_pipe and _STARTS_AS_JSON.match(head):
             return "jsonl"
-        lines = list({end: line for line, end in first_lines(source)}.values())
+        lines = head_lines(source)
     names_text = bool(lines) and is_header(lines[0], options)
     if (
         lines
@@ -155,8 +155,7 @@ def format_of(source: Source, given: str | None, options: ReadOptions) -> str:
     if len(lines) > 1 and not source.is_pipe and len(tabs) == 1 and 0 not in tabs:
         raise DCQError(
             f"{source} has tabs between its cells, but no header; name its columns with "
-            "columns= or "
-            "--columns A,B, or pass format= or --format lines if each line is one text"
+            "columns= or --columns A,B, or pass format= or --format lines if each line is one text"
             + as_read(line.split("\t") for line in lines)
         )
     return "lines"

@@ -87,8 +87,8 @@ def first_rows(
     source: Source, options: ReadOptions, separator: str, start: int = 0
 ) -> list[list[str]]:
     """Roughly: one for each line."""
-    lines = {end: line for line, end in first_lines(source) if end > start}
-    splits = (_splits(line, 0, options._replace(sep=separator)) for line in lines.values())
+    lines = head_lines(source, start)
+    splits = (_splits(line, 0, options._replace(sep=separator)) for line in lines)
     return [own.names for split in splits for own in split]
 
 
@@ -115,6 +115,11 @@ def _lacks_header(source: Source, options: ReadOptions) -> bool:
     if source.read(0, _HEAD_BYTES).count(b"\n") >= HEAD_LINES:
         return False
     return not any(is_header(line, options) for line, _ in first_lines(source))
+
+
+def head_lines(source: Source, start: int = 0) -> list[str]:
+    """Of `first_lines`, those that end past byte `start`, each on its own."""
+    return list({end: line for line, end in first_lines(source) if end > start}.values())
 
 
 def first_lines(source: Source) -> Iterator[tuple[str, int]]:

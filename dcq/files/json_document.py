@@ -8,7 +8,7 @@ from typing import Any
 from dcq.files.cells import as_json, table_in_memory
 from dcq.files.records import check_utf8
 from dcq.files.source import Source
-from dcq.files.table import NO_HEADER, ReadOptions, Table, as_read, column_key, find_column
+from dcq.files.table import NO_HEADER, ReadOptions, Table, as_read, check_keys_alike, find_column
 from dcq.support.errors import DCQError
 
 MAX_DOCUMENT_BYTES = 1 << 30
@@ -22,9 +22,9 @@ def read_json_document(source: Source, options: ReadOptions) -> Table:
         raise DCQError(
             f"{source} passes the limit of 1 GB for one JSON document; save it as JSON Lines"
         )
-    with source.forwards() as read:
-        blocks = (read(at, at + _BLOCK_BYTES) for at in range(0, MAX_DOCUMENT_BYTES, _BLOCK_BYTES))
-        check_utf8(content := b"".join(takewhile(bool, blocks)), source, 1)
+    starts = range(0, MAX_DOCUMENT_BYTES, _BLOCK_BYTES)
+    content = b"".join(takewhile(bool, (source.read(at, at + _BLOCK_BYTES) for at in starts)))
+    check_utf8(content, source, 1)
     rows = [row for value in _values(content.decode(), source) for row in _rows(value, options)]
     if odd := [row for row in rows if not isinstance(row, dict)]:
         advice = NO_HEADER.removeprefix(", or") * isinstance(odd[0], list)
@@ -33,9 +33,7 @@ def read_json_document(source: Source, options: ReadOptions) -> Table:
             f"{source} has rows that are not JSON objects{';' * bool(advice)}{advice}{shown}"
         )
     names = list(dict.fromkeys(chain.from_iterable(rows))) or list(options.texts)
-    for role in options.texts + options.labels:
-        if len(alike := [name for name in names if column_key(name) == column_key(role)]) > 1:
-            raise DCQError(f"{source}: the keys {alike} could all be {role!r}; spell them alike")
+    check_keys_alike(names, options, source)
     columns = {name: [row.get(name) for row in rows] for name in names}
     try:
         return table_in_memory(columns, options, typed_strings=True)

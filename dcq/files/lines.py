@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcq.files.cells import ColumnSurvey, as_column
-from dcq.files.header import first_lines
+from dcq.files.header import head_lines
 from dcq.files.records import Span, cut_lines, lines_of
 from dcq.files.source import Source
-from dcq.files.table import RECORD, Part, ReadOptions, Table, column_key
+from dcq.files.table import RECORD, Part, ReadOptions, Table, check_keys_alike, column_key
 from dcq.support.columns import LABEL
 from dcq.support.errors import DCQError
 
@@ -53,7 +53,7 @@ def has_fasttext_label(line: str) -> bool:
 
 
 def _check_is_no_table(source: Source) -> None:
-    lines = list({end: line for line, end in first_lines(source)}.values())
+    lines = head_lines(source)
     labels = [found[1] for found in map(_FASTTEXT_LABEL.search, lines) if found]
     joined = [label for label in labels if re.search("[,;|].", label)]
     if joined and (
@@ -108,9 +108,7 @@ def surveyed_parts(
                 survey.label = name
             survey.add(name, [row.get(name) for row in rows])
         chunks.append((span, len(rows)))
-    for role in options.texts + options.labels:
-        if len(names := [name for name in survey.kinds if _alike(name, role)]) > 1:
-            raise DCQError(f"{source}: the keys {names} could all be {role!r}; spell them alike")
+    check_keys_alike(survey.kinds, options, source)
     load = partial(_load_rows, source, parse, survey.schema(), survey.label)
     return [Part(partial(load, span), n_rows) for span, n_rows in chunks if n_rows]
 

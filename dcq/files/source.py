@@ -1,12 +1,14 @@
 """One file, as bytes or as UTF-8, however it is packed or encoded and wherever it lies."""
 
 import errno
+import posixpath
 import shutil
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -158,6 +160,12 @@ class Source:
         if self.encoding == "utf-8":
             return stream
         return pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self.encoding, "utf-8")
+
+
+def paths_and_root(sources: list[Source]) -> tuple[list[PurePosixPath], PurePosixPath]:
+    """With an archive taken for a folder; and the deepest folder that holds them all."""
+    paths = [PurePosixPath("/", own.path, (own.member or "").lstrip("/")) for own in sources]
+    return paths, PurePosixPath(posixpath.commonpath([path.parent for path in paths]))
 
 
 def whole_texts(sources: list[Source]) -> list[str]:

@@ -1,6 +1,6 @@
 """What every file format gives the reader: columns, and chunks that workers can load."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -106,6 +106,13 @@ def find_column(name: str | None, columns: Sequence[str]) -> str | None:
     if len(matches) > 1:
         raise DCQError(f"the columns {matches} could all be {name!r}; name one exactly")
     return matches[0] if matches else None
+
+
+def check_keys_alike(keys: Collection[str], options: ReadOptions, where: object) -> None:
+    """Rows that spell a wanted key in two ways would each fill only one of two columns."""
+    for role in options.texts + options.labels:
+        if len(alike := [key for key in keys if column_key(key) == column_key(role)]) > 1:
+            raise DCQError(f"{where}: the keys {alike} could all be {role!r}; spell them alike")
 
 
 def header_merit(names: list[str], options: ReadOptions) -> tuple[int, bool]:

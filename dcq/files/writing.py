@@ -49,9 +49,14 @@ def unknown_output(path: str | Path) -> DCQError:
     )
 
 
-def write_table(table: pa.Table, path: Path, raw: bool = False) -> None:
+def checked_format(path: Path) -> str:
     if (format := format_of_output(path)) is None:
         raise unknown_output(path)
+    return format
+
+
+def write_table(table: pa.Table, path: Path, raw: bool = False) -> None:
+    format = checked_format(path)
     with writing(path, header(table.schema, format, raw).content) as write:
         write(encoded(table, format, raw).content)
 

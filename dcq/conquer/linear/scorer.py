@@ -86,13 +86,13 @@ class LinearScorer(NgramScorer):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.offsets), n_kinds_of(len(self.offsets))
+        return len(self.offsets), _n_kinds(len(self.offsets))
 
     def scores(self, batch: Batch) -> np.ndarray:
         return linear_scores(self.table, self.vocabulary.encode(batch.tokens))
 
 
-def n_kinds_of(n_outputs: int) -> int:
+def _n_kinds(n_outputs: int) -> int:
     return 1 + svm.N_DETAILS if n_outputs == 1 else 1
 
 
@@ -103,7 +103,7 @@ def room_for_a_row(rows: Rows) -> np.ndarray:
 def linear_scores(table: np.ndarray, rows: Rows) -> np.ndarray:
     """An array of rows x outputs x kinds, whose first kind is the score itself."""
     n_rows, n_outputs = rows.columns.n_rows, table.shape[1] - 1
-    n_kinds = n_kinds_of(n_outputs)
+    n_kinds = _n_kinds(n_outputs)
     out = np.zeros((n_rows, n_outputs * n_kinds), np.float32)
     svm.score(rows, table, room_for_a_row(rows), np.empty(table.shape[1], np.float32), out)
     return out.reshape(n_rows, n_outputs, n_kinds)
