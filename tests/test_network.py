@@ -12,17 +12,20 @@ def random_weights():
     return gru.Weights(*(random.normal(0, 0.2, shape).astype(np.float32) for shape in shapes))
 
 
+def as_rows(texts):
+    inputs = np.array([own for text in texts for own in text], np.int32)
+    return Ragged.from_lengths(inputs, list(map(len, texts)))
+
+
 def obvious_scores(words, weights):
     def tanh(x):
         x = x.clip(-3, 3)
         return x * (27 + x**2) / (27 + 9 * x**2)
 
     states = [np.zeros(gru.WIDTH)]
-    for word in words:
-        own, recalled = (
-            np.split(weights.words[word], 3),
-            np.split(states[-1] @ weights.recurrent, 3),
-        )
+    for word, *others in words:
+        own = np.split(weights.words[[word, *filter(None, others)]].sum(axis=0), 3)
+        recalled = np.split(states[-1] @ weights.recurrent, 3)
         update, reset = ((1 + tanh(own[gate] + recalled[gate])) / 2 for gate in (0, 1))
         states.append((1 - update) * states[-1] + update * tanh(own[2] + reset * recalled[2]))
     return weights.output @ np.r_[states[-1], np.max(states, axis=0), 1]
@@ -30,19 +33,18 @@ def obvious_scores(words, weights):
 
 def test_scores_equal_the_obvious_version():
     weights, random = random_weights(), np.random.default_rng(1)
-    texts = [random.integers(6, size=n).tolist() for n in (0, 1, 5, gru.MAX_WORDS, 2)]
+    texts = [random.integers(6, size=(n, 3)).tolist() for n in (0, 1, 5, gru.MAX_WORDS, 2)]
     scores = np.empty((len(texts), 2), np.float32)
-    gru.score(Ragged.from_rows(texts, np.int32), weights, gru.Trace.empty(), scores)
+    gru.score(as_rows(texts), weights, gru.Trace.empty(), scores)
     assert scores == pytest.approx(np.array([obvious_scores(t, weights) for t in texts]), abs=1e-4)
 
 
 @pytest.mark.parametrize("part", ["words", "recurrent", "output"])
 def test_gradients_point_where_finite_differences_do(part):
-    words, weights, learnt = [1, 4, 2, 0, 5], random_weights(), random_weights()
+    words = [[word, 0, 0] for word in (1, 4, 2, 0, 5)]
+    weights, learnt = random_weights(), random_weights()
     gradients, ones = gru.Gradients.of(weights), np.ones(1, np.float32)
-    example = gru.Sequences(
-        *(Ragged.from_rows([row], np.int32) for row in (words, [1])), ones, ones
-    )
+    example = gru.Sequences(as_rows([words]), Ragged.from_rows([[1]], np.int32), ones, ones)
     gru.learn(example, learnt, gru.Trace.empty(), gradients, np.empty(2, np.float32))
     found = learnt.words - weights.words if part == "words" else getattr(gradients, part)
 

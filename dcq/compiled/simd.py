@@ -45,6 +45,12 @@ def zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return room[-room.ctypes.data % VECTOR_BYTES :][:size].view(dtype).reshape(shape)
 
 
+def copy(array: np.ndarray) -> np.ndarray:
+    aligned = zeros(array.shape, array.dtype)
+    aligned[...] = array
+    return aligned
+
+
 def address(context: Any, builder: Any, signature: Any, args: Any, pointee: ir.Type) -> Any:
     """Point at `args[0][args[1]]`, a flat index into a contiguous array."""
     array = context.make_array(signature.args[0])(context, builder, args[0])

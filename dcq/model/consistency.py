@@ -106,7 +106,7 @@ def packed_scorer(part: Any) -> bool:
 
 
 def recurrent_network(part: Any) -> bool:
-    return len(part.weights.words) == 1 + len(part.word_hashes)
+    return len(part.weights.words) == part.lexicon.n_inputs
 
 
 def model(part: Any) -> bool:

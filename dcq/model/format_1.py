@@ -72,6 +72,9 @@ def _reshaped(part: dict[str, Any]) -> dict[str, Any]:
             part["piece_share"] = 0.5
         case "linear scorer":
             part["owners"] = {"empty": "u2"}
+        case "recurrent network":
+            words = part.pop("word_hashes")
+            part["lexicon"] = {"kind": "lexicon", "word_hashes": words, "pairs": None}
         case "stacked classifier":
             linear = part.pop("shared")
             part |= {"linear": linear, "scorers": [], "choices": {"keys": [], "values": []}}

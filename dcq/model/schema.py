@@ -187,9 +187,12 @@ MODEL_PARTS: Schema = {
     "recurrent network": part(
         "dcq.conquer.recurrent.scorer:Gru",
         consistency.recurrent_network,
-        word_hashes=_array("u8", "words"),
+        lexicon=object,
         backwards=bool,
         weights=tuple,
+    ),
+    "lexicon": part(
+        "dcq.conquer.recurrent.inputs:Lexicon", word_hashes=_array("u8", "words"), pairs=object
     ),
     "recurrent weights": part(
         "dcq.conquer.recurrent.gru:Weights",

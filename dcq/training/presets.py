@@ -15,7 +15,7 @@ from dcq.training.linear.plan import Plan, draft_plan
 from dcq.training.linear.trainer import LinearTasks, train_linear
 from dcq.training.linear.trial import Brief, choose_plan
 from dcq.training.protocols import ScorerTrainer, TrainedScorer
-from dcq.training.recurrent import GruTrainer
+from dcq.training.recurrent.trainer import GruTrainer
 from dcq.training.trees.trainer import MAX_TREE_COLUMNS, MAX_TREE_COLUMNS_IF_RARE, train_trees
 
 PRESETS = ("fast", "default", "accurate")

@@ -14,7 +14,7 @@ from dcq.text.tokens import Tokens
 # with the third of the text that it is in; a run of characters of a word.
 WORD, PAIR, TRIPLE, SKIP, FORM, PLACE, PIECE = range(7)
 N_FAMILIES = 7
-_EDGE = np.uint64(0)  # Stands for the word before a text and the word after it.
+EDGE = np.uint64(0)  # Stands for the word before a text and the word after it.
 
 
 class Ngrams(NamedTuple):
@@ -90,7 +90,7 @@ def emit(text: NgramSource, row: int) -> np.int64:
     """Fill `text.buckets` and `text.families` with one row's n-grams, and return their number."""
     ids, words = text.ids.values[text.ids.offsets[row] : text.ids.offsets[row + 1]], text.words
     length, n = len(ids), np.int64(0)
-    words[0] = words[length + 1] = _EDGE
+    words[0] = words[length + 1] = EDGE
     for at in range(length):
         words[at + 1] = text.word_hashes[np.uint64(ids[at])]
     for at in range(length):

@@ -92,6 +92,11 @@ class LinearScorer(NgramScorer):
         return linear_scores(self.table, self.vocabulary.encode(batch.tokens))
 
 
+def rounded(weights: np.ndarray, n_bits: int) -> np.ndarray:
+    """With so many bits of each fraction. The others are noise, and would swell the file."""
+    return (weights.view(np.uint32) & ~np.uint32((1 << 23 - n_bits) - 1)).view(np.float32)
+
+
 def _n_kinds(n_outputs: int) -> int:
     return 1 + svm.N_DETAILS if n_outputs == 1 else 1
 

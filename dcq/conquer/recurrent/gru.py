@@ -1,33 +1,34 @@
 """Kernels of a gated recurrent unit (Cho et al., 2014) that reads a text word by word.
 
-A word's vector is added straight to the gates, so there is no input layer to multiply by. The
-scores are linear in the last state and in each unit's greatest.
+A word is a few inputs, whose vectors are added straight to the gates, so there is no input layer to
+multiply by. The scores are linear in the last state and in each unit's greatest.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dcq.compiled import inlined, kernel_with_loose_sums, simd
+from dcq.compiled import inlined, kernel_with_loose_sums, simd, wide
 from dcq.compiled.ragged import Ragged
 
-WIDTH = 32
+WIDTH = wide.LANES
 _RESET, _NEW, N_GATES = WIDTH, 2 * WIDTH, 3 * WIDTH  # The update gates come first.
 N_SUMMARIES = 2 * WIDTH + 1
 MAX_WORDS = 256
 _ROWS_PER_STEP = 32
-_WORD_RATE, _RECURRENT_RATE, _OUTPUT_RATE = map(np.float32, [0.8, 0.004, 0.002])
-_ZERO, _HALF, _ONE, _TWO = map(np.float32, [0, 0.5, 1, 2])
+_INPUT_RATES = np.array([0.8, 0.4, 0.4], np.float32)
+_RECURRENT_RATE, _OUTPUT_RATE = np.float32(0.004), np.float32(0.002)
+_ONE = np.float32(1)
 
 
 class Weights(NamedTuple):
-    words: np.ndarray  # By word and gate.
+    words: np.ndarray  # By input and gate.
     recurrent: np.ndarray  # By unit and gate.
     output: np.ndarray  # By output and summary.
 
 
 class Sequences(NamedTuple):
-    texts: Ragged
+    texts: Ragged  # Each value is a row of inputs. After the first, 0 stands for none.
     outputs: Ragged  # Those that are positive.
     weights: np.ndarray
     rates: np.ndarray  # Of learning.
@@ -39,19 +40,19 @@ class Trace(NamedTuple):
     states: np.ndarray
     recalled: np.ndarray  # What the state adds to the gates; later, the gradient of that.
     gates: np.ndarray
-    peaks: np.ndarray  # The word at which each unit was greatest.
+    peaks: np.ndarray  # How many words were read when each unit was greatest.
     summaries: np.ndarray
 
     @classmethod
     def empty(cls) -> "Trace":
-        by_word = (simd.zeros((MAX_WORDS + 4, n), np.float32) for n in (WIDTH, N_GATES, N_GATES))
-        return cls._make([*by_word, np.zeros(WIDTH, np.int32), np.ones(N_SUMMARIES, np.float32)])
+        by_word = (simd.zeros((MAX_WORDS + 1, n), np.float32) for n in (WIDTH, N_GATES, N_GATES))
+        return cls._make([*by_word, np.zeros(WIDTH, np.float32), np.ones(N_SUMMARIES, np.float32)])
 
 
 class Gradients(NamedTuple):
     """Of the log-likelihood. The squares set the size of steps, as in AdaGrad and RMSProp."""
 
-    gates: np.ndarray
+    by_gate: np.ndarray  # The recurrent weights, transposed.
     summaries: np.ndarray
     recurrent: np.ndarray
     output: np.ndarray
@@ -60,50 +61,78 @@ class Gradients(NamedTuple):
 
     @classmethod
     def of(cls, weights: Weights) -> "Gradients":
-        shapes = (N_GATES,), (N_SUMMARIES,), weights.recurrent.shape, weights.output.shape
+        shapes = (N_GATES, WIDTH), (N_SUMMARIES,), weights.recurrent.shape, weights.output.shape
         squares = np.ones(len(weights.words), np.float32), np.ones_like(weights.recurrent)
         return cls._make([*(simd.zeros(shape, np.float32) for shape in shapes), *squares])
 
 
 @inlined
-def _tanh(x: np.float32) -> np.float32:
-    """Within 0.025 of it, and in a form that vectorises."""
-    x = min(max(x, np.float32(-3)), np.float32(3))
-    return x * (np.float32(27) + x * x) / (np.float32(27) + np.float32(9) * x * x)
+def _clip(x: Any, limit: float) -> Any:
+    x = wide.if_greater(limit, x, x, limit)
+    return wide.if_greater(x, -limit, x, -limit)
+
+
+@inlined
+def _tanh(x: Any) -> Any:
+    """Within 0.025 of it."""
+    x = _clip(x, 3.0)
+    return x * wide.multiply_add(x, x, 27) / wide.multiply_add(x * x, 9, 27)
+
+
+@inlined
+def _load_gates(table: np.ndarray, row: int) -> tuple[Any, Any, Any]:
+    at = row * N_GATES
+    return wide.load(table, at), wide.load(table, at + _RESET), wide.load(table, at + _NEW)
+
+
+@inlined
+def _store_gates(table: np.ndarray, row: int, gates: tuple[Any, Any, Any]) -> None:
+    wide.store(table, row * N_GATES, gates[0])
+    wide.store(table, row * N_GATES + _RESET, gates[1])
+    wide.store(table, row * N_GATES + _NEW, gates[2])
+
+
+@inlined
+def _add_scaled(sums: tuple, factor: np.float32, gates: tuple) -> tuple[Any, Any, Any]:
+    return (
+        wide.multiply_add(factor, gates[0], sums[0]),
+        wide.multiply_add(factor, gates[1], sums[1]),
+        wide.multiply_add(factor, gates[2], sums[2]),
+    )
 
 
 @inlined
 def _read(words: np.ndarray, weights: Weights, trace: Trace, scores: np.ndarray) -> None:
-    by_unit, summaries, peaks = weights.recurrent, trace.summaries, trace.peaks
-    for word in words:
-        for k in range(0, N_GATES, 16):
+    for word in words.flat:
+        for k in range(0, N_GATES if word else 0, 16):
             simd.prefetch(weights.words, word * N_GATES + k)
-    for k in range(WIDTH):
-        summaries[WIDTH + k], peaks[k] = 0, -1
+    state = greatest = peaks = zero = wide.fill(0)
     for at in range(len(words)):
-        state, after, vector = trace.states[at], trace.states[at + 1], weights.words[words[at]]
-        recalled, gates = trace.recalled[at], trace.gates[at]
-        for k in range(N_GATES):
-            recalled[k] = 0
-        for unit in range(0, WIDTH, 4):
-            _add_four(state[unit:], by_unit[unit:], recalled)
-        for k in range(_NEW):
-            gates[k] = _HALF + _HALF * _tanh(vector[k] + recalled[k])
-        for k in range(WIDTH):
-            gates[_NEW + k] = _tanh(vector[_NEW + k] + gates[_RESET + k] * recalled[_NEW + k])
-        for k in range(WIDTH):
-            after[k] = state[k] + gates[k] * (gates[_NEW + k] - state[k])
-        for k in range(WIDTH):
-            value, greatest, peak = after[k], summaries[WIDTH + k], peaks[k]
-            peaks[k] = np.int32(at) if value > greatest else peak
-            summaries[WIDTH + k] = max(value, greatest)
-    for k in range(WIDTH):
-        summaries[k] = trace.states[len(words), k]
+        recalled = zero, zero, zero
+        for unit in range(WIDTH if at else 0):
+            from_unit = _load_gates(weights.recurrent, unit)
+            recalled = _add_scaled(recalled, trace.states[at, unit], from_unit)
+        _store_gates(trace.recalled, at, recalled)
+        own = _load_gates(weights.words, np.int64(words[at, 0]))
+        for other in words[at, 1:]:
+            if other:
+                own = _add_scaled(own, _ONE, _load_gates(weights.words, np.int64(other)))
+        reset = wide.multiply_add(_tanh(own[1] + recalled[1]), 0.5, 0.5)
+        update = wide.multiply_add(_tanh(own[0] + recalled[0]), 0.5, 0.5)
+        new = _tanh(wide.multiply_add(reset, recalled[2], own[2]))
+        _store_gates(trace.gates, at, (update, reset, new))
+        state = wide.multiply_add(update, new - state, state)
+        wide.store(trace.states, (at + 1) * WIDTH, state)
+        peaks = wide.if_greater(state, greatest, at + 1, peaks)
+        greatest = wide.if_greater(state, greatest, state, greatest)
+    wide.store(trace.peaks, 0, peaks)
+    wide.store(trace.summaries, 0, state)
+    wide.store(trace.summaries, WIDTH, greatest)
     for output in range(len(scores)):
-        total = _ZERO
-        for k in range(N_SUMMARIES):
-            total += weights.output[output, k] * summaries[k]
-        scores[output] = total
+        first = output * N_SUMMARIES
+        terms = state * wide.load(weights.output, first)
+        terms = wide.multiply_add(greatest, wide.load(weights.output, first + WIDTH), terms)
+        scores[output] = wide.total(terms) + weights.output[output, N_SUMMARIES - 1]
 
 
 @inlined
@@ -111,54 +140,58 @@ def _go_back(
     words: np.ndarray, rate: np.float32, weights: Weights, trace: Trace, gradients: Gradients
 ) -> None:
     """Move the words' vectors, and add to the gradient of the recurrent weights."""
-    of_gates, of_state, by_unit = gradients.gates, gradients.summaries, weights.recurrent
+    of_state, of_peaks = wide.load(gradients.summaries, 0), wide.load(gradients.summaries, WIDTH)
     for at in range(len(words) - 1, -1, -1):
-        state, recalled, gates = trace.states[at], trace.recalled[at], trace.gates[at]
-        for k in range(WIDTH):
-            total = of_state[k] + of_state[WIDTH + k] * np.float32(trace.peaks[k] == at)
-            of_state[k] = min(max(total, -_TWO), _TWO)
-        for k in range(WIDTH):
-            update, new = gates[k], gates[_NEW + k]
-            of_gates[k] = of_state[k] * (new - state[k]) * _TWO * update * (_ONE - update)
-            of_gates[_NEW + k] = of_state[k] * update * (_ONE - new * new)
-            of_state[k] *= _ONE - update
-        for k in range(WIDTH):
-            reset, of_new = gates[_RESET + k], of_gates[_NEW + k]
-            of_gates[_RESET + k] = of_new * recalled[_NEW + k] * _TWO * reset * (_ONE - reset)
-            recalled[_NEW + k] = of_new * reset
-        for k in range(_NEW):
-            recalled[k] = of_gates[k]
-        squares, vector = gradients.word_squares[words[at]], weights.words[words[at]]
-        for k in range(N_GATES):
-            squares += of_gates[k] * of_gates[k]
-        gradients.word_squares[words[at]] = squares
-        step = rate * _WORD_RATE / np.sqrt(np.sqrt(squares))
-        for k in range(N_GATES):
-            vector[k] += step * of_gates[k]
-        for unit in range(0, WIDTH, 4):
-            a = b = c = d = _ZERO
-            for k in range(N_GATES):
-                a, b = a + by_unit[unit, k] * recalled[k], b + by_unit[unit + 1, k] * recalled[k]
-                c, d = (
-                    c + by_unit[unit + 2, k] * recalled[k],
-                    d + by_unit[unit + 3, k] * recalled[k],
-                )
-            of_state[unit], of_state[unit + 1] = of_state[unit] + a, of_state[unit + 1] + b
-            of_state[unit + 2], of_state[unit + 3] = of_state[unit + 2] + c, of_state[unit + 3] + d
-    for at in range(len(words), len(words) + 3):
-        for k in range(N_GATES):
-            trace.recalled[at, k] = 0
-    for at in range(0, len(words), 4):
-        for unit in range(WIDTH):
-            _add_four(trace.states[at:, unit], trace.recalled[at:], gradients.recurrent[unit])
+        peaking = wide.if_greater(wide.load(trace.peaks, 0), at, of_peaks, 0)
+        of_state, of_peaks = _clip(of_state + peaking, 2.0), of_peaks - peaking
+        update, reset, new = _load_gates(trace.gates, at)
+        moved, kept = of_state * update, 1 - update
+        of_update = moved * (new - wide.load(trace.states, at * WIDTH)) * (kept + kept)
+        of_new = moved * (1 - new * new)
+        of_recalled = of_new * reset
+        of_reset = of_recalled * wide.load(trace.recalled, at * N_GATES + _NEW) * (2 - 2 * reset)
+        _store_gates(trace.recalled, at, (of_update, of_reset, of_recalled))
+        _move_inputs(words[at], (of_update, of_reset, of_new), rate, weights, gradients)
+        if at:
+            of_state = of_state * kept + _through_gates(trace.recalled[at], gradients.by_gate)
+    for unit in range(WIDTH):
+        sums = _load_gates(gradients.recurrent, unit)
+        for at in range(1, len(words)):
+            sums = _add_scaled(sums, trace.states[at, unit], _load_gates(trace.recalled, at))
+        _store_gates(gradients.recurrent, unit, sums)
 
 
 @inlined
-def _add_four(factors: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    """Add the first four rows times their factors. Four at once make fewer trips to `out`."""
-    a, b, c, d = factors[0], factors[1], factors[2], factors[3]
-    for k in range(N_GATES):
-        out[k] += a * rows[0, k] + b * rows[1, k] + c * rows[2, k] + d * rows[3, k]
+def _move_inputs(
+    inputs: np.ndarray, of_gates: tuple, rate: np.float32, weights: Weights, gradients: Gradients
+) -> None:
+    update, reset, new = of_gates
+    square = wide.total(update * update + reset * reset + new * new)
+    for place in range(len(inputs)):
+        row = np.int64(inputs[place])
+        if row or not place:
+            gradients.word_squares[row] += square
+            step = rate * _INPUT_RATES[place] / np.sqrt(np.sqrt(gradients.word_squares[row]))
+            moved = _add_scaled(_load_gates(weights.words, row), step, of_gates)
+            _store_gates(weights.words, row, moved)
+
+
+@inlined
+def _through_gates(of_gates: np.ndarray, by_gate: np.ndarray) -> Any:
+    """In three sums, as each step of one must wait for the last."""
+    a = b = c = wide.fill(0)
+    for gate in range(0, N_GATES, 3):
+        a = wide.multiply_add(of_gates[gate], wide.load(by_gate, gate * WIDTH), a)
+        b = wide.multiply_add(of_gates[gate + 1], wide.load(by_gate, (gate + 1) * WIDTH), b)
+        c = wide.multiply_add(of_gates[gate + 2], wide.load(by_gate, (gate + 2) * WIDTH), c)
+    return a + b + c
+
+
+@inlined
+def _transpose(weights: Weights, gradients: Gradients) -> None:
+    for unit in range(WIDTH):
+        for gate in range(N_GATES):
+            gradients.by_gate[gate, unit] = weights.recurrent[unit, gate]
 
 
 @inlined
@@ -169,6 +202,7 @@ def _step(rate: np.float32, weights: Weights, gradients: Gradients) -> None:
             squares[k] += np.float32(0.01) * (own[k] * own[k] + np.float32(1e-6) - squares[k])
             weights.recurrent[unit, k] += rate * _RECURRENT_RATE * own[k] / np.sqrt(squares[k])
             own[k] = 0
+    _transpose(weights, gradients)
     for output in range(len(weights.output)):
         for k in range(N_SUMMARIES):
             weights.output[output, k] += rate * _OUTPUT_RATE * gradients.output[output, k]
@@ -187,6 +221,7 @@ def learn(
 ) -> None:
     """A pass of logistic regression for each output."""
     texts, outputs, row_weights, rates = examples
+    _transpose(weights, gradients)
     for row in range(len(rates)):
         words = texts.values[texts.offsets[row] : texts.offsets[row + 1]]
         _read(words, weights, trace, errors)

@@ -11,7 +11,7 @@ from dcq.compiled.ragged import Ragged
 from dcq.conquer.labels import Targets
 from dcq.conquer.linear import svm
 from dcq.conquer.linear.naming import Census, take_census
-from dcq.conquer.linear.scorer import LinearScorer, linear_scores, room_for_a_row
+from dcq.conquer.linear.scorer import LinearScorer, linear_scores, room_for_a_row, rounded
 from dcq.conquer.linear.vocabulary import Rows, Vocabulary, count_buckets, select
 from dcq.corpus.shards import Shard
 from dcq.running.events import log_progress
@@ -19,7 +19,6 @@ from dcq.support.sized import Sized
 from dcq.training.linear.plan import Plan
 
 _FEW_COLUMNS = 100_000
-_USEFUL_BITS = np.uint32(0xFFFFF000)  # Of a weight. The others are noise, and would swell the file.
 
 
 @dataclass(frozen=True)
@@ -161,7 +160,7 @@ def finish(vocabulary: Vocabulary, state: SvmState) -> LinearScorer:
     """Its terms have no names yet."""
     return LinearScorer(
         vocabulary=vocabulary,
-        table=(state.average.view(np.uint32) & _USEFUL_BITS).view(np.float32),
+        table=rounded(state.average, 11),
         offsets=state.offsets,
         document_frequency=state.document_frequency,
     )
