@@ -24,7 +24,7 @@ from dask.utils import key_split
 import dcq
 
 _BYTES_PER_SECOND = 1.25e9  # Between machines: 10 Gbit/s.
-_THREADS_TO_PLAN_FOR = 4  # More would lay out the same graph.
+_THREADS_TO_PLAN_FOR = 16  # More would lay out the same graph.
 
 
 class Task(NamedTuple):

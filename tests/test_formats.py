@@ -148,3 +148,54 @@ def test_errors_name_the_cause(tmp_path, files, message):
         write(tmp_path / name, content)
     with pytest.raises(dcq.DCQError, match=message):
         dcq.read_corpus(tmp_path, chunk_bytes=8)
+
+
+SCALARS = [
+    st.sampled_from(["", "a", "1.0", " 7", "2020-01-02", "é\n"]),
+    st.integers(-3, 3),
+    st.sampled_from([2**53 + 1, -(2**63), 2**64]),
+    st.sampled_from([0.5, 1.0, -2, 1e300]),
+    st.booleans(),
+]
+CELLS = [
+    *SCALARS,
+    *(st.lists(own | st.none(), max_size=2) for own in SCALARS),
+    *(st.fixed_dictionaries({"a": own, "b": SCALARS[0]}) for own in SCALARS),
+    st.permutations([("a", 1), ("b", "x")]).map(dict),
+    st.dictionaries(st.sampled_from("ab"), SCALARS[1] | st.none()),
+]
+COLUMNS = st.lists(st.sampled_from([*CELLS, st.none()]), min_size=1, max_size=2).map(st.one_of)
+
+
+def outcome(path, chunk_bytes):
+    try:
+        frame = dcq.read_corpus(path, chunk_bytes=chunk_bytes).compute(scheduler="sync")
+    except dcq.DCQError as error:
+        return type(error)
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    return table.schema.remove_metadata(), table.to_pylist()
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.data())
+def test_arrow_reads_json_lines_as_python_does(tmp_path_factory, data):
+    optional = {name: data.draw(COLUMNS) for name in ("label", "other")}
+    row = st.fixed_dictionaries({"text": SCALARS[0]}, optional=optional)
+    lines = [json.dumps(own) for own in data.draw(st.lists(row, min_size=1, max_size=6))]
+    path = tmp_path_factory.getbasetemp() / "rows.jsonl"
+    by_python = outcome(write(path, "\n\n".join(lines) + "\n\n"), 10_000)  # For its blank lines.
+    for chunk_bytes in (60, 10_000):
+        assert outcome(write(path, "\n".join(lines)), chunk_bytes) == by_python
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.data())
+def test_arrow_reads_fasttext_as_python_does(tmp_path_factory, data):
+    labels = st.lists(st.sampled_from(["__label__1 ", "__label__2.0\t", "__label__b "]), max_size=2)
+    words = st.lists(st.sampled_from(["so ", " é", '"', " __label__b", "x__label__"]), max_size=2)
+    lines = data.draw(st.lists(st.tuples(labels, words), max_size=5))
+    lines = ["__label__1 first", *("".join(start + rest) for start, rest in lines)]
+    path = tmp_path_factory.getbasetemp() / "rows.txt"
+    by_python = outcome(write(path, "\n\n".join(lines) + "\n\n"), 10_000)
+    for chunk_bytes in (20, 10_000):
+        assert outcome(write(path, "\n".join(lines)), chunk_bytes) == by_python

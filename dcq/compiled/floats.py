@@ -83,3 +83,15 @@ def add_scaled(_: Any, total: Any, factor: Any, vector: Any) -> Any:
         return builder.fadd(args[0], builder.fmul(broadcast(builder, _FLOATS, args[1]), args[2]))
 
     return _TYPE(total, types.float32, vector), build
+
+
+@intrinsic
+def at_least(_: Any, vector: Any, size: Any) -> Any:
+    """A bit for each lane, set if its absolute value is at least `size`."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sizes = call(builder, "llvm.fabs.v16f32", _FLOATS, args[0])
+        flags = builder.fcmp_ordered(">=", sizes, broadcast(builder, _FLOATS, args[1]))
+        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(vector, types.float32), build

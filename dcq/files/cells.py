@@ -9,7 +9,9 @@ import json
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dcq.files.records import is_integer_label
 from dcq.files.table import Part, ReadOptions, Table, find_column
@@ -50,19 +52,27 @@ class ColumnSurvey:
     def add(self, name: str, cells: list) -> None:
         cells = list(map(_undictionaried, cells)) if name == self.label else cells
         kinds = set(map(type, cells))
-        kinds = kinds if kinds <= {str, _EMPTY} else set(map(_kind, cells))
-        self.kinds[name] = reduce(_merge, kinds, self.kinds.get(name, _EMPTY))
+        found = kinds if kinds <= {str, _EMPTY} else dict.fromkeys(map(_kind, cells))
+        self.kinds[name] = reduce(_merge, found, self.kinds.get(name, _EMPTY))
         if name == self.label:
             self._lists |= list in map(type, cells)
             labels = (each for cell in cells for each in _listed(cell))
             self._labels |= {(type(each), _label(each) or "") for each in labels}
 
     def schema(self) -> pa.Schema:
-        types = {name: _arrow_type(kind) for name, kind in self.kinds.items()}
-        types = {name: MIXED if each is None else each for name, each in types.items()}
-        if self.label in types and self.kinds[self.label] not in (bool, _EMPTY):
+        types = dict.fromkeys(self.kinds, MIXED) | self.written_types()
+        if (
+            self.label is not None
+            and self.label in types
+            and self.kinds[self.label] not in (bool, _EMPTY)
+        ):
             types[self.label] = pa.list_(pa.large_string()) if self._lists else pa.large_string()
         return pa.schema(types)
+
+    def written_types(self) -> dict[str, pa.DataType]:
+        """Of the columns whose cells, as they are written, all fit one type."""
+        types = {name: _arrow_type(kind) for name, kind in self.kinds.items()}
+        return {name: kind for name, kind in types.items() if kind is not None}
 
     def table(self, parts: list[Part], typed_strings: bool = False) -> Table:
         """With `typed_strings`, labels that are all strings stay so, even if they are digits."""
@@ -103,6 +113,46 @@ def as_column(cells: list, kind: pa.DataType, is_label: bool = False) -> pa.Arra
     elif pa.types.is_timestamp(kind):
         cells = [dt.datetime.combine(c, dt.time()) if type(c) is dt.date else c for c in cells]
     return pa.array(cells, kind)
+
+
+def as_labels(cells: pa.Array, kind: pa.DataType) -> pa.Array:
+    """What `as_column` gives for labels, with the work done once for each that is distinct."""
+    is_list = pa.types.is_list(cells.type)
+    if not is_list and not pa.types.is_list(kind):
+        coded = cells.dictionary_encode()
+        return as_column(coded.dictionary.to_pylist(), kind, is_label=True).take(coded.indices)
+    values = cells.flatten() if is_list else cells.drop_null()
+    lengths = pc.list_value_length(cells).fill_null(0) if is_list else cells.is_valid()
+    offsets = np.append(0, np.cumsum(lengths)).astype(np.int32)
+    return pa.ListArray.from_arrays(
+        offsets, as_labels(values, kind.value_type), mask=cells.is_null()
+    )
+
+
+def one_of_each(cells: list, every_value: bool) -> list:
+    """A few cells that a survey takes as it would take all: one of each kind, or of each value."""
+    return list(dict(zip(map(repr if every_value else _kind, cells), cells, strict=True)).values())
+
+
+def examples_of(cells: pa.Array, every_value: bool) -> list:
+    """The same of cells that Arrow read; or none, if that may have hidden what they were."""
+    kind = cells.type
+    if pa.types.is_list(kind):
+        inner = examples_of(cells.flatten(), every_value)
+        return [inner] if inner else []
+    if pa.types.is_struct(kind):  # A null member may have been missing.
+        members = cells.drop_null().flatten()
+        found = [[] if own.null_count else examples_of(own, False) for own in members]
+        if every_value or not found or not all(found):
+            return []
+        return [dict(zip(kind.names, (own[at] for own in found), strict=True)) for at in (0, -1)]
+    if pa.types.is_floating(kind) and not (pc.max(pc.abs(cells)).as_py() or 0) < 1 << 53:
+        return []  # It may have been an integer that no float holds.
+    if pa.types.is_temporal(kind):
+        return [] if every_value else [""]
+    if pa.types.is_null(kind):
+        return [None]
+    return cells.unique().to_pylist() if every_value else list(pc.min_max(cells).as_py().values())
 
 
 def as_values(column: Any) -> list:
@@ -173,8 +223,12 @@ def _kind(cell: Any) -> Any:
 def _merge(one: Any, other: Any) -> Any:
     if one == other or _EMPTY in (one, other):
         return other if one is _EMPTY else one
-    if isinstance(one, tuple) and isinstance(other, tuple) and one[0] == other[0]:
-        return (one[0], *map(_merge, one[1:], other[1:]))
+    if isinstance(one, tuple) and isinstance(other, tuple):
+        if one[0] is other[0] is list:
+            return list, _merge(one[1], other[1])
+        if list not in (one[0], other[0]) and set(one[0]) == set(other[0]):
+            members = dict(zip(other[0], other[1:], strict=True))
+            return (one[0], *map(_merge, one[1:], map(members.get, one[0])))
     return _WIDER.get(frozenset({one, other}), object)
 
 

@@ -8,12 +8,13 @@ from typing import Any
 import pyarrow as pa
 
 from dcq.files.delimited import read_delimited
+from dcq.files.fasttext import has_fasttext_label, read_fasttext
 from dcq.files.finding import encoding_of, find_sources
 from dcq.files.folders import labelled_by_name, read_whole_files
 from dcq.files.header import head_lines, is_header
 from dcq.files.hive import typed_values
 from dcq.files.json_lines import read_jsonl
-from dcq.files.lines import has_fasttext_label, read_fasttext, read_lines
+from dcq.files.lines import read_lines
 from dcq.files.packing import SIGNATURE_BYTES, check_content_is_no_archive
 from dcq.files.parquet import read_parquet
 from dcq.files.source import Source
@@ -30,6 +31,7 @@ from dcq.files.xlsx import read_xlsx
 from dcq.support.checks import check_choice
 from dcq.support.columns import LABEL, TEXT
 from dcq.support.errors import DCQError
+from dcq.support.threads import in_threads
 
 _SENTIMENT140_COLUMNS = (LABEL, "id", "date", "query", "user", TEXT)
 _READERS: dict[str, Callable[[Source, ReadOptions], Table]] = {
@@ -86,16 +88,19 @@ def open_tables(
             "beside it; name only the data, or give format= or --format"
         )
     _check_options_apply(sources[0], set(formats), options)
-    partitions, opened = typed_values([source.partition for source in sources]), []
-    for source, its_format, partition in zip(sources, formats, partitions, strict=True):
+    partitions = typed_values([source.partition for source in sources])
+
+    def opened(number: int) -> tuple[Source, Table]:
+        source = sources[number]
         try:
             with source.reading():
-                table = _READERS[its_format](source, options)
+                table = _READERS[formats[number]](source, options)
         except MissingColumnError as error:
             may_be_texts = len(sources) > 1 and source.suffix not in (".csv", ".tsv")
             raise MissingColumnError(f"{error}{_AS_FOLDERS * may_be_texts}") from None
-        opened.append((source, _with_constants(table, partition)))
-    return opened
+        return source, _with_constants(table, partitions[number])
+
+    return list(in_threads(opened, range(len(sources))))
 
 
 def _check_options_apply(source: Source, formats: set[str], options: ReadOptions) -> None:

@@ -13,7 +13,7 @@ import pyarrow.json
 
 from dcq.files.cells import MIXED, ColumnSurvey, as_column, as_json, as_strings
 from dcq.files.json_document import MAX_DOCUMENT_BYTES, read_json_document
-from dcq.files.lines import parsed, surveyed_parts
+from dcq.files.line_records import Content, Parse, parsed, surveyed_parts
 from dcq.files.records import Span, check_utf8, cut_lines, lines_of
 from dcq.files.source import MAX_RECORD_BYTES, Source
 from dcq.files.table import RECORD, Part, ReadOptions, Table, find_column, missing_column
@@ -29,7 +29,7 @@ def read_jsonl(source: Source, options: ReadOptions) -> Table:
     if options.only_fields is not None:
         return _passing_through(source, options, options.only_fields)
     survey = ColumnSurvey()
-    parts = surveyed_parts(source, options, parse_json, survey)
+    parts = surveyed_parts(source, options, _JsonLines(), survey)
     if not parts:
         for name in options.texts:
             survey.add(name, [""])
@@ -103,10 +103,10 @@ def _key_of_text(source: Source, name: str, is_first: bool) -> str:
 def _load_fields(source: Source, span: Span, types: dict, columns: list[str]) -> pa.Table:
     content = span.read(source)
     lines = lines_of(content)
-    if (
-        MIXED not in types.values()
-        and (table := _by_arrow(content, lines, pa.schema(types))) is not None
-    ):
+    table = (
+        None if MIXED in types.values() else _JsonLines.by_arrow(content, lines, pa.schema(types))
+    )
+    if table is not None and not any(own.null_count for own in table.columns):
         return table.append_column(RECORD, lines)
     rows, places = parsed(source, parse_json, content, span.first_line)
     found = {}
@@ -120,21 +120,31 @@ def _load_fields(source: Source, span: Span, types: dict, columns: list[str]) ->
     return pa.table(found | {RECORD: lines.take(pa.array(places, pa.int64()))})
 
 
-def _by_arrow(content: bytes | memoryview, lines: pa.Array, schema: pa.Schema) -> pa.Table | None:
-    """None unless each line is one object with a string for its text. Python reads the others."""
-    bare = pc.ascii_trim_whitespace(lines)
-    if not pc.all(pc.and_(pc.starts_with(bare, "{"), pc.ends_with(bare, "}"))).as_py():
+class _JsonLines:
+    parse = staticmethod(parse_json)
+
+    def checker(self, previous: str) -> Parse:
+        return parse_json
+
+    @staticmethod
+    def by_arrow(content: Content, lines: pa.Array, schema: pa.Schema | None) -> pa.Table | None:
+        """If each line is one object, and each column of one type."""
+        bare = pc.ascii_trim_whitespace(lines)
+        if not pc.all(pc.and_(pc.starts_with(bare, "{"), pc.ends_with(bare, "}"))).as_py():
+            return None
+        with suppress(pa.ArrowInvalid, DCQError):
+            first = parse_json(lines[0].as_py()) if schema is None else {}
+            # Arrow would take some strings for dates.
+            strings = {name: pa.large_string() for name, own in first.items() if type(own) is str}
+            table = pyarrow.json.read_json(
+                pa.BufferReader(content),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(content) + 1),
+                pyarrow.json.ParseOptions(
+                    explicit_schema=schema or pa.schema(strings),
+                    unexpected_field_behavior="ignore" if schema else "infer",
+                ),
+            )
+            table.validate(full=True)
+            if len(table) == len(lines):
+                return table.select(list(dict.fromkeys([*first, *table.column_names])))
         return None
-    with suppress(pa.ArrowInvalid):
-        table = pyarrow.json.read_json(
-            pa.BufferReader(content),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(content) + 1),
-            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
-        )
-        table.validate(full=True)
-        return (
-            table
-            if len(table) == len(lines) and not any(own.null_count for own in table.columns)
-            else None
-        )
-    return None

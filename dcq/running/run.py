@@ -22,7 +22,6 @@ from dcq.support.forking import own_default_client
 # Priorities: of tasks that all others wait for; and of those that lead to training, which is
 # serial, so that tagging is left to fill the other cores.
 FIRST, URGENT = 50, 10
-_FAN_IN = 12
 
 
 def current_client() -> Any:
@@ -118,11 +117,18 @@ class Run:
         with dask.annotate(priority=priority):
             return dask.delayed(timed, name=key, traverse=False)(*flat, dask_key_name=key)
 
-    def reduce(self, stage: str, combine: Callable[[list], Any], parts: list[Delayed]) -> Delayed:
+    def reduce(
+        self,
+        stage: str,
+        combine: Callable[[list], Any],
+        parts: list[Delayed],
+        fan_in: int = 12,
+        priority: int = 0,
+    ) -> Delayed:
         """Combine the parts into one, a few at a time."""
         while len(parts) > 1:
-            groups = (parts[at : at + _FAN_IN] for at in range(0, len(parts), _FAN_IN))
-            parts = [self.task(stage, combine, group) for group in groups]
+            groups = (parts[at : at + fan_in] for at in range(0, len(parts), fan_in))
+            parts = [self.task(stage, combine, group, priority=priority) for group in groups]
         return parts[0]
 
     def share(self, value: Any) -> Delayed:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, log_softmax
 
 from dcq.conquer.calibration import Calibrator
 from dcq.conquer.labels import Labels
@@ -24,8 +23,8 @@ _SHARED_L2, _CLUSTER_L2 = 3.0, 100.0
 
 
 class _Problem(NamedTuple):
-    scores: np.ndarray
-    truth: np.ndarray
+    scores: np.ndarray  # By kind, output and row, so that each step is on long runs of memory.
+    truth: np.ndarray  # By output and row.
     weights: np.ndarray
     shares: np.ndarray
     exclusive: bool  # Whether the outputs share one unit of probability.
@@ -35,42 +34,37 @@ class _Problem(NamedTuple):
     def of(
         cls, held_out: OutOfFoldScores, labels: Labels, max_scores: int = _MAX_SCORES
     ) -> "_Problem":
-        held_out = held_out.take(
-            np.arange(
-                min(
-                    len(held_out.scores),
-                    max(_ROWS_ALWAYS_USED, max_scores // held_out.scores.shape[1]),
-                )
-            )
-        )
-        exclusive = labels.n_outputs > 1 and not labels.multilabel
+        used = held_out.first(max_scores, _ROWS_ALWAYS_USED)
         return cls(
-            held_out.scores,
-            held_out.truth(labels),
-            held_out.targets.weights,
-            held_out.shares,
-            exclusive,
-            held_out.candidates is not None,
+            np.ascontiguousarray(used.scores.T, np.float32),
+            np.ascontiguousarray(used.truth(labels).T, np.float32),
+            used.targets.weights.astype(np.float32),
+            used.shares,
+            labels.n_outputs > 1 and not labels.multilabel,
+            used.candidates is not None,
         )
 
     def loss(self, calibrator: Calibrator) -> float:
-        return float(self.losses_and_errors(calibrator)[0].sum())
+        return self.loss_and_errors(calibrator)[0]
 
     def take(self, rows: np.ndarray) -> "_Problem":
-        scores, truth, weights, shares, *kind = self
-        return _Problem(scores[rows], truth[rows], weights[rows], shares[rows], *kind)
+        scores, truth, weights, shares = (np.take(own, rows, axis=-1) for own in self[:4])
+        return _Problem(scores, truth, weights, shares, self.exclusive, self.ranked)
 
-    def losses_and_errors(self, calibrator: Calibrator) -> tuple[np.ndarray, np.ndarray]:
-        logits = calibrator.logits(self.scores)
+    def loss_and_errors(self, calibrator: Calibrator) -> tuple[float, np.ndarray]:
+        logits = np.einsum("sor,s->or", self.scores, calibrator.slopes.astype(np.float32))
+        logits += calibrator.intercepts.astype(np.float32)[:, None]
         if self.exclusive:
-            logs = log_softmax(logits, axis=1)
-            losses, probabilities = -logs[self.truth], np.exp(logs)
+            logits -= logits.max(axis=0)
+            totals = (odds := np.exp(logits)).sum(axis=0)
+            losses, probabilities = np.log(totals), odds / totals
         else:
-            probabilities = expit(logits)
-            losses = -np.log(np.where(self.truth, probabilities, 1 - probabilities) + 1e-15).sum(
-                axis=1
-            )
-        return self.weights * losses, self.weights[:, None] * (probabilities - self.truth)
+            totals = 1 + np.exp(-abs(logits))
+            softplus = np.maximum(logits, 0) + np.log(totals)
+            losses, probabilities = softplus.sum(axis=0), np.exp(logits - softplus)
+        losses -= np.einsum("or,or->r", logits, self.truth)
+        loss = float((self.weights * losses).sum(dtype=float))
+        return loss, self.weights * (probabilities - self.truth)
 
 
 def fit_shared_calibrator(
@@ -78,12 +72,12 @@ def fit_shared_calibrator(
 ) -> Calibrator:
     """With a `last_share`, the last kind of score is a logit, with usually so much of the say."""
     problem = _Problem.of(OutOfFoldScores.pooled(held_out), labels)
-    slopes = np.zeros(problem.scores.shape[2])
+    slopes = np.zeros(len(problem.scores))
     if held_out[0].candidates is None:  # These are typical, for when few rows are held out.
         slopes[0] = 2.5 if labels.n_outputs == 1 else 5
         intercepts = slopes[0] * offsets_for(priors).astype(float)
     else:
-        slopes[0], intercepts = 1.5, np.full(problem.scores.shape[1], 1.5)
+        slopes[0], intercepts = 1.5, np.full(len(problem.truth), 1.5)
         intercepts[-1] = -3
     if last_share:
         slopes, intercepts = slopes * (1 - last_share), intercepts * (1 - last_share)
@@ -120,15 +114,15 @@ def fit_cluster_calibrator(
         _Problem.of(held_out, labels, _MAX_SCORES_OF_A_CLUSTER),
         _SHARED_L2 if freely else _CLUSTER_L2,
     )
-    if problem.scores.shape[2] > len(shared.slopes):
+    if len(problem.scores) > len(shared.slopes):
         shared = shared._replace(slopes=np.append(shared.slopes, 0))
     calibrator, loss = shared, problem.loss(shared)
     if problem.shares.sum() >= MIN_TEXTS_OF_A_CLUSTER:
-        halves = [problem.take(np.arange(first, len(problem.truth), 2)) for first in (0, 1)]
+        halves = [problem.take(np.arange(first, len(problem.shares), 2)) for first in (0, 1)]
         own = sum(test.loss(_fit(train, shared, l2)) for train, test in (halves, halves[::-1]))
         if own < loss:
             calibrator, loss = _fit(problem, shared, l2), own
-    return Checked(calibrator, loss, len(problem.truth))
+    return Checked(calibrator, loss, len(problem.shares))
 
 
 def _fit(problem: _Problem, prior: Calibrator, l2: float, last_is_free: bool = False) -> Calibrator:
@@ -138,7 +132,7 @@ def _fit(problem: _Problem, prior: Calibrator, l2: float, last_is_free: bool = F
     n_slopes, ties = len(prior.slopes), np.arange(len(prior.intercepts))
     if problem.ranked:  # Candidates share an intercept, so that it cannot reorder them.
         ties = (ties == ties[-1]).astype(int)
-    spreads = np.sqrt(np.square(problem.scores).mean(axis=(0, 1), dtype=float)) + 0.02
+    spreads = np.sqrt(np.square(problem.scores).mean(axis=(1, 2), dtype=float)) + 0.02
     penalties = np.full(n_slopes + ties[-1] + 1, l2)
     penalties[1 : n_slopes - last_is_free] = max(l2, 30.0)  # The details must earn their place.
 
@@ -148,12 +142,12 @@ def _fit(problem: _Problem, prior: Calibrator, l2: float, last_is_free: bool = F
         )
 
     def objective(change: np.ndarray) -> tuple[float, np.ndarray]:
-        losses, errors = problem.losses_and_errors(calibrator(change))
-        slopes = np.einsum("ros,ro->s", problem.scores, errors.astype(np.float32)) / spreads
+        loss, errors = problem.loss_and_errors(calibrator(change))
+        slopes = np.einsum("sor,or->s", problem.scores, errors) / spreads
         gradient = (
-            np.concatenate([slopes, np.bincount(ties, errors.sum(axis=0))]) + penalties * change
+            np.concatenate([slopes, np.bincount(ties, errors.sum(axis=1))]) + penalties * change
         )
-        return losses.sum() + (penalties * change**2).sum() / 2, gradient
+        return loss + (penalties * change**2).sum() / 2, gradient
 
     # Whatever noise the rows hold, a higher score, or part of one, must mean a likelier class.
     room = prior.slopes * spreads * np.r_[0.8, np.ones(n_slopes - 1)]

@@ -19,6 +19,7 @@ from dcq.support.sized import Sized
 Folds = list[list[int]]  # The numbers of the shards that are held out, a fold at a time.
 MAX_ENCODED_HELD_OUT_ROWS = 3_000
 ENOUGH_ROWS = 3_000
+ENOUGH_SCORES = 700_000, 20_000  # For rules by class: so many, or those of so many rows.
 _N_FOLDS = 6
 _ROWS_OF_A_LARGE_CORPUS = 500_000
 
@@ -87,6 +88,11 @@ class OutOfFoldScores(NamedTuple):
         return OutOfFoldScores(
             self.scores[rows], self.targets.take(rows), self.shares[rows], candidates
         )
+
+    def first(self, max_scores: int, min_rows: int) -> "OutOfFoldScores":
+        """Enough rows for a step that more would only slow down."""
+        n_rows, n_outputs, _ = self.scores.shape
+        return self.take(np.arange(n_rows)[: max(min_rows, max_scores // n_outputs)])
 
     def truth(self, labels: Labels) -> np.ndarray:
         """Flags for the scores that should be high."""

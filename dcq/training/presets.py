@@ -13,7 +13,7 @@ from dcq.training.held_out import Folds, choose_folds, is_large
 from dcq.training.linear.options import GIVEN, Linear
 from dcq.training.linear.plan import Plan, draft_plan
 from dcq.training.linear.trainer import LinearTasks, train_linear
-from dcq.training.linear.trial import Brief, choose_plan
+from dcq.training.linear.trial import Brief, Trial
 from dcq.training.protocols import ScorerTrainer, TrainedScorer
 from dcq.training.recurrent.trainer import GruTrainer
 from dcq.training.trees.trainer import MAX_TREE_COLUMNS, MAX_TREE_COLUMNS_IF_RARE, train_trees
@@ -38,22 +38,14 @@ def train_on_ngrams(
     corpus: Corpus, priors: Delayed, preset: str, fixed: Linear, seed: int, n_held_out: int
 ) -> NgramTraining:
     """A dense table of weights; or label trees, where that would be too large."""
-    run, labels, draft, folds = (
-        corpus.run,
-        corpus.labels,
-        draft_plan(corpus, preset),
-        choose_folds(corpus),
-    )
+    run, labels = corpus.run, corpus.labels
+    draft, folds = draft_plan(corpus, preset), choose_folds(corpus)
     n_classes, n_trees, why = len(labels.classes), fixed.trees, GIVEN
     if n_trees == 0 and n_classes > _MAX_FORCED_DENSE_CLASSES:
         raise DCQError(f"with trees=0 the limit is {_MAX_FORCED_DENSE_CLASSES:,} classes")
     if n_trees and n_classes < 3:
         raise DCQError("label trees need at least three classes")
-    crowded = (
-        not labels.multilabel
-        and n_classes >= _MIN_TREE_CLASSES
-        and corpus.n_bytes > _BYTES_PER_COLUMN * draft.max_columns
-    )
+    crowded = is_crowded(corpus, preset)
     few = (
         preset == "fast" or n_classes <= _MAX_DENSE_CLASSES or corpus.n_bytes > _BYTES_FOR_ALL_TREES
     )
@@ -64,17 +56,13 @@ def train_on_ngrams(
     effort = (
         4 + (16 * n_trees if n_trees else 6 if crowded else trainings * (1 + labels.n_outputs / 32))
     ) / 5
-    plan = choose_plan(corpus, Brief(draft, fixed, preset, corpus.n_rows, effort))
-    if n_trees is None:
+    trial = Trial(corpus, Brief(draft, fixed, preset, corpus.n_rows, effort))
+    if n_trees is None and crowded and trial.accuracy() >= _CLEAN_ACCURACY:
+        n_trees = usual_trees
+        why = "a dense table has no room for the rare n-grams, which clean labels need"
+    elif n_trees is None:
         n_trees, why = 0, "a dense table has room for the n-grams that matter"
-        if crowded:
-            (tried,) = run.compute(plan)
-            plan = run.share(tried)
-            if tried.trial_accuracy >= _CLEAN_ACCURACY:
-                n_trees, why = (
-                    usual_trees,
-                    "a dense table has no room for the rare n-grams, which clean labels need",
-                )
+    plan = trial.plan(chooses_cost=not n_trees)  # Trees have a trial of their own for C.
     folds = choose_folds(corpus, n_held_out)  # Only now, so that more do not sway the trial.
     plan = run.task("trial", _completed, plan, priors, trees=(n_trees, why), priority=FIRST)
     tasks = LinearTasks(corpus, plan)
@@ -84,6 +72,14 @@ def train_on_ngrams(
     held = folds[0][: 1 if corpus.rows_per_shard >= _ENOUGH_HELD_OUT_ROWS else None]
     trained, choices = train_trees(tasks, held, n_trees, seed, fixed)
     return NgramTraining(trained, [held], choices)
+
+
+def is_crowded(corpus: Corpus, preset: str) -> bool:
+    """Whether a dense table may lack room. A trial then decides, which the client waits for."""
+    labels, room = corpus.labels, _BYTES_PER_COLUMN * draft_plan(corpus, preset).max_columns
+    return (
+        not labels.multilabel and len(labels.classes) >= _MIN_TREE_CLASSES and corpus.n_bytes > room
+    )
 
 
 def _completed(plan: Plan, priors: np.ndarray, trees: tuple[int, str]) -> Plan:

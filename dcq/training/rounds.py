@@ -11,25 +11,30 @@ import numpy as np
 from dcq.compiled import kernel, simd
 
 _Turn = TypeVar("_Turn")
+_SETTLING_COUNT = 30  # A lane that meets a feature so often learns about half of its weight.
 
 
 def in_rounds(turns: Sequence[_Turn], n_lanes: int) -> list[Sequence[_Turn]]:
-    """The first turn is taken alone, since lanes that start from nothing would go different ways."""
+    """The first turn is taken alone, as lanes that start from nothing go different ways."""
     return [turns[:1], *(turns[at : at + n_lanes] for at in range(1, len(turns), n_lanes))]
 
 
-def merged_rows(
-    before: np.ndarray, lanes: Sequence[np.ndarray], exposure: np.ndarray, overshoot: float = 1
-) -> np.ndarray:
-    """Lanes learn different things of a rare feature, which add up, and the same of a common one.
+def merging_factors(n_lanes: int, counts: np.ndarray) -> np.ndarray:
+    """For the sum of the lanes' changes to each feature: from 1, to what makes it their mean.
 
-    So each row moves by between the sum of its changes and their mean. It is halfway there, in what
-    the sum is divided by, at an `exposure` of 1.
+    Lanes learn different things of a rare feature, which add up, and the same of a common one.
+    `counts` is how often one lane meets each.
     """
-    factors = overshoot / (1 + (len(lanes) - 1) * exposure / (1 + exposure))
+    return ((_SETTLING_COUNT + counts) / (_SETTLING_COUNT + n_lanes * counts)).astype(np.float32)
+
+
+def merged_rows(
+    before: np.ndarray, lanes: Sequence[np.ndarray], counts: np.ndarray, overshoot: float = 1
+) -> np.ndarray:
+    factors = overshoot * merging_factors(len(lanes), counts)
     merged = simd.copy(before)
     for lane in lanes:
-        _add_change(before, lane, factors.astype(np.float32), merged)
+        _add_change(before, lane, factors, merged)
     return merged
 
 

@@ -7,7 +7,8 @@ from dcq.conquer.labels import Labels
 from dcq.conquer.shares import ShareCorrection
 from dcq.conquer.stacked import calibrated
 from dcq.support.blas import one_blas_thread
-from dcq.training.held_out import OutOfFoldScores
+from dcq.text.terms import count_matrix
+from dcq.training.held_out import ENOUGH_SCORES, OutOfFoldScores
 
 _MAX_JOINT_CLASSES = 256
 _PSEUDO_ROWS = 2  # A class with few held-out rows is taken to be like the others.
@@ -20,7 +21,7 @@ _DRIFT, _ROWS_OF_DRIFT = 0.13, 2_000
 def fit_share_correction(
     calibrator: Calibrator, held_out: list[OutOfFoldScores], labels: Labels
 ) -> ShareCorrection:
-    scores, targets, shares, found = OutOfFoldScores.pooled(held_out)
+    scores, targets, shares, found = OutOfFoldScores.pooled(held_out).first(*ENOUGH_SCORES)
     candidates, probabilities = calibrated(calibrator.logits(scores), found, labels)
     (classes, weights), n_classes = targets, len(labels.classes)
     rows, truth = classes.row_of_each_value(), targets.among(candidates)
@@ -52,16 +53,20 @@ def fit_share_correction(
         variances = factors[:, None] ** 2 * (squares - means**2).clip(0)
         parts = np.column_stack([factors, -factors * means[:, 1]]), variances, sizes, priors
         return _correction(parts, False, drift)
-    dense = np.zeros((len(shares), n_classes))
+    dense = np.zeros((len(shares), n_classes), np.float32)
     np.put_along_axis(dense, candidates, probabilities, 1)
-    members, sizes = targets.indicator(n_classes) * shares[:, None], counts + _PSEUDO_ROWS
+    members = (
+        count_matrix(classes, n_classes).multiply(shares[:, None]).T.tocsr().astype(np.float32)
+    )
+    sizes = counts + _PSEUDO_ROWS
     like_others = (1 - usual) / (n_classes - 1) * (1 - np.eye(n_classes)) + usual * np.eye(
         n_classes
     )
-    mixing = (dense.T @ members + _PSEUDO_ROWS * like_others) / sizes
+    mixing = ((members @ dense).T + _PSEUDO_ROWS * like_others) / sizes
     unmixing = np.linalg.inv(mixing + 1e-6 * np.eye(n_classes))
-    errors = (dense - mixing.T[classes.values]) @ unmixing.T
-    variances = (errors.T**2 @ members + _PSEUDO_ROWS * _PSEUDO_VARIANCE * unmixing**2) / sizes
+    dense -= mixing.T.astype(np.float32)[classes.values]
+    squares = np.square(dense @ unmixing.T.astype(np.float32))
+    variances = ((members @ squares).T + _PSEUDO_ROWS * _PSEUDO_VARIANCE * unmixing**2) / sizes
     parts = unmixing, variances, np.tile(sizes, (n_classes, 1)), priors
     return _correction(parts, True, drift)
 

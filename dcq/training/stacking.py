@@ -22,14 +22,20 @@ from dcq.training.calibration import fit_shared_calibrator
 from dcq.training.clusters import fit_clusters
 from dcq.training.decision import fit_decision
 from dcq.training.encoder.trainer import ENCODER_SHARE, train_on_vectors
-from dcq.training.held_out import ENOUGH_ROWS, OutOfFoldScores, held_out_task, is_large
+from dcq.training.held_out import (
+    ENOUGH_ROWS,
+    ENOUGH_SCORES,
+    OutOfFoldScores,
+    held_out_task,
+    is_large,
+)
 from dcq.training.linear.plan import priors_of
 from dcq.training.linear.trial import MIN_TRIAL_ROWS
 from dcq.training.presets import other_trainers, train_on_ngrams
 from dcq.training.protocols import TrainedScorer
 from dcq.training.settings import Settings
 from dcq.training.shares import fit_share_correction
-from dcq.training.validation import Validation, Validator, groups_and_repeats
+from dcq.training.validation import HeldOutRows, Validation, Validator, groups_and_repeats
 
 _MAX_REPEATS = 20
 
@@ -76,7 +82,7 @@ def fit_stacked(
         task = held_out_task(corpus, number, [own.out_of_fold[number] for own in trained])
         held_out[number] = run.checkpoint(f"held-out-{number}", task)
     calibrate = partial(run.task, "calibrate", priority=2 * URGENT)
-    fit_shared = partial(_shared, labels=labels, last_share=encoder_share)
+    fit_shared = partial(_fit_shared, labels=labels, last_share=encoder_share)
     priors = run.checkpoint("priors", priors)
     shared = calibrate(fit_shared, list(held_out.values()), priors)
     about = [
@@ -89,14 +95,10 @@ def fit_stacked(
     fitted = fit_clusters(corpus, clusters, n_clusters, shared, held_out, folds)
     by_cluster = run.task("conquer", _nth, fitted, n=0)
     meets_trial = corpus.n_rows >= MIN_TRIAL_ROWS and not is_large(corpus)
-    validation = calibrate(
-        Validator(labels, fit_shared, decide, settings.min_precision, meets_trial).validate,
-        list(held_out.values()),
-        about,
-        [run.checkpoint(f"held-out-clusters-{n}", clusters[n]) for n in held_out],
-        run.task("conquer", _nth, fitted, n=1),
-        priors,
-    )
+    held_clusters = [run.checkpoint(f"held-out-clusters-{n}", clusters[n]) for n in held_out]
+    rows = calibrate(HeldOutRows.of, list(held_out.values()), about, held_clusters)
+    validator = Validator(labels, fit_shared, decide, settings.min_precision, meets_trial)
+    validation = validator.tasks(calibrate, rows, run.task("conquer", _nth, fitted, n=1), priors)
     choices = run.task("trial", or_, run.checkpoint("choices", choices), run.share(more_choices))
     if settings.min_precision is not None:
         decision = calibrate(_abstaining, decision, validation, precision=settings.min_precision)
@@ -134,7 +136,7 @@ def _of_linear(
     return fit_shared_calibrator(alone, labels, priors)
 
 
-def _shared(
+def _fit_shared(
     held_out: list[OutOfFoldScores], priors: np.ndarray, labels: Labels, last_share: float
 ) -> Calibrator:
     return fit_shared_calibrator(held_out, labels, priors, last_share)
@@ -148,10 +150,10 @@ def _decide(
     metric: str,
 ) -> Decision:
     """A decision is judged on texts as often as they come, short of letting one dominate."""
-    scores, targets, _, found = OutOfFoldScores.pooled(held_out)
+    scores, targets, _, found = OutOfFoldScores.pooled(held_out).first(*ENOUGH_SCORES)
     candidates, probabilities = calibrated(calibrator.logits(scores), found, labels)
     times = np.concatenate(
         [own[: len(part.scores)] for own, part in zip(repeats, held_out, strict=True)]
-    )
+    )[: len(scores)]
     as_met = targets._replace(weights=targets.weights * times.clip(max=_MAX_REPEATS))
     return fit_decision(probabilities, as_met, labels, candidates, metric)

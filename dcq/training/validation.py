@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from dask.delayed import Delayed
 
 from dcq.conquer.calibration import Calibrator
 from dcq.conquer.decision import Decision
@@ -44,6 +45,34 @@ class Validation(NamedTuple):
         )
 
 
+class HeldOutRows(NamedTuple):
+    pooled: OutOfFoldScores
+    groups: np.ndarray
+    repeats: np.ndarray
+    clusters: np.ndarray
+    scored: np.ndarray  # The rows that a validation is of.
+
+    @classmethod
+    def of(
+        cls, held_out: list[OutOfFoldScores], about: list[tuple], clusters: list[np.ndarray]
+    ) -> "HeldOutRows":
+        """`about` has each shard's `groups_and_repeats`."""
+        sizes, pooled = [len(own.scores) for own in held_out], OutOfFoldScores.pooled(held_out)
+        groups, repeats, cluster_of = (
+            np.concatenate([own[:size] for own, size in zip(parts, sizes, strict=True)])
+            for parts in (*zip(*about, strict=True), clusters)
+        )
+        most = min(_MAX_ROWS, _MAX_SCORES // pooled.scores.shape[1])
+        scored = _one_of_each_group(groups, pooled.targets.weights)[:most]
+        return cls(pooled, groups, repeats, cluster_of, scored)
+
+    def in_half(self, half: int) -> np.ndarray:
+        return self.groups >> np.uint64(20) & np.uint64(1) != half
+
+    def scored_in(self, half: int) -> np.ndarray:
+        return self.scored[self.in_half(half)[self.scored]]
+
+
 class Validator(NamedTuple):
     labels: Labels
     calibrate: Callable[..., Calibrator]
@@ -51,69 +80,71 @@ class Validator(NamedTuple):
     min_precision: float | None
     meets_trial: bool  # Whether a trial may have scored some of the held-out rows.
 
-    def validate(
+    def tasks(
+        self, task: Callable[..., Delayed], rows: Delayed, own_scores: Delayed, priors: Delayed
+    ) -> Delayed:
+        """`own_scores` has an item per cluster."""
+        fitted = [task(self._fit_for, rows, priors, half=half) for half in (0, 1)]
+        halves = [task(self._predict, rows, fitted[n], own_scores, half=n) for n in (0, 1)]
+        return task(self._joined, rows, halves)
+
+    def _fit_for(
+        self, rows: HeldOutRows, priors: np.ndarray, half: int
+    ) -> tuple[Calibrator, Decision]:
+        others = np.flatnonzero(~rows.in_half(half))[:_MAX_ROWS_FITTED]
+        shared = self.calibrate([rows.pooled.take(others)], priors)
+        return shared, self.decide(shared, [rows.pooled.take(others)], [rows.repeats[others]])
+
+    def _predict(
         self,
-        held_out: list[OutOfFoldScores],
-        about: list[tuple[np.ndarray, np.ndarray]],
-        clusters: list[np.ndarray],
+        rows: HeldOutRows,
+        fitted: tuple[Calibrator, Decision],
         own_scores: list[np.ndarray | None],
-        priors: np.ndarray,
-    ) -> Validation:
-        """`about` has each shard's `groups_and_repeats`, and `own_scores` an item per cluster."""
-        sizes, pooled = [len(own.scores) for own in held_out], OutOfFoldScores.pooled(held_out)
-        groups, repeats, cluster_of = (
-            np.concatenate([own[:size] for own, size in zip(parts, sizes, strict=True)])
-            for parts in (*zip(*about, strict=True), clusters)
+        half: int,
+    ) -> Prediction:
+        (shared, decision), pooled, scored = fitted, rows.pooled, rows.scored_in(half)
+        found = None if pooled.candidates is None else pooled.candidates[scored]
+        logits = shared.logits(pooled.scores[scored])
+        candidates, probabilities = calibrated(logits, found, self.labels)
+        by_shared = decision.choose(probabilities, candidates)
+        if all(own is None for own in own_scores):
+            return Prediction(candidates, probabilities, by_shared, by_shared)
+        for cluster, own in enumerate(own_scores):
+            if own is not None:
+                inside, mine = (
+                    np.flatnonzero(rows.clusters == cluster),
+                    rows.clusters[scored] == cluster,
+                )
+                wide = pooled.take(inside)._replace(
+                    scores=side_by_side([pooled.scores[inside], own])
+                )
+                others = wide.take(np.flatnonzero(~rows.in_half(half)[inside]))
+                calibrator = fit_cluster_calibrator(
+                    shared, others, self.labels, freely=True
+                ).calibrator
+                logits[mine] = calibrator.logits(wide.scores[inside.searchsorted(scored[mine])])
+        probabilities = calibrated(logits, found, self.labels)[1]
+        return Prediction(
+            candidates, probabilities, decision.choose(probabilities, candidates), by_shared
         )
-        most = min(_MAX_ROWS, _MAX_SCORES // pooled.scores.shape[1])
-        rows = _one_of_each_group(groups, pooled.targets.weights)[:most]
-        in_first = (groups >> np.uint64(20) & np.uint64(1)).astype(bool)
-        halves = []
-        for side in (in_first, ~in_first):
-            fitted, scored = np.flatnonzero(~side)[:_MAX_ROWS_FITTED], rows[side[rows]]
-            shared = self.calibrate([pooled.take(fitted)], priors)
-            decision = self.decide(shared, [pooled.take(fitted)], [repeats[fitted]])
-            alone = shared.logits(pooled.scores[scored])
-            logits = alone.copy()
-            for cluster, own in enumerate(own_scores):
-                if own is not None:
-                    inside = np.flatnonzero(cluster_of == cluster)
-                    wide = pooled.take(inside)._replace(
-                        scores=side_by_side([pooled.scores[inside], own])
-                    )
-                    checked = fit_cluster_calibrator(
-                        shared, wide.take(np.flatnonzero(~side[inside])), self.labels, freely=True
-                    )
-                    mine = cluster_of[scored] == cluster
-                    logits[mine] = checked.calibrator.logits(
-                        wide.scores[inside.searchsorted(scored[mine])]
-                    )
-            halves.append(self._predicted(logits, alone, pooled.take(scored).candidates, decision))
-        sides = [rows[in_first[rows]], rows[~in_first[rows]]]
-        rows, thresholds = np.concatenate(sides), None
+
+    def _joined(self, rows: HeldOutRows, halves: list[Prediction]) -> Validation:
+        sides, targets, thresholds = (
+            [rows.scored_in(half) for half in (0, 1)],
+            rows.pooled.targets,
+            None,
+        )
         if self.min_precision is not None:
             found = [
-                fit_threshold(half, pooled.targets.take(own), self.min_precision)
+                fit_threshold(half, targets.take(own), self.min_precision)
                 for half, own in zip(halves, sides, strict=True)
             ]
             thresholds = np.repeat(found[::-1], list(map(len, sides)))
         prediction = Prediction._make(map(np.concatenate, zip(*halves, strict=True)))
-        judged = judges_trial(groups[rows]) & self.meets_trial
+        scored = np.concatenate(sides)
+        judged = judges_trial(rows.groups[scored]) & self.meets_trial
         return Validation(
-            cluster_of[rows], prediction, pooled.targets.take(rows), thresholds, judged
-        )
-
-    def _predicted(
-        self, logits: np.ndarray, alone: np.ndarray, found: np.ndarray | None, decision: Decision
-    ) -> Prediction:
-        (candidates, probabilities), (_, by_shared) = (
-            calibrated(own, found, self.labels) for own in (logits, alone)
-        )
-        return Prediction(
-            candidates,
-            probabilities,
-            decision.choose(probabilities, candidates),
-            decision.choose(by_shared, candidates),
+            rows.clusters[scored], prediction, targets.take(scored), thresholds, judged
         )
 
 

@@ -15,6 +15,7 @@ COUNT_BITS = 5
 MAX_COUNT = (1 << COUNT_BITS) - 1
 _ROWS_AHEAD = 16
 _FEW_SLOTS = 1 << 16
+_PIECE_BYTES = 1 << 18  # So much of a table of counts stays in the cache.
 
 
 class Rows(NamedTuple):
@@ -118,9 +119,7 @@ def count_buckets(
     return counts
 
 
-def select(
-    counts: list[np.ndarray], ngrams: Ngrams, max_if_rare: int, max_columns: int
-) -> Vocabulary:
+def select(counts: np.ndarray, ngrams: Ngrams, max_if_rare: int, max_columns: int) -> Vocabulary:
     """Keep all buckets seen, if few; else those seen twice, or as often as makes them fit."""
     minimum = 1 if max_if_rare else 2
     while True:
@@ -130,13 +129,24 @@ def select(
         minimum = min(255, minimum + 1 + minimum // 4)
 
 
-def _flags(counts: list[np.ndarray], minimum: int) -> np.ndarray:
-    flags, step = [], 1 << 19  # A piece at a time stays in the cache.
-    for start in range(0, len(counts[0]), step):
-        first, *others = (own[start : start + step] for own in counts)
-        flags.append(
-            np.packbits(sum(others, first.astype(np.uint16)) >= minimum, bitorder="little")
-        )
+def added_counts(counts: list[np.ndarray]) -> np.ndarray:
+    """Up to 255."""
+    total, *others = counts
+    total = total.copy() if others else total
+    for other in others:
+        _add_counts(other, total)
+    return total
+
+
+@kernel
+def _add_counts(counts: np.ndarray, total: np.ndarray) -> None:
+    for at in range(len(total)):
+        total[at] += min(counts[at], ~total[at])
+
+
+def _flags(counts: np.ndarray, minimum: int) -> np.ndarray:
+    pieces = (counts[at : at + _PIECE_BYTES] for at in range(0, len(counts), _PIECE_BYTES))
+    flags = [np.packbits(piece >= minimum, bitorder="little") for piece in pieces]
     return np.concatenate(flags).view("<u4")
 
 

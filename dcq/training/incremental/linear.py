@@ -46,7 +46,7 @@ def update_linear(
 
 
 def _start(
-    old: LinearScorer, vocabulary: Vocabulary, counts: list, plan: Plan, update: Update
+    old: LinearScorer, vocabulary: Vocabulary, counts: steps.ClassCounts, plan: Plan, update: Update
 ) -> SvmState:
     state, weighted = steps.start(counts, plan, update.n_old_rows), old.table[:, 0] > 0
     state.table[old_columns(old, vocabulary)[weighted]] = old.table[weighted]

@@ -20,7 +20,8 @@ from dcq.training.linear.steps import Examples, train_pass
 from dcq.training.linear.trainer import LinearTasks
 from dcq.training.protocols import TrainedScorer
 from dcq.training.trees import nodes
-from dcq.training.trees.trainer import treeless
+from dcq.training.trees.trainer import count_texts, treeless
+from dcq.training.trees.weights import pruned
 
 _PASSES = 2
 
@@ -43,10 +44,8 @@ def _start(
     old: LabelTrees, vocabulary: Vocabulary, shards: list[Examples], plan: Plan, update: Update
 ) -> LabelTrees:
     """The old weights, with the new columns and the new classes in their places."""
-    new, columns = (
-        treeless(vocabulary, shards, plan, update.n_old_rows),
-        old_columns(old, vocabulary),
-    )
+    new = treeless(vocabulary, [count_texts(vocabulary, shards)], plan, update.n_old_rows)
+    columns = old_columns(old, vocabulary)
     new.table[columns], new.document_frequency[:] = old.table, 0
     new.document_frequency[columns] = (1 - update.fade) * old.document_frequency
     places = np.array(update.after.numbers(update.before.classes.tolist()), np.int32)
@@ -163,5 +162,5 @@ class _Lesson(NamedTuple):
                 if len(own):
                     gained = linear_scores(table, part.rows.take(own))[:, child, 0].mean()
                     table[:, 1 + child] *= stretch(gained, offsets[child])
-        columns, places, units = nodes.pruned(table, rows.columns, np.inf)
+        columns, places, units = pruned(table, rows.columns, np.inf)
         return units * WEIGHT_UNIT, columns, children.start + places.astype(np.int32)

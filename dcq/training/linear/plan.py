@@ -26,7 +26,6 @@ class Plan:
     priors: np.ndarray  # The share of rows in which each output is positive.
     increments: np.ndarray | None = None  # What an n-gram of each class counts for in selection.
     choices: dict[str, tuple[Any, str]] = field(default_factory=dict)
-    trial_accuracy: float = 0
 
     @property
     def offsets(self) -> np.ndarray:

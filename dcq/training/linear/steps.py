@@ -17,6 +17,7 @@ from dcq.corpus.shards import Shard
 from dcq.running.events import log_progress
 from dcq.support.sized import Sized
 from dcq.training.linear.plan import Plan
+from dcq.training.rounds import merged_rows
 
 _FEW_COLUMNS = 100_000
 
@@ -64,7 +65,7 @@ def count_ngrams(earlier: np.ndarray | None, shards: list[Shard], plan: Plan) ->
     return count_buckets([shard.batch.tokens for shard in shards], plan.ngrams, increments, counts)
 
 
-def choose_vocabulary(counts: list[np.ndarray], plan: Plan) -> Vocabulary:
+def choose_vocabulary(counts: np.ndarray, plan: Plan) -> Vocabulary:
     return select(counts, plan.ngrams, plan.max_columns_if_rare, plan.max_columns)
 
 
@@ -96,11 +97,15 @@ def count_classes(
     return counts, n_rows
 
 
-def start(parts: list[ClassCounts], plan: Plan, n_earlier_rows: int = 0) -> SvmState:
+def added(parts: list[ClassCounts]) -> ClassCounts:
     tables, sizes = zip(*parts, strict=True)
-    counts, n_rows = sum(tables[1:], tables[0]), sum(sizes) + n_earlier_rows
+    return sum(tables[1:], tables[0]), sum(sizes)
+
+
+def start(counted: ClassCounts, plan: Plan, n_earlier_rows: int = 0) -> SvmState:
+    counts, n_rows = counted
     table = np.zeros(counts.shape, np.float32)
-    svm.set_scales(counts, n_rows, plan.priors, table)
+    svm.set_scales(counts, n_rows + n_earlier_rows, plan.priors, table)
     return SvmState(table, table, plan.offsets, counts[:, 0].astype(np.float32))
 
 
@@ -110,9 +115,7 @@ def train(state: SvmState, shards: list[Examples], plan: Plan) -> SvmState:
     return _train_in_place(state, shards, plan)
 
 
-def start_and_train(
-    counts: list[tuple[np.ndarray, int]], shards: list[Examples], plan: Plan
-) -> SvmState:
+def start_and_train(counts: ClassCounts, shards: list[Examples], plan: Plan) -> SvmState:
     """In one task, which spares copying the tables."""
     state = start(counts, plan)
     return _train_in_place(replace(state, average=state.table.copy()), shards, plan)
@@ -120,8 +123,20 @@ def start_and_train(
 
 def fit(vocabulary: Vocabulary, shards: list[Examples], plan: Plan) -> SvmState:
     """All of the training, so that no more than two tables exist at a time."""
-    state = start_and_train([count_classes(None, shards, vocabulary, plan)], shards, plan)
+    state = start_and_train(count_classes(None, shards, vocabulary, plan), shards, plan)
     return replace(state, table=state.average)
+
+
+def merge(before: SvmState, lanes: list[SvmState], share_of_lane: float) -> SvmState:
+    """Each lane has gone on from `before`, with that share of all the rows."""
+    counts = before.document_frequency * share_of_lane
+    table = merged_rows(before.table, [lane.table for lane in lanes], counts)
+    average, n_averaged = before.average.copy(), before.n_averaged + 1
+    svm.blend(average.ravel(), table.ravel(), np.float32(3 / (n_averaged + 2)))
+    difficulty = float(np.mean([lane.difficulty for lane in lanes]))
+    return replace(
+        before, table=table, average=average, n_averaged=n_averaged, difficulty=difficulty
+    )
 
 
 def train_pass(problem: svm.Problem, table: np.ndarray) -> float:
@@ -174,7 +189,7 @@ def choices(state: SvmState, plan: Plan) -> dict[str, tuple[Any, str]]:
 def fit_at_once(shards: list[Shard], plan: Plan) -> LinearScorer:
     """Every step in turn, for a small model."""
     counts = count_buckets([shard.batch.tokens for shard in shards], plan.ngrams)
-    vocabulary = choose_vocabulary([counts], plan)
+    vocabulary = choose_vocabulary(counts, plan)
     return finish(
         vocabulary, fit(vocabulary, [examples(vocabulary, s, plan) for s in shards], plan)
     )

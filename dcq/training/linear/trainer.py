@@ -8,14 +8,17 @@ from typing import Any
 from dask.delayed import Delayed
 
 from dcq.conquer.linear.naming import with_names
+from dcq.conquer.linear.vocabulary import added_counts
 from dcq.corpus.shards import COUNTED_SHARDS, SHARDS_IN_MEMORY, Corpus
 from dcq.running.run import URGENT
 from dcq.training.held_out import Folds, is_large
 from dcq.training.linear import steps
 from dcq.training.protocols import TrainedScorer
+from dcq.training.rounds import in_rounds
 
 _SHARDS_PER_STEP = 4  # Of a corpus that is too large for memory: what a task reads cannot spill.
-_MAX_LANES = 4
+_MAX_COUNTING_LANES, _MAX_TRAINING_LANES = 16, 6
+_MIN_ROUNDS = 7
 
 
 def train_linear(tasks: "LinearTasks", folds: Folds) -> tuple[TrainedScorer, Delayed]:
@@ -47,7 +50,9 @@ class LinearTasks:
         return is_large(self.corpus)
 
     def vocabulary(self) -> Delayed:
-        counts = self._in_lanes("vocabulary", steps.count_ngrams, self.corpus.shards)
+        counts = self._in_lanes(
+            "vocabulary", (steps.count_ngrams, added_counts), self.corpus.shards
+        )
         return self.task("vocabulary", steps.choose_vocabulary, counts)
 
     def examples(self, vocabulary: Delayed) -> list[Delayed]:
@@ -57,19 +62,29 @@ class LinearTasks:
 
     def class_counts(
         self, vocabulary: Delayed, examples: list[Delayed], held: Collection[int] = ()
-    ) -> list[Delayed]:
+    ) -> Delayed:
         parts = examples[:COUNTED_SHARDS] + self.corpus.shards[COUNTED_SHARDS:]
         parts = [part for number, part in enumerate(parts) if number not in held]
-        return self._in_lanes("scales", steps.count_classes, parts, vocabulary)
+        return self._in_lanes("scales", (steps.count_classes, steps.added), parts, vocabulary)
 
     def fit(self, vocabulary: Delayed, examples: list[Delayed], held: list[int]) -> Delayed:
         rest, step = [own for n, own in enumerate(examples) if n not in held], self._shards_per_step
         if not self.one_pass:
             return self._train(steps.fit, vocabulary, rest)
         counts = self.class_counts(vocabulary, examples, held)
-        return self.partial_fit(
-            self._train(steps.start_and_train, counts, rest[:step]), rest[step:]
-        )
+        batches = [rest[first : first + step] for first in range(0, len(rest), step)]
+        n_lanes = min(_MAX_TRAINING_LANES, 1 + len(batches) // _MIN_ROUNDS)
+        (first,), *rounds = in_rounds(batches, n_lanes)
+        state = self._train(steps.start_and_train, counts, first)
+        merge = partial(steps.merge, share_of_lane=step / len(rest))
+        for own in rounds:
+            lanes = [self._train(steps.train, state, batch) for batch in own]
+            state = (
+                lanes[0]
+                if len(lanes) == 1
+                else self.corpus.run.task("shared", merge, state, lanes, priority=URGENT + 1)
+            )
+        return state
 
     def partial_fit(self, state: Delayed, examples: list[Delayed]) -> Delayed:
         for first in range(0, len(examples), self._shards_per_step):
@@ -96,10 +111,12 @@ class LinearTasks:
         return SHARDS_IN_MEMORY if len(self.corpus.shards) <= SHARDS_IN_MEMORY else _SHARDS_PER_STEP
 
     def _in_lanes(
-        self, stage: str, count: Callable, parts: list[Delayed], *inputs: Delayed
-    ) -> list[Delayed]:
-        """Deal the shards to a few chains of tasks, which each fill a table."""
-        n_lanes, lanes = min(self.corpus.run.n_threads, _MAX_LANES) if self.one_pass else 1, []
+        self, stage: str, how: tuple[Callable, Callable], parts: list[Delayed], *inputs: Delayed
+    ) -> Delayed:
+        """Deal the shards to a few chains of tasks, which each fill a table, and add those up."""
+        count, add = how
+        most = min(self.corpus.run.n_threads, _MAX_COUNTING_LANES)
+        n_lanes, lanes = most if self.one_pass else 1, []
         for lane in range(n_lanes):
             own, table = parts[lane::n_lanes], None
             for first in range(0, len(own), self._shards_per_step):
@@ -107,7 +124,8 @@ class LinearTasks:
                     stage, count, table, own[first : first + self._shards_per_step], *inputs
                 )
             lanes.append(table)
-        return [table for table in lanes if table is not None]
+        tables = [table for table in lanes if table is not None]
+        return self.corpus.run.reduce(stage, add, tables, fan_in=3, priority=URGENT + 1)
 
     def _train(self, step: Callable, start: Any, examples: list[Delayed]) -> Delayed:
         return self.task(

@@ -74,18 +74,37 @@ class Brief(NamedTuple):
         return len(self.draft.priors) > _MAX_CLASSES
 
 
-def choose_plan(corpus: Corpus, brief: Brief) -> Delayed:
-    task = partial(corpus.run.task, "trial", priority=FIRST + 1)
-    features = _candidates(brief)
-    if corpus.n_rows < MIN_TRIAL_ROWS:
-        return task(_without_trial, brief=brief)
-    sample = _sample(corpus)
-    tried = [task(_try, sample, ngrams=each, factor=1) for each in features]
-    best = task(_best_ngrams, tried, brief=brief)
-    if brief.fixed.C is not None or brief.samples_classes:
-        return task(_planned, best, tried, [], brief=brief)
-    others = [task(_try_best, sample, best, brief=brief, factor=f) for f in _FACTORS_OF_C[1:]]
-    return task(_planned, best, tried, others, brief=brief)
+class Trial:
+    """Lays out its tasks: those that try the n-grams at once, and those for C with the plan."""
+
+    def __init__(self, corpus: Corpus, brief: Brief) -> None:
+        self._run, self._brief = corpus.run, brief
+        self._task = partial(corpus.run.task, "trial", priority=FIRST + 1)
+        self._sample = _sample(corpus) if corpus.n_rows >= MIN_TRIAL_ROWS else None
+        self._tried = [
+            self._task(_try, self._sample, ngrams=each, factor=1) for each in _candidates(brief)
+        ]
+
+    def accuracy(self) -> float:
+        """That of the n-grams that it chooses. This waits for them to be tried."""
+        if self._sample is None:
+            return 0
+        sample, *results = self._run.compute(self._sample, *self._tried)
+        self._sample, *self._tried = map(self._run.share, [sample, *results])
+        return results[_best_ngrams(results, self._brief).nearest].accuracy
+
+    def plan(self, chooses_cost: bool) -> Delayed:
+        task, brief = partial(self._task, brief=self._brief), self._brief
+        if self._sample is None:
+            return task(_without_trial)
+        best = task(_best_ngrams, self._tried)
+        factors = (
+            _FACTORS_OF_C[1:]
+            if chooses_cost and brief.fixed.C is None and not brief.samples_classes
+            else ()
+        )
+        others = [task(_try_best, self._sample, best, factor=factor) for factor in factors]
+        return task(_planned, best, self._tried, others)
 
 
 def _candidates(brief: Brief) -> list[Ngrams]:
@@ -286,8 +305,7 @@ def _planned(best: _Best, tried: list[Result], by_cost: list[Result], brief: Bri
         reason = (
             f"{_FACTORS_OF_C[number]:.2g} times the usual cut the loss by {gains[number][0]:.1%}"
         )
-    plan = _plan(brief, best.ngrams, _FACTORS_OF_C[number], best.reasons | {"C": reason})
-    return replace(plan, trial_accuracy=base.accuracy)
+    return _plan(brief, best.ngrams, _FACTORS_OF_C[number], best.reasons | {"C": reason})
 
 
 def _without_trial(brief: Brief) -> Plan:

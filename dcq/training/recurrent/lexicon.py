@@ -36,7 +36,7 @@ def count_pairs(shards: list[Shard]) -> np.ndarray:
 def choose_lexicon(word_hashes: np.ndarray, counts: np.ndarray) -> Lexicon:
     counts = counts * (counts >= _PAIRS[0])
     counts[word_hashes >> np.uint64(64 - _NGRAMS.bits)] = 0  # Words are always counted too.
-    return Lexicon(word_hashes, select([counts], _NGRAMS, 0, _PAIRS[1]))
+    return Lexicon(word_hashes, select(counts, _NGRAMS, 0, _PAIRS[1]))
 
 
 def _commonest(keys: np.ndarray, counts: np.ndarray, least: int, most: int) -> np.ndarray:

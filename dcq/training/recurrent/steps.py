@@ -20,7 +20,6 @@ _OVERSHOOT_OF_INPUTS, _OVERSHOOT_OF_RECURRENCE = (
     1.3,
     1.5,
 )  # A mean has less noise, so it goes further.
-_SETTLING_COUNT = 30
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ def train(state: GruState, shards: list[Shard], stretch: Stretch) -> GruState:
             texts,
             targets.positive_outputs(n_outputs),
             targets.weights / usual_weight,
-            np.linspace(*rates[turn : turn + 2], texts.n_rows, dtype=np.float32),
+            np.linspace(rates[turn], rates[turn + 1], texts.n_rows, dtype=np.float32),
         )
         gru.learn(examples, weights, trace, gradients, np.empty(n_outputs, np.float32))
         counts += np.bincount(texts.values.ravel(), minlength=len(counts))
@@ -88,7 +87,7 @@ def merge(before: GruState, lanes: list[GruState]) -> GruState:
     counts = np.mean([lane.counts for lane in lanes], axis=0)
     words, recurrent, output = zip(*new, strict=True)
     weights = gru.Weights(
-        merged_rows(old.words, words, counts / _SETTLING_COUNT, _OVERSHOOT_OF_INPUTS),
+        merged_rows(old.words, words, counts, _OVERSHOOT_OF_INPUTS),
         old.recurrent + _OVERSHOOT_OF_RECURRENCE * (np.mean(recurrent, axis=0) - old.recurrent),
         np.mean(output, axis=0),
     )

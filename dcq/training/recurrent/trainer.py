@@ -50,7 +50,7 @@ def _without(corpus: Corpus, fold: list[int]) -> Delayed:
 def _turns(n_shards: int, seed: int) -> list[int]:
     """Of more shards than fit in memory, all networks read the same ones at the same time."""
     random = np.random.default_rng(seed if n_shards <= COUNTED_SHARDS else 0)
-    passes = [range(n_shards), *(random.permutation(n_shards) for _ in range(_PASSES - 1))]
+    passes = [np.arange(n_shards), *(random.permutation(n_shards) for _ in range(_PASSES - 1))]
     return np.concatenate(passes)[: max(n_shards, _ENOUGH_TURNS)].tolist()
 
 

@@ -3,35 +3,22 @@
 A few children at a time get a dense table, of which only the strong weights are kept.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from dcq.compiled import inlined, kernel, simd
+from dcq.compiled import kernel, simd
 from dcq.compiled.ragged import Ragged
 from dcq.conquer.linear import svm
-from dcq.conquer.trees.tree import WEIGHT_UNIT, Tree
-from dcq.support.sized import Sized
+from dcq.conquer.trees.tree import Tree
 from dcq.training.linear.plan import Plan, offsets_for
 from dcq.training.linear.steps import Examples, train_pass
+from dcq.training.trees.weights import Weights, count_columns, pruned
 
 BLOCK = 31  # With the scale, a row of the table is two cache lines.
-_N_BINS, _BINS_PER_UNIT, _MIN_BIN = 1024, 512, 14
-_MIN_WEIGHT = np.float32(_MIN_BIN / _BINS_PER_UNIT)
 # By the entries in a node's rows: the passes without the held-out ones, and then with them.
-_PASSES = ((4_000_000, 3, 2), (30_000_000, 2, 1), (np.inf, 1, 1))
-
-
-@dataclass(frozen=True)
-class Weights(Sized):
-    """Those of some consecutive nodes."""
-
-    first: int
-    offsets: np.ndarray
-    columns: np.ndarray
-    children: np.ndarray  # Counted from the first.
-    values: np.ndarray
+_PASSES = ((4_000_000, 3, 2), (8_000_000, 2, 1), (np.inf, 1, 1))
 
 
 class Layout(NamedTuple):
@@ -43,10 +30,13 @@ class Layout(NamedTuple):
     cost: float
 
     @classmethod
-    def of(cls, tree: Tree, plan: Plan, max_weights: int) -> "Layout":
+    def of(cls, tree: Tree, plan: Plan, max_weights: int, cost: float | None = None) -> "Layout":
         paths = tree.paths()
         sizes = np.sqrt(np.bincount(paths.ravel(), np.tile(plan.priors, len(paths))))
-        return cls(tree, paths, max_weights * sizes / sizes.sum(), plan.costs[0])
+        return cls(tree, paths, max_weights * sizes / sizes.sum(), cost or plan.costs[0])
+
+    def allowance(self, children: range) -> float:
+        return self.allowances[children.start : children.stop].sum()
 
 
 class NodeRows(NamedTuple):
@@ -105,10 +95,10 @@ def below(paths: np.ndarray, level: int, node: int, examples: Examples) -> Examp
 
 def renumbered(rest: list[Examples], held_out: list[Examples], table: np.ndarray) -> NodeRows:
     """With only the columns that these rows have."""
-    used = np.zeros(len(table), np.int64)
+    used = np.zeros(len(table), np.int32)
     for part in (*rest, *held_out):
-        _count(part.rows.columns.values, used)
-    columns, numbers = np.flatnonzero(used).astype(np.int32), np.empty(len(table), np.uint32)
+        count_columns(part.rows.columns.values, used)
+    columns, numbers = np.flatnonzero(used > 0).astype(np.int32), np.empty(len(table), np.uint32)
     numbers[columns] = np.arange(len(columns))
 
     def local(part: Examples) -> Examples:
@@ -136,121 +126,32 @@ def empty_table(scales: np.ndarray, n_outputs: int) -> np.ndarray:
     return table
 
 
+def problems_of(
+    layout: Layout, parts: list[Examples], level: int, children: range
+) -> list[svm.Problem]:
+    outputs = [positives(part, layout.paths[level], children) for part in parts]
+    hits = np.bincount(np.concatenate([own.values for own in outputs]), minlength=len(children))
+    offsets = offsets_for((hits / (1 + sum(own.n_rows for own in outputs))).clip(max=1))
+    return [problem(*own, offsets, layout.cost) for own in zip(parts, outputs, strict=True)]
+
+
 def _train_block(
     layout: Layout, rows: NodeRows, level: int, children: range
 ) -> tuple[Weights, Weights]:
-    parts, width = [*rows.rest, *rows.held_out], len(children)
-    outputs = [positives(part, layout.paths[level], children) for part in parts]
-    hits = np.bincount(np.concatenate([own.values for own in outputs]), minlength=width)
-    offsets = offsets_for((hits / (1 + sum(own.n_rows for own in outputs))).clip(max=1))
-    problems = [problem(*own, offsets, layout.cost) for own in zip(parts, outputs, strict=True)]
-    table, allowance = (
-        empty_table(rows.scales, width),
-        layout.allowances[children.start : children.stop].sum(),
-    )
-    n_entries = sum(len(part.rows.codes) for part in parts)
+    problems = problems_of(layout, [*rows.rest, *rows.held_out], level, children)
+    table, found = empty_table(rows.scales, len(children)), []
+    n_entries = sum(len(own.rows.codes) for own in problems)
     without, whole = next(passes for limit, *passes in _PASSES if n_entries <= limit)
     rest, held_out = problems[: len(rows.rest)], problems[len(rows.rest) :]
-    found = []
     for turns in (rest * without, held_out + (rest + held_out) * whole):
         for turn in turns:
             train_pass(turn, table)
-        found.append(Weights(children.start, offsets, *pruned(table, rows.columns, allowance)))
+        strong = pruned(table, rows.columns, layout.allowance(children))
+        found.append(Weights(children.start, problems[0].offsets, *strong))
     return found[0], found[1]
-
-
-def pruned(table: np.ndarray, columns: np.ndarray, allowance: float) -> tuple[np.ndarray, ...]:
-    """The columns, children and values of the greatest weights."""
-    counts = np.zeros(_N_BINS, np.int64)
-    _histogram(table, counts)
-    from_each = counts[::-1].cumsum()[::-1]
-    first = min(_N_BINS - 1, max(_MIN_BIN, int(np.count_nonzero(from_each > allowance))))
-    out = tuple(np.empty(from_each[first], dtype) for dtype in (np.int32, np.uint8, np.int16))
-    _collect(table, columns, first, *out)
-    return out
-
-
-@inlined
-def _bin(weight: np.float32) -> int:
-    return min(int(abs(weight) * _BINS_PER_UNIT), _N_BINS - 1)
-
-
-@inlined
-def _n_strong(weights: np.ndarray) -> int:
-    """Most rows have none, which this finds at the speed of vectors."""
-    n = np.int32(0)
-    for at in range(len(weights)):
-        n += np.int32(abs(weights[at]) >= _MIN_WEIGHT)
-    return int(n)
-
-
-@kernel
-def _histogram(table: np.ndarray, counts: np.ndarray) -> None:
-    for row in range(len(table)):
-        for child in range(table.shape[1] - 1 if _n_strong(table[row, 1:]) else 0):
-            counts[_bin(table[row, 1 + child])] += 1
-
-
-@kernel
-def _collect(
-    table: np.ndarray,
-    own: np.ndarray,
-    first_bin: int,
-    columns: np.ndarray,
-    children: np.ndarray,
-    values: np.ndarray,
-) -> None:
-    n = 0
-    for row in range(len(table)):
-        for child in range(table.shape[1] - 1 if _n_strong(table[row, 1:]) else 0):
-            weight = table[row, 1 + child]
-            if _bin(weight) >= first_bin:
-                columns[n], children[n] = own[row], child
-                values[n] = min(max(np.rint(weight / WEIGHT_UNIT), -32767), 32767)
-                n += 1
-
-
-def filled(tree: Tree, parts: list[Weights], n_columns: int) -> Tree:
-    """The tree with these weights, which cover all its nodes."""
-    offsets, counts = np.zeros_like(tree.offsets), np.zeros(n_columns, np.int64)
-    for part in parts:
-        offsets[part.first : part.first + len(part.offsets)] = part.offsets
-        _count(part.columns, counts)
-    nodes = Ragged.from_lengths(np.empty(counts.sum(), np.int32), counts)
-    weights, ends = np.empty(counts.sum(), np.int16), nodes.offsets.copy()
-    for part in sorted(parts, key=lambda part: part.first):
-        _place(
-            part.columns,
-            part.children.astype(np.int32) + part.first,
-            part.values,
-            ends,
-            nodes.values,
-            weights,
-        )
-    return tree._replace(offsets=offsets, nodes=nodes, weights=weights)
-
-
-@kernel
-def _count(columns: np.ndarray, counts: np.ndarray) -> None:
-    for column in columns:
-        counts[column] += 1
 
 
 @kernel
 def _look_up(numbers: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
     for at in range(len(columns)):
         out[at] = numbers[columns[at]]
-
-
-@kernel
-def _place(
-    columns: np.ndarray,
-    own: np.ndarray,
-    values: np.ndarray,
-    ends: np.ndarray,
-    nodes: np.ndarray,
-    weights: np.ndarray,
-) -> None:
-    for entry in range(len(columns)):
-        at = ends[columns[entry]]
-        nodes[at], weights[at], ends[columns[entry]] = own[entry], values[entry], at + 1

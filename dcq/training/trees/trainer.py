@@ -17,14 +17,16 @@ from dcq.conquer.trees.tree import Tree
 from dcq.corpus.shards import COUNTED_SHARDS, SHARDS_IN_MEMORY, Corpus
 from dcq.running.regroup import Grouping, regroup
 from dcq.running.run import URGENT
+from dcq.training.held_out import is_large
 from dcq.training.linear.options import Linear
 from dcq.training.linear.plan import Plan
-from dcq.training.linear.steps import Examples
+from dcq.training.linear.steps import ClassCounts, Examples, added
 from dcq.training.linear.trainer import LinearTasks
 from dcq.training.protocols import TrainedScorer
-from dcq.training.trees import nodes
+from dcq.training.trees import nodes, root
 from dcq.training.trees.hierarchy import add_sums, branching, class_sums, empty_tree
-from dcq.training.trees.trial import choose_cost
+from dcq.training.trees.trial import USUAL_COST, choose_cost
+from dcq.training.trees.weights import Weights, filled
 
 MAX_TREE_COLUMNS, MAX_TREE_COLUMNS_IF_RARE = 2_000_000, 300_000
 MAX_TREE_WEIGHTS = 27_000_000  # In all the trees together.
@@ -39,42 +41,63 @@ def train_trees(
     """For a held-out shard it gives candidates and their scores. Also return the choices made."""
     corpus, run, vocabulary = tasks.corpus, tasks.corpus.run, tasks.vocabulary()
     examples = tasks.examples(vocabulary)
-    base = tasks.task("scales", treeless, vocabulary, examples[:COUNTED_SHARDS])
+    count = partial(run.task, "scales", count_texts, vocabulary, priority=URGENT)
+    counts = [count(examples[:COUNTED_SHARDS][lane::4]) for lane in range(4)]
+    base = tasks.task("scales", treeless, vocabulary, counts)
     table = run.task("scales", attrgetter("table"), base, priority=URGENT)
     sums = corpus.map(
         "group", class_sums, examples, table, priority=URGENT, counts=corpus.labels.counts
     )
     sums_of_all, trees = run.reduce("group", add_sums, sums), []
     plan, rest = tasks.plan, [own for n, own in enumerate(examples) if n not in held]
-    held_out = [examples[n] for n in held]
+    held_out, shape = [examples[n] for n in held], branching(corpus.labels)
     for number in range(n_trees):
         task = partial(run.task, priority=URGENT - number)  # A tree at a time takes least memory.
-        tree = task(
-            "group", empty_tree, sums_of_all, shape=branching(corpus.labels), seed=(seed, number)
-        )
+        tree = task("group", empty_tree, sums_of_all, shape=shape, seed=(seed, number))
         if number == 0 and fixed.C is None:
             tried, n_held = rest[:COUNTED_SHARDS], len(held)  # The held-out rows choose nothing.
             plan = choose_cost(run, plan, (tree, table, tried[n_held:], tried[:n_held]))
-        layout = task("group", nodes.Layout.of, tree, plan, max_weights=MAX_TREE_WEIGHTS // n_trees)
-        trained = _node_tasks(corpus, task, layout, table, rest, held_out)
-        trees.append([task("trees", _filled, tree, trained, table, side=side) for side in (0, 1)])
+        lay_out = partial(task, "group", nodes.Layout.of, max_weights=MAX_TREE_WEIGHTS // n_trees)
+        layout, train = lay_out(tree, plan), partial(task, "trees")
+        trained = _group_tasks(corpus, task, layout, table, rest, held_out)
+        for block in range(-(-shape[1] // nodes.BLOCK)):
+            sides = rest[:COUNTED_SHARDS], held_out
+            if is_large(corpus) and shape[0] > 1:  # It need not wait for the groups' C.
+                usual = lay_out(tree, tasks.plan, cost=USUAL_COST if fixed.C is None else fixed.C)
+                trained.append(_root_in_lanes(train, (usual, base), *sides, block))
+            else:
+                trained.append(train(nodes.train_root, layout, table, *sides, block=block))
+        trees.append([train(_filled, tree, trained, table, side=side) for side in (0, 1)])
     without, whole = (
         run.task("trees", _with_trees, base, list(own)) for own in zip(*trees, strict=True)
     )
     search, out_of_fold = partial(run.task, "validate", priority=URGENT), {}
     n_parts = -(-corpus.rows_per_shard // _ROWS_PER_SEARCH) or 1
     for n in held:
-        parts = [
-            search(_search, without, examples[n], part=part, n_parts=n_parts)
-            for part in range(n_parts)
-        ]
-        out_of_fold[n] = search(_joined, parts)
-    return TrainedScorer(tasks.named(vocabulary, whole), out_of_fold), run.task(
-        "trial", attrgetter("choices"), plan
+        part = partial(search, _search, without, examples[n], n_parts=n_parts)
+        out_of_fold[n] = search(_joined, [part(part=own) for own in range(n_parts)])
+    choices = run.task("trial", attrgetter("choices"), plan)
+    return TrainedScorer(tasks.named(vocabulary, whole), out_of_fold), choices
+
+
+def _root_in_lanes(
+    task: Callable[..., Delayed],
+    inputs: tuple,
+    rest: list[Delayed],
+    held_out: list[Delayed],
+    block: int,
+) -> Delayed:
+    lanes = [task(root.train_lane, *inputs, own, block=block) for own in (*rest, *held_out)]
+    return task(
+        _as_trained, *(task(root.merge_lanes, *inputs, own) for own in (lanes[: len(rest)], lanes))
     )
 
 
-def _node_tasks(
+def _as_trained(without: Weights | None, whole: Weights | None) -> nodes.Trained:
+    return [(without, whole)] if without and whole else []
+
+
+def _group_tasks(
     corpus: Corpus,
     task: Callable[..., Delayed],
     layout: Delayed,
@@ -83,17 +106,13 @@ def _node_tasks(
     held_out: list[Delayed],
 ) -> list[Delayed]:
     depth, width = branching(corpus.labels)
-    roots = [
-        task("trees", nodes.train_root, layout, table, rest[:COUNTED_SHARDS], held_out, block=block)
-        for block in range(-(-width // nodes.BLOCK))
-    ]
     by_group = [rest] * (width if depth > 1 else 0)
     if by_group and len(corpus.shards) > SHARDS_IN_MEMORY:
         pairs = [task("trees", _pair, layout, part) for part in rest]
         into = Grouping(width, _of_group, Examples.concatenate)
         by_group = [[own] for own in regroup(corpus.run, "trees", pairs, 4 * corpus.n_bytes, into)]
     rows = corpus.n_rows // width
-    return roots + [
+    return [
         task("trees", nodes.train_group, layout, table, own, held_out, node=node, rows=rows)
         for node, own in enumerate(by_group, 1)
     ]
@@ -107,17 +126,20 @@ def _of_group(pair: tuple[np.ndarray, Examples], target: int) -> Examples:
     return nodes.below(pair[0], 1, 1 + target, pair[1])
 
 
+def count_texts(vocabulary: Vocabulary, shards: list[Examples]) -> ClassCounts:
+    counts = np.zeros((vocabulary.n_columns, 1), np.int32)
+    for shard in shards:
+        no_outputs = Ragged(np.empty(0, np.int32), 0 * shard.outputs.offsets)
+        svm.count_classes(shard.rows, no_outputs, counts)
+    return counts, sum(shard.outputs.n_rows for shard in shards)
+
+
 def treeless(
-    vocabulary: Vocabulary, shards: list[Examples], plan: Plan, n_earlier_rows: int = 0
+    vocabulary: Vocabulary, parts: list[ClassCounts], plan: Plan, n_earlier_rows: int = 0
 ) -> LabelTrees:
     """With the scales of its features, from their inverse document frequency."""
-    counts, n_rows = np.zeros((vocabulary.n_columns, 1), np.int32), n_earlier_rows
-    for shard in shards:
-        svm.count_classes(
-            shard.rows, Ragged(np.empty(0, np.int32), 0 * shard.outputs.offsets), counts
-        )
-        n_rows += shard.outputs.n_rows
-    idf = 1 + np.log((1 + n_rows) / (1 + counts))
+    counts, n_rows = added(parts)
+    idf = 1 + np.log(np.float32(1 + n_earlier_rows + n_rows) / (1 + counts).astype(np.float32))
     power = _IDF_POWER_WITH_PIECES if PIECE in plan.ngrams.families else 1
     return LabelTrees(
         vocabulary=vocabulary,
@@ -129,7 +151,7 @@ def treeless(
 
 
 def _filled(tree: Tree, trained: list[nodes.Trained], table: np.ndarray, side: int) -> Tree:
-    return nodes.filled(tree, [pair[side] for own in trained for pair in own], len(table))
+    return filled(tree, [pair[side] for own in trained for pair in own], len(table))
 
 
 def _with_trees(base: LabelTrees, trees: list[Tree]) -> LabelTrees:

@@ -1,5 +1,6 @@
 """Choosing C for label trees, by how well a few groups tell their own classes apart."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +16,8 @@ from dcq.training.linear.plan import Plan
 from dcq.training.linear.steps import Examples, train_pass
 from dcq.training.trees import nodes
 
-_COSTS = (1.2, 0.5, 3.0)  # The first is the usual.
+USUAL_COST = 1.2
+_COSTS = (USUAL_COST, 0.5, 3.0)
 _MAX_ROWS, _ENOUGH_HELD_OUT_ROWS = 25_000, 2_500
 _PASSES = 3
 
@@ -41,27 +43,25 @@ def _groups(
     paths, groups, room = tree.paths(), [], np.array([_MAX_ROWS, _ENOUGH_HELD_OUT_ROWS])
     level = len(paths) - 1
     for node in np.random.default_rng(0).permutation(np.unique(paths[-2])) if level else [0]:
-        sides = [
-            Examples.concatenate(
-                [nodes.below(paths, level, node, part) if level else part for part in parts]
-            )
-            for parts in (rest, held_out)
-        ]
         train, test = (
-            side.take(np.arange(min(n, side.outputs.n_rows)))
-            for side, n in zip(sides, room, strict=True)
+            _first_rows(parts, n_rows, partial(nodes.below, paths, level, node) if level else None)
+            for parts, n_rows in zip((rest, held_out), room, strict=True)
         )
-        groups.append(
-            _Group(
-                nodes.renumbered([train], [test], table),
-                paths[-1],
-                range(*tree.children[node : node + 2]),
-            )
-        )
+        children = range(*tree.children[node : node + 2])
+        groups.append(_Group(nodes.renumbered([train], [test], table), paths[-1], children))
         room -= train.outputs.n_rows, test.outputs.n_rows
         if room.min() <= 0:
             break
     return groups
+
+
+def _first_rows(parts: list[Examples], n_rows: int, select: Callable | None) -> Examples:
+    found = []
+    for part in map(select, parts) if select else parts:
+        found.append(part if part.outputs.n_rows <= n_rows else part.take(np.arange(n_rows)))
+        if (n_rows := n_rows - part.outputs.n_rows) <= 0:
+            break
+    return Examples.concatenate(found)
 
 
 def _losses(groups: list[_Group], cost: float) -> np.ndarray:

@@ -1,0 +1,132 @@
+"""Formats with a record on each line, whose cells have types of their own.
+
+Arrow reads a chunk whose lines are all plain. Any other is parsed line by line, which gives the
+same rows, and can name a bad line.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
+from typing import NamedTuple, Protocol
+
+import pyarrow as pa
+
+from dcq.files.cells import ColumnSurvey, as_column, as_labels, examples_of, one_of_each
+from dcq.files.lines import without_line_breaks
+from dcq.files.records import Span, cut_lines, lines_of
+from dcq.files.source import Source
+from dcq.files.table import RECORD, Part, ReadOptions, check_keys_alike, column_key
+from dcq.support.errors import DCQError
+from dcq.support.threads import in_threads
+
+Parse = Callable[[str], dict]
+Content = bytes | memoryview
+
+
+class LineFormat(Protocol):
+    def parse(self, line: str) -> dict: ...
+
+    def checker(self, previous: str) -> Parse:
+        """A `parse` for the lines after that one, taken in order."""
+
+    def by_arrow(
+        self, content: Content, lines: pa.Array, schema: pa.Schema | None
+    ) -> pa.Table | None:
+        """A row for each line, with those columns or else all; or None."""
+
+
+class _Findings(NamedTuple):
+    cells: dict[str, list]  # For each column, some of every kind, and every distinct label.
+    n_rows: int
+
+
+def surveyed_parts(
+    source: Source, options: ReadOptions, format: LineFormat, survey: ColumnSurvey
+) -> list[Part]:
+    """Read every line once, so that a bad one is named now and `survey` knows all cells."""
+    source, chunks, previous, sizes = source.rereadable(), [], "", []
+    for span, content in cut_lines(source, options.chunk_bytes):
+        chunks.append((span, previous))
+        previous = _last_line(content) or previous
+    label = survey.label or options.label
+    for cells, n_rows in in_threads(partial(_look_at, source, format, label), chunks):
+        for name, own in cells.items():
+            if survey.label is None and _is_named(name, label):
+                survey.label = name
+            survey.add(name, own)
+        sizes.append(n_rows)
+    check_keys_alike(survey.kinds, options, source)
+    load = partial(_load, source, format, survey.schema(), survey.written_types(), survey.label)
+    return [Part(partial(load, span), n) for (span, _), n in zip(chunks, sizes, strict=True) if n]
+
+
+def parsed(
+    source: Source, parse: Parse, content: Content, first_line: int
+) -> tuple[list[dict], list[int]]:
+    """The lines that are not blank as rows, and their places among all."""
+    rows, places = [], []
+    for place, line in enumerate(without_line_breaks(lines_of(content)).to_pylist()):
+        if line.strip():
+            try:
+                rows.append(parse(line))
+            except DCQError as error:
+                raise DCQError(f"{source}, line {first_line + place}: {error}") from None
+            places.append(place)
+    return rows, places
+
+
+def _last_line(content: Content) -> str:
+    text = bytes(content).rstrip()
+    start = text.rfind(b"\n") + 1
+    return text[max(start, text.rfind(b"\r", start) + 1) :].decode()
+
+
+def _is_named(column: str, name: str | None) -> bool:
+    return name is not None and column_key(column) == column_key(name)
+
+
+def _look_at(
+    source: Source, format: LineFormat, label: str | None, chunk: tuple[Span, str]
+) -> _Findings:
+    span, previous = chunk
+    content = span.read(source)
+    if (table := format.by_arrow(content, lines_of(content), None)) is not None:
+        cells = {
+            name: examples_of(table[name].combine_chunks(), _is_named(name, label))
+            for name in table.column_names
+        }
+        if all(cells.values()):
+            return _Findings(cells, len(table))
+    rows, _ = parsed(source, format.checker(previous), content, span.first_line)
+    cells = {
+        name: one_of_each([row.get(name) for row in rows], _is_named(name, label))
+        for name in dict.fromkeys(chain.from_iterable(rows))
+    }
+    return _Findings(cells, len(rows))
+
+
+def _load(
+    source: Source,
+    format: LineFormat,
+    schema: pa.Schema,
+    written: dict[str, pa.DataType],
+    label: str | None,
+    span: Span,
+    columns: list[str],
+) -> pa.Table:
+    lines, table = lines_of(content := span.read(source)), None
+    types = {name: schema.field(name).type for name in columns if name != RECORD}
+    if types and types.keys() <= written.keys():
+        table = format.by_arrow(content, lines, pa.schema({name: written[name] for name in types}))
+    if table is None:
+        rows, places = parsed(source, format.parse, content, span.first_line)
+        found = {
+            name: as_column([row.get(name) for row in rows], kind, name == label)
+            for name, kind in types.items()
+        }
+        lines = lines.take(places) if RECORD in columns else lines
+    else:
+        found = {name: table[name].combine_chunks() for name in types}
+        if label in found:
+            found[label] = as_labels(found[label], types[label])
+    return pa.table([lines if name == RECORD else found[name] for name in columns], columns)
