@@ -26,7 +26,7 @@ _FOLDERS = re.compile(r"""(?<=['"])(~?/|\w:\\)[^'"]*[/\\]""")
 
 
 class FittedMethods(Predictor):
-    """A base of `DCQClassifier`."""
+    """A base of `Learner`."""
 
     encoder: Any
     seconds_: dict[str, float]

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dcq.classifier import DCQClassifier
 from dcq.conquer.labels import Labels
 from dcq.conquer.prediction import Prediction
 from dcq.corpus.loading import LabelledRows, load_corpus
 from dcq.corpus.shards import Shard
 from dcq.evaluation.folds import fit_for, predictions, stratified_folds
+from dcq.learner import Learner
 from dcq.model.model import Model
 from dcq.running.run import Run
 from dcq.support.checks import check_count, check_kind
@@ -24,7 +24,7 @@ from dcq.training.settings import Settings
 def suspect_labels(
     texts: Any,
     labels: Any,
-    model: DCQClassifier | None = None,
+    model: Learner | None = None,
     *,
     folds: int = 5,
     max_rows: int = 100_000,
@@ -45,8 +45,8 @@ def suspect_labels(
     the least likely among those that the row has or lacks.
     """
     check_count("max_rows", max_rows)
-    model = DCQClassifier(1) if model is None else model
-    check_kind("model", model, DCQClassifier, "DCQClassifier()")
+    model = Learner(1) if model is None else model
+    check_kind("model", model, Learner, "DCQClassifier()")
     settings, found = (
         replace(Settings.of(model.get_params(deep=False)), min_precision=None),
         list[pd.DataFrame](),

@@ -22,6 +22,7 @@ from dcq.files.records import CHUNK_BYTES
 from dcq.files.table import ReadOptions, find_column, missing_column
 from dcq.files.web import without_secrets
 from dcq.files.writing import checked_format, write_table
+from dcq.learner import Learner, load_as
 from dcq.support.checks import check_count
 from dcq.support.columns import LABEL, TEXT
 from dcq.support.errors import DCQError
@@ -152,7 +153,7 @@ def _to_update(options: Namespace, asked: Any) -> Any:
     """The model of --from, whose settings the command line cannot change."""
     if options.json or options.report:
         raise DCQError("an update holds no rows out to report on; run dcq evaluate after it")
-    model, usual = dcq.load(options.start, options.trust), dcq.DCQClassifier().get_params()
+    model, usual = load_as(Learner, options.start, options.trust), Learner().get_params()
     for name, value in asked.get_params(deep=False).items():
         if value not in (usual[name], getattr(model, name)) and name != "random_state":
             raise DCQError(
@@ -162,7 +163,7 @@ def _to_update(options: Namespace, asked: Any) -> Any:
 
 
 def evaluate(options: Namespace) -> None:
-    model = dcq.load(options.model, options.trust)
+    model = load_as(Learner, options.model, options.trust)
     rows = _read(options, options.label or LABEL, model)
     with _running(options, rows):
         _show(model.evaluate(rows.inputs(model), rows.labels, options.positive_label), options)
@@ -170,7 +171,7 @@ def evaluate(options: Namespace) -> None:
 
 def compress(options: Namespace) -> None:
     check_output(options.output, [options.model])
-    model = dcq.load(options.model, options.trust)
+    model = load_as(Learner, options.model, options.trust)
     rows = _read(options, options.label or LABEL, model) if options.data else None
     with _running(options, rows):
         small = model.compress(options.size, *((rows.inputs(model), rows.labels) if rows else ()))
@@ -185,7 +186,7 @@ def compress(options: Namespace) -> None:
 def shares(options: Namespace) -> None:
     if options.output:
         checked_format(options.output)
-    model = dcq.load(options.model, options.trust)
+    model = load_as(Learner, options.model, options.trust)
     rows = _read(options, None, model)
     columns = list(rows.frame.columns)
     by = options.by and find_column(options.by, columns)
@@ -248,7 +249,7 @@ def _classifier(options: Namespace, **settings: Any) -> Any:
         options.C,
         options.trees,
     )
-    return dcq.DCQClassifier(
+    return Learner(
         options.clusters,
         preset=options.preset,
         linear=dcq.Linear(*fixed) if fixed != (None,) * len(fixed) else None,
@@ -262,9 +263,8 @@ def _read(options: Namespace, label: Any, model: Any = None, data: Any = None) -
     sources = open_sources(data or options.data, options.format, options.encoding)
     if vars(options).get("output"):
         check_output(options.output, [vars(options).get("model"), *(s.path for s in sources)])
-    n_bytes = sum(
-        (own.file.size or _SMALL_BYTES) * (4 if own.codec or own.member else 1) for own in sources
-    )
+    expansions = {own.file: 4 if own.codec or own.member else 1 for own in sources}
+    n_bytes = sum((file.size or _SMALL_BYTES) * times for file, times in expansions.items())
 
     def rows(reading: ReadOptions) -> _Rows:
         opened = open_tables(sources, options.format, reading)

@@ -4,14 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core.registry import cpu_target
 
 from dcq.compiled.cache import keep_on_disk
 from dcq.compiled.helpers import helper
 from dcq.support.start_up import collection_paused
-
-# The first kernel to be loaded would do this, but garbage collection is paused only for imports.
-cpu_target.target_context.refresh()
 
 # Kernels are serial and release the GIL, so Dask's threads supply the parallelism. They never
 # allocate: callers pass buffers in. That lets reference counting be off (_nrt), which would

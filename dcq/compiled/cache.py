@@ -62,6 +62,10 @@ class _Cache(FunctionCache):
         stem = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
         self._cache_file = _Files(Path(self.cache_path), stem, sources)
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all that it can compile, which finished code does not need."""
+        return self._load_overload(signature, context)
+
 
 class _Files:
     """A file per signature, so that processes which compile at once cannot mix theirs up."""

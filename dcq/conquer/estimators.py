@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import get_tags
 from threadpoolctl import threadpool_limits
 
 from dcq.conquer.calibration import sigmoid, softmax
@@ -110,7 +109,7 @@ class PerClusterEstimators(Sized):
 def takes_sparse(estimator: Any) -> bool:
     """Only scikit-learn's own estimators can be relied on to say; the others mostly do."""
     if type(estimator).__module__.startswith("sklearn."):
-        return get_tags(estimator).input_tags.sparse
+        return estimator.__sklearn_tags__().input_tags.sparse
     return (
         takes_sparse(estimator.estimator)
         if getattr(estimator, "estimator", None) is not None

@@ -4,6 +4,7 @@ A group is stood for by its shortest text with each label, weighted by that labe
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -19,16 +20,9 @@ def without_copies(corpus: Corpus, by_row: list[Delayed]) -> tuple[Corpus, list[
         return corpus, by_row
     n_rows = corpus.n_rows - corpus.n_copies
     n_bytes, n_shards = corpus.n_bytes * n_rows // corpus.n_rows, len(corpus.shards)
-    chosen = corpus.map("copies", _representatives, corpus.shards, priority=FIRST)
-    shards = corpus.map(
-        "copies",
-        _thinned,
-        corpus.shards,
-        chosen,
-        priority=FIRST,
-        in_memory=n_shards <= SHARDS_IN_MEMORY,
-    )
-    by_row = corpus.map("copies", _thinned_array, by_row, chosen)
+    thin = partial(_thinned, in_memory=n_shards <= SHARDS_IN_MEMORY)
+    shards = corpus.map("copies", thin, corpus.shards, priority=FIRST + 1)
+    by_row = corpus.map("copies", _thinned_array, by_row, shards)
     if shards_for(n_bytes) < 0.9 * n_shards:
         runs = [
             slice(own[0], own[-1] + 1)
@@ -65,16 +59,18 @@ def shares_of_groups(groups: np.ndarray) -> np.ndarray:
     return 1 / sizes[group]
 
 
-def _thinned(shard: Shard, chosen: tuple[np.ndarray, ...], in_memory: bool) -> Shard:
-    rows, weights, repeats = chosen
+def _thinned(shard: Shard, in_memory: bool) -> Shard:
+    rows, weights, repeats = _representatives(shard)
     kept = shard.take(rows)
     kept = (
         kept.compacted()
         if 2 * len(rows) < shard.batch.n_rows
         else replace(kept, borrows_types=in_memory)
     )
-    return replace(kept, targets=kept.targets._replace(weights=weights), repeats=repeats)
+    return replace(
+        kept, targets=kept.targets._replace(weights=weights), repeats=repeats, origins=rows
+    )
 
 
-def _thinned_array(values: np.ndarray, chosen: tuple[np.ndarray, ...]) -> np.ndarray:
-    return values[chosen[0]]
+def _thinned_array(values: np.ndarray, thinned: Shard) -> np.ndarray:
+    return values[thinned.origins]

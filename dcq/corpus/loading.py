@@ -23,7 +23,7 @@ from dcq.corpus.chunks import Chunk, chunked, labelled_chunk
 from dcq.corpus.copies import Copies
 from dcq.corpus.label_survey import LabelSurvey, find_classes, with_new_classes
 from dcq.corpus.pairing import paired_chunks
-from dcq.corpus.shards import Corpus, Shard, shards_for, turn
+from dcq.corpus.shards import SHARDS_IN_MEMORY, Corpus, Shard, shards_for, turn
 from dcq.corpus.weights import Weighting, class_weights, weightless_labels
 from dcq.running.events import log_metrics
 from dcq.running.regroup import Grouping, regroup
@@ -102,7 +102,9 @@ def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
     shard = partial(
         _shard, options=options._replace(classes=None), labels=labels, weighting=weighting
     )
-    return replace(corpus, shards=corpus.map("tokenise", shard, tables, priority=FIRST))
+    shards = corpus.map("tokenise", shard, tables, priority=FIRST)
+    # The workers then have work while the client lays out the rest.
+    return replace(corpus, shards=run.persist(shards) if n_shards <= SHARDS_IN_MEMORY else shards)
 
 
 def _normalised(run: Run, weighting: Weighting, chunks: list[Delayed], n_rows: int) -> Weighting:

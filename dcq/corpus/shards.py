@@ -33,6 +33,7 @@ class Shard(Sized):
     repeats: np.ndarray | None = None  # Where rows stand for their groups, the sizes of those.
     borrows_types: bool = False  # From a shard that stays in memory, and answers for their size.
     quotable: pa.Array | None = None  # How its first texts start, for the dashboard.
+    origins: np.ndarray | None = None  # Where rows stand for their groups, their earlier places.
 
     def __sizeof__(self) -> int:
         return super().__sizeof__() - self.borrows_types * size_of(self.batch.tokens.types)

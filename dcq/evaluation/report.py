@@ -120,9 +120,8 @@ class Report:
         centre = (share + spread / 2) / (1 + spread)  # Wilson's interval.
         half = _Z * (share * (1 - share) / n + spread / (4 * n)) ** 0.5 / (1 + spread)
         outcomes, random = self.tally.outcomes, np.random.default_rng(0)
-        resampled = (
-            outcomes.assign(rows=random.poisson(outcomes["rows"])) for _ in range(_RESAMPLES)
-        )
+        cells = {name: column.to_numpy() for name, column in outcomes.items()}
+        resampled = (cells | {"rows": random.poisson(cells["rows"])} for _ in range(_RESAMPLES))
         of_f1 = max(_Z * float(np.std([self._headline(own)["f1"] for own in resampled])), spread)
         bounds = {"accuracy": (centre, half), "f1": (self.f1, of_f1)}
         return {
@@ -148,7 +147,7 @@ class Report:
     @property
     def micro(self) -> dict[str, float]:
         """Precision, recall and F1 of the counts of all classes together."""
-        return _scores(self._counts(self.tally.outcomes).sum().to_frame().T).iloc[0].to_dict()
+        return _macro(self._counts(self.tally.outcomes).sum(axis=1, keepdims=True))
 
     @property
     def precision_at_k(self) -> dict[int, float]:
@@ -215,9 +214,9 @@ class Report:
     def per_class(self) -> pd.DataFrame:
         """A score that no text bears on is NaN."""
         counts = self._counts(self.tally.outcomes)
-        table = _scores(counts).assign(support=counts["true"])
-        table.loc[counts["true"] == 0, ["recall", "f1"]] = np.nan
-        table.loc[~counts.any(axis=1), "precision"] = np.nan
+        table = pd.DataFrame(_scores(counts) | {"support": counts[1]})
+        table.loc[counts[1] == 0, ["recall", "f1"]] = np.nan
+        table.loc[~counts.any(axis=0), "precision"] = np.nan
         return table.set_axis(pd.Index(self.classes, name="label"))
 
     @property
@@ -252,7 +251,7 @@ class Report:
                 self.tally.by_cluster[cluster, 0],
             )
         if self.multilabel:
-            hits, true, claimed = self._counts(outcomes).to_numpy().T
+            hits, true, claimed = self._counts(outcomes)
             cells = {
                 "true positive": hits,
                 "false positive": claimed - hits,
@@ -332,30 +331,21 @@ class Report:
 
         return as_html(self)
 
-    def _counts(self, outcomes: pd.DataFrame) -> pd.DataFrame:
-        """For each class: texts rightly given it, texts that have it, and texts given it."""
+    def _counts(self, outcomes: Any) -> np.ndarray:
+        """Three rows, by class: texts rightly given it, texts that have it, and texts given it."""
         truth, predicted, rows = (
-            outcomes[name].to_numpy() for name in ("truth", "predicted", "rows")
+            np.asarray(outcomes[own]) for own in ("truth", "predicted", "rows")
         )
         if self.multilabel:
-            label = outcomes["label"].to_numpy()
-            cases = [
-                (label, truth * predicted * rows),
-                (label, truth * rows),
-                (label, predicted * rows),
-            ]
+            label = np.asarray(outcomes["label"])
+            cases = [(label, own * rows) for own in (truth * predicted, truth, predicted)]
         else:
             cases = [(truth, (truth == predicted) * rows), (truth, rows), (predicted, rows)]
-        counts = [np.bincount(classes, weights, len(self.classes)) for classes, weights in cases]
-        return pd.DataFrame(np.transpose(counts).astype(int), columns=["hits", "true", "claimed"])
+        return np.array([np.bincount(*case, len(self.classes)) for case in cases], int)
 
-    def _headline(self, outcomes: pd.DataFrame) -> dict[str, float]:
+    def _headline(self, outcomes: Any) -> dict[str, float]:
         counts = self._counts(outcomes)
-        return (
-            _macro(counts)
-            if self.positive is None
-            else _scores(counts).iloc[self.positive].to_dict()
-        )
+        return _macro(counts if self.positive is None else counts[:, [self.positive]])
 
 
 def _records(table: pd.DataFrame) -> list[dict]:
@@ -369,11 +359,12 @@ def positive_class(labels: Labels, given: Any) -> int | None:
     return 1 if labels.n_outputs == 1 else None
 
 
-def _scores(counts: pd.DataFrame) -> pd.DataFrame:
-    hits, true, claimed = counts.to_numpy().T
-    values = [hits / claimed.clip(1), hits / true.clip(1), f1(hits, true, claimed)]
-    return pd.DataFrame(dict(zip(_SCORES, values, strict=True)))
+def _scores(counts: np.ndarray) -> dict[str, np.ndarray]:
+    hits, true, claimed = counts
+    values = hits / claimed.clip(1), hits / true.clip(1), f1(hits, true, claimed)
+    return dict(zip(_SCORES, values, strict=True))
 
 
-def _macro(counts: pd.DataFrame) -> dict[str, float]:
-    return _scores(counts[counts.any(axis=1)]).mean().fillna(0).to_dict()
+def _macro(counts: np.ndarray) -> dict[str, float]:
+    met = counts[:, counts.any(axis=0)]
+    return {name: float(own.sum() / max(1, len(own))) for name, own in _scores(met).items()}

@@ -11,6 +11,8 @@ from itertools import islice
 from typing import Any, Self
 
 import dask
+import dask.local
+import dask.threaded
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 
@@ -197,8 +199,9 @@ class Run:
             self.announce("planned", stages=dict(Counter(stage for _, stage in stages)))
             self._stage_of |= dict.fromkeys(key for key, _ in stages)
         if self.client is not None or events.current_worker():
-            return {"scheduler": self.client or "sync", "optimize_graph": False}
-        return {"scheduler": "threads", "pool": self._pool, "optimize_graph": False}
+            return {"scheduler": self.client or dask.local.get_sync, "optimize_graph": False}
+        # Given a scheduler by name, Dask would import `distributed`.
+        return {"scheduler": dask.threaded.get, "pool": self._pool, "optimize_graph": False}
 
     def _record(self, event: events.Event) -> None:
         if event["run"] != self.id or event["kind"] == "progress":

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
 from dcq.compiled.ragged import Ragged
 from dcq.support.checks import check_choice
 from dcq.support.errors import DCQError
+from dcq.support.parameters import Parameters
 from dcq.text.batch import Batch, Tags
 from dcq.text.fields import mark_and_word
 from dcq.text.inputs import as_texts
@@ -27,7 +27,7 @@ _PLACEHOLDERS = {MENTION: "USERNAME", LINK: "URL", EMOTICON: ""}
 
 
 @dataclass(repr=False, eq=False)
-class Words(BaseEstimator):
+class Words(Parameters):
     """Tokens in lower case, with stretched letters cut to two, and mentions and links masked.
 
     Parameters

@@ -11,6 +11,7 @@ from scipy.optimize import minimize
 
 from dcq.conquer.calibration import Calibrator
 from dcq.conquer.labels import Labels
+from dcq.support.blas import one_blas_thread
 from dcq.training.held_out import OutOfFoldScores
 from dcq.training.linear.plan import offsets_for
 
@@ -125,6 +126,7 @@ def fit_cluster_calibrator(
     return Checked(calibrator, loss, len(problem.shares))
 
 
+@one_blas_thread()  # The optimiser's idle threads would spin on the other cores.
 def _fit(problem: _Problem, prior: Calibrator, l2: float, last_is_free: bool = False) -> Calibrator:
     """Minimise the log loss plus `l2` / 2 times the squared change in logits from `prior`."""
     if problem.shares.sum() < _MIN_TEXTS:

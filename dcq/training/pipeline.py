@@ -8,14 +8,12 @@ import numpy as np
 from dask.delayed import Delayed
 
 from dcq.conquer.encoder.encoder import Encoder
-from dcq.corpus.shards import SHARDS_IN_MEMORY, Corpus, Shard
+from dcq.corpus.shards import Corpus, Shard
 from dcq.model.model import Model
 from dcq.model.seen import SeenSample, least_keys
 from dcq.running.run import URGENT
 from dcq.training.assignment import assign
 from dcq.training.encoder.choosing import choose_encoder
-from dcq.training.estimators import fit_estimators
-from dcq.training.presets import is_crowded
 from dcq.training.settings import Settings
 from dcq.training.stacking import fit_stacked
 
@@ -27,8 +25,6 @@ class Fit(NamedTuple):
 
 def fit_model(corpus: Corpus, settings: Settings) -> Fit:
     corpus, settings = with_encoder(corpus, settings)
-    if len(corpus.shards) <= SHARDS_IN_MEMORY and is_crowded(corpus, settings.preset):
-        corpus = replace(corpus, shards=corpus.run.persist(corpus.shards))
     run, n_clusters = corpus.run, settings.clusters_for(corpus.n_rows)
     partitioner, language = settings.partitioner_for(n_clusters), settings.language
     router, clusters = partitioner.partition(corpus, n_clusters, language, settings.seed)
@@ -36,6 +32,8 @@ def fit_model(corpus: Corpus, settings: Settings) -> Fit:
     clusters = clusters or assign(corpus, router, partitioner.annotator(language), n_clusters)
     clusters = [run.checkpoint(f"clusters-{n}", own) for n, own in enumerate(clusters)]
     if settings.estimators:
+        from dcq.training.estimators import fit_estimators  # Only this needs scikit-learn.
+
         classifier, validation = fit_estimators(corpus, clusters, n_clusters, settings), None
     else:
         classifier, validation = fit_stacked(corpus, clusters, n_clusters, settings)

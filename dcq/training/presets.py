@@ -45,7 +45,8 @@ def train_on_ngrams(
         raise DCQError(f"with trees=0 the limit is {_MAX_FORCED_DENSE_CLASSES:,} classes")
     if n_trees and n_classes < 3:
         raise DCQError("label trees need at least three classes")
-    crowded = is_crowded(corpus, preset)
+    lacks_room = corpus.n_bytes > _BYTES_PER_COLUMN * draft.max_columns
+    crowded = lacks_room and not labels.multilabel and n_classes >= _MIN_TREE_CLASSES
     few = (
         preset == "fast" or n_classes <= _MAX_DENSE_CLASSES or corpus.n_bytes > _BYTES_FOR_ALL_TREES
     )
@@ -64,22 +65,14 @@ def train_on_ngrams(
         n_trees, why = 0, "a dense table has room for the n-grams that matter"
     plan = trial.plan(chooses_cost=not n_trees)  # Trees have a trial of their own for C.
     folds = choose_folds(corpus, n_held_out)  # Only now, so that more do not sway the trial.
-    plan = run.task("trial", _completed, plan, priors, trees=(n_trees, why), priority=FIRST)
-    tasks = LinearTasks(corpus, plan)
+    whole = run.task("trial", _completed, plan, priors, trees=(n_trees, why), priority=FIRST)
+    tasks = LinearTasks(corpus, whole, first_plan=plan)
     if not n_trees:
         trained, choices = train_linear(tasks, folds)
         return NgramTraining(trained, folds, choices)
     held = folds[0][: 1 if corpus.rows_per_shard >= _ENOUGH_HELD_OUT_ROWS else None]
     trained, choices = train_trees(tasks, held, n_trees, seed, fixed)
     return NgramTraining(trained, [held], choices)
-
-
-def is_crowded(corpus: Corpus, preset: str) -> bool:
-    """Whether a dense table may lack room. A trial then decides, which the client waits for."""
-    labels, room = corpus.labels, _BYTES_PER_COLUMN * draft_plan(corpus, preset).max_columns
-    return (
-        not labels.multilabel and len(labels.classes) >= _MIN_TREE_CLASSES and corpus.n_bytes > room
-    )
 
 
 def _completed(plan: Plan, priors: np.ndarray, trees: tuple[int, str]) -> Plan:

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import entr
-from sklearn.base import BaseEstimator
 
 from dcq.support.checks import check_choice, check_count
+from dcq.support.parameters import Parameters
 
 SCORES = ("frequency", "information_gain", "mutual_information", "gain_ratio")
 
 
 @dataclass(repr=False, eq=False)
-class Select(BaseEstimator):
+class Select(Parameters):
     """Keeps the terms that score above zero, or the `top` best of them.
 
     Parameters

@@ -6,7 +6,6 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from dcq.conquer.encoder.encoder import Encoder
 from dcq.conquer.encoder.files import check_installed
@@ -39,7 +38,7 @@ class Settings:
     scorers: list[ScorerTrainer]  # Beyond the preset's.
     encoder: bool | str | PathLike | Encoder  # The last, once the corpus is there to choose by.
     partitioner: Partitioner
-    estimators: list[BaseEstimator]  # None, one for all clusters, or one each.
+    estimators: list[Any]  # None, one for all clusters, or one each.
     features: Terms
     class_weight: str | dict | None
     label_separator: str | None

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 from dask.delayed import Delayed
-from sklearn.base import BaseEstimator
 
 from dcq.corpus.shards import Corpus
 from dcq.support.checks import check_choice, check_count, check_kind
 from dcq.support.errors import DCQError
+from dcq.support.parameters import Parameters
 from dcq.text.batch import Annotator
 from dcq.text.tagger import in_language
 from dcq.text.terms import Sizes, TermVocabulary, term_matrix
@@ -23,7 +23,7 @@ _CELLS_PER_STEP = 1 << 21
 
 
 @dataclass(repr=False, eq=False)
-class Terms(BaseEstimator):
+class Terms(Parameters):
     """The features of an `estimator`. All counts come from the training rows alone.
 
     Parameters

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from dcq.conquer.linear import ngrams as kinds
 from dcq.support.checks import check_choice, check_count
 from dcq.support.errors import DCQError
+from dcq.support.parameters import Parameters
 
 FAMILIES = {
     "words": kinds.WORD,
@@ -24,7 +24,7 @@ _LONGEST_PIECE = 10
 
 
 @dataclass(repr=False, eq=False)
-class Linear(BaseEstimator):
+class Linear(Parameters):
     """Fixes settings of the default classifier. Those left as None are chosen by a short trial.
 
     Parameters

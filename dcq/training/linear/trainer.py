@@ -44,13 +44,15 @@ class LinearTasks:
 
     corpus: Corpus
     plan: Delayed
+    first_plan: Delayed | None = None  # One that comes sooner, and will do for counting n-grams.
 
     @property
     def one_pass(self) -> bool:
         return is_large(self.corpus)
 
     def vocabulary(self) -> Delayed:
-        counts = self._in_lanes(
+        early = self if self.first_plan is None else LinearTasks(self.corpus, self.first_plan)
+        counts = early._in_lanes(
             "vocabulary", (steps.count_ngrams, added_counts), self.corpus.shards
         )
         return self.task("vocabulary", steps.choose_vocabulary, counts)

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from threadpoolctl import threadpool_limits
 
 from dcq.corpus.shards import Corpus, share_of
 from dcq.divide.centroids import CentroidRouter
 from dcq.divide.routing import HashRouter
 from dcq.support.checks import check_count, check_kind
+from dcq.support.parameters import Parameters
 from dcq.text.batch import Annotator
 from dcq.text.terms import TermVocabulary
 from dcq.training.assignment import counted
@@ -18,7 +18,7 @@ from dcq.training.protocols import Partition
 from dcq.training.terms import Terms
 
 
-class RandomSplit(BaseEstimator):
+class RandomSplit(Parameters):
     """Sends each text to a cluster by a hash of its tokens. It needs no tags."""
 
     def annotator(self, language: str) -> None:
@@ -29,7 +29,7 @@ class RandomSplit(BaseEstimator):
 
 
 @dataclass(repr=False, eq=False)
-class KMeans(BaseEstimator):
+class KMeans(Parameters):
     """Euclidean k-means on term vectors. Its clusters are seldom balanced.
 
     Parameters

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from dask.delayed import Delayed
-from sklearn.base import BaseEstimator
 
 from dcq.compiled.ragged import Ragged
 from dcq.corpus.shards import Corpus, Shard, share_of
@@ -16,6 +15,7 @@ from dcq.divide.medoids import pam
 from dcq.divide.routing import MedoidRouter, ReferenceRouter
 from dcq.running.events import log_metrics
 from dcq.support.checks import check_choice, check_count
+from dcq.support.parameters import Parameters
 from dcq.support.sized import Sized
 from dcq.text.batch import Annotator, Tags
 from dcq.text.tagger import in_language
@@ -28,7 +28,7 @@ _POOL_PER_CLUSTER = 15_000  # Prices fitted on this many rows keep sizes within 
 
 
 @dataclass(repr=False, eq=False)
-class Clara(BaseEstimator):
+class Clara(Parameters):
     """The default partitioner: PAM on several samples, keeping the most balanced result.
 
     Parameters
@@ -92,7 +92,7 @@ class Clara(BaseEstimator):
 
 
 @dataclass(repr=False, eq=False)
-class Pam(BaseEstimator):
+class Pam(Parameters):
     """PAM on all training rows, each going to its nearest medoid.
 
     It needs `n_rows ** 2` bytes, and refuses at once if they are not free; `Clara` has no such
