@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import mmap
+import sys
 from contextlib import suppress
 
 import numpy as np
@@ -11,16 +12,23 @@ from numpy.typing import DTypeLike
 
 from dcq.support.arrow import pa
 
+_MADV_POPULATE_WRITE, _USUAL_SHARE = 23, 0.65
+
 
 def on_small_pages(length: int, dtype: DTypeLike) -> np.ndarray:
-    """Like `np.empty`, for an array that is written in order and then kept.
+    """Like `np.empty`, for an array that is mostly written, in order, and then kept.
 
-    NumPy would ask for huge pages, which a virtual machine can be very slow to supply.
+    NumPy would ask for huge pages, which a virtual machine can be very slow to supply. Small ones
+    come faster all at once than as each is touched.
     """
     size = length * np.dtype(dtype).itemsize
     if size < 4 << 20:
         return np.empty(length, dtype)
-    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)
+    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    if sys.platform == "linux":
+        with suppress(OSError):  # Before Linux 5.14.
+            pages.madvise(_MADV_POPULATE_WRITE, 0, int(size * _USUAL_SHARE))
+    return np.frombuffer(pages, dtype)
 
 
 def release_unused() -> None:

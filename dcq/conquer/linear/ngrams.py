@@ -69,7 +69,7 @@ def source(tokens: Tokens, ngrams: Ngrams, whole_keys: bool = False) -> tuple[Ng
     """
     (families, _, shortest, longest, _), words = ngrams, tokens.types.words
     pieces = Ragged(np.empty(0, np.uint64), np.zeros(words.n_rows + 1, np.int64))
-    total = (N_FAMILIES - 1) * len(tokens.ids.values) + tokens.ids.n_rows
+    total = len({WORD, *families} - {PIECE}) * len(tokens.ids.values) + tokens.ids.n_rows
     size = (N_FAMILIES - 1) * tokens.ids.longest + 3
     if PIECE in families:
         pieces = piece_hashes(words, shortest, longest)

@@ -89,7 +89,8 @@ class LinearScorer(NgramScorer):
         return len(self.offsets), _n_kinds(len(self.offsets))
 
     def scores(self, batch: Batch) -> np.ndarray:
-        return linear_scores(self.table, self.vocabulary.encode(batch.tokens))
+        slices = self.vocabulary.encode_in_slices(batch.tokens)
+        return np.concatenate([linear_scores(self.table, rows) for rows in slices])
 
 
 def rounded(weights: np.ndarray, n_bits: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The buckets that are common enough to get a weight, and texts as rows of their columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from dcq.text.tokens import Tokens
 COUNT_BITS = 5
 MAX_COUNT = (1 << COUNT_BITS) - 1
 _ROWS_AHEAD = 16
+_ENTRIES_PER_SLICE = 1 << 18
 _FEW_SLOTS = 1 << 16
 _PIECE_BYTES = 1 << 18  # So much of a table of counts stays in the cache.
 
@@ -89,20 +90,27 @@ class Vocabulary:
 
     def encode(self, tokens: Tokens, empty: Callable[..., np.ndarray] = np.empty) -> Rows:
         text, most = source(tokens, self.ngrams)
-        columns = Ragged(empty(most, np.uint32), np.zeros(len(tokens.ids.offsets), np.int64))
-        codes = empty(most, np.uint8)
-        n_slots = 8 * len(text.buckets)
+        return self._encode(text, empty(most, np.uint32), empty(most, np.uint8))
+
+    def encode_in_slices(self, tokens: Tokens) -> Iterator[Rows]:
+        """Each overwrites the last, in buffers that stay in the cache."""
+        text, most = source(tokens, self.ngrams)
+        step = max(1, _ENTRIES_PER_SLICE * tokens.ids.n_rows // max(1, most))
+        room = min(most, step * len(text.buckets))
+        values, codes = np.empty(room, np.uint32), np.empty(room, np.uint8)
+        for start in range(0, tokens.ids.n_rows or 1, step):
+            yield self._encode(
+                text._replace(ids=tokens.ids.slice(start, start + step)), values, codes
+            )
+
+    def _encode(self, text: NgramSource, values: np.ndarray, codes: np.ndarray) -> Rows:
+        offsets, n_slots = np.zeros(len(text.ids.offsets), np.int64), 8 * len(text.buckets)
         if n_slots > _FEW_SLOTS:
             n_slots = min(n_slots, max(_FEW_SLOTS, 3 * self.n_columns // 2))
-        positions = np.empty(1 << n_slots.bit_length(), np.int64)
-        positions.fill(-1)
-        encode_rows(text, self.index, positions, columns, codes)
-        used = columns.offsets[-1]
-        return Rows(
-            Ragged(columns.values[:used], columns.offsets),
-            codes[:used],
-            float(self.ngrams.piece_share),
-        )
+        positions = np.full(1 << n_slots.bit_length(), -1, np.int64)
+        encode_rows(text, self.index, positions, Ragged(values, offsets), codes)
+        used = offsets[-1]
+        return Rows(Ragged(values[:used], offsets), codes[:used], float(self.ngrams.piece_share))
 
 
 def count_buckets(

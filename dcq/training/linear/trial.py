@@ -198,9 +198,6 @@ def _try(sample: Sample, ngrams: Ngrams, factor: float) -> Result:
     scorer = steps.fit_at_once([train], plan)
     margins = margins_of(scorer.scores(held_out.batch)[:, :, 0] + plan.offsets, held_out.targets)
     n_ngrams, n_words = source(train.batch.tokens, ngrams)[1], len(train.batch.tokens.ids.values)
-    n_ngrams -= (
-        len(_CONTEXT) - len(set(ngrams.families) - {PIECE})
-    ) * n_words  # It bounds all families.
     accuracy = float((margins > 0).sum() / max(1, len(margins)))
     return Result(
         losses_of(margins, held_out.targets.weights),
