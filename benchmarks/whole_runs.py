@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from urllib.request import urlopen
 
@@ -63,6 +64,26 @@ def interfaces(data):
             name: entrant(data, own, rows=rows, test_rows=rows) for name, own in names.items()
         }
         yield f"Interfaces, {rows or len(data.train):,} rows", contestants
+
+
+def formats(data):
+    def fasttext(path):
+        lines = "__label__" + data.train["label"].astype(str) + " " + data.train["text"] + "\n"
+        path.write_text("".join(lines), "utf-8")
+
+    writers = {
+        "csv": partial(data.train.to_csv, index=False),
+        "csv.gz": partial(data.train.to_csv, index=False),
+        "parquet": data.train.to_parquet,
+        "jsonl": partial(data.train.to_json, orient="records", lines=True),
+        "txt": fasttext,
+    }
+    contestants = {}
+    for suffix, write in writers.items():
+        write(path := data.folder / f"rows.{suffix}")
+        command = [*DCQ, "train", path, "-o", data.folder / "model.dcq"]
+        contestants[suffix] = partial(measure_process, command)
+    yield "dcq train, by format", contestants
 
 
 def cores(data):
@@ -200,6 +221,7 @@ SECTIONS = {
         race,
         large_race,
         interfaces,
+        formats,
         cores,
         clusters,
         steps,

@@ -1,6 +1,6 @@
 """The dissertation's closing proposal: does learning from confident predictions help over time?
 
-    python benchmarks/papers/learning_on.py SENTIMENT140_ARCHIVE
+    python benchmarks/papers/incremental.py SENTIMENT140_ARCHIVE
 
 Within each class the corpus is in time order. A model starts from the earliest rows, meets those
 of the next periods one period at a time, and is scored on the last tenth.
