@@ -30,11 +30,9 @@ def encoding(train, test):
     """Speed on all cores, and the F1 of one logistic regression on each one's vectors."""
     from sentence_transformers import SentenceTransformer
 
-    rows, ours, theirs = (
-        pd.concat([train[:1_000], test[:5_000]]),
-        Encoder.open(ENGLISH),
-        SentenceTransformer(ENGLISH),
-    )
+    rows = pd.concat([train[:1_000], test[:5_000]])
+    ours = Encoder.open(ENGLISH)
+    theirs = SentenceTransformer(ENGLISH)
 
     def by_dcq(texts):
         texts, order = np.array(texts, object), np.argsort(list(map(len, texts)))
@@ -104,10 +102,8 @@ def shares(train, test, n_draws=50, n_labels=2_000, n_texts=10_000):
 
 
 if __name__ == "__main__":
-    data, sections = (
-        prepare(sys.argv[1], None),
-        {own.__name__: own for own in (encoding, student, shares)},
-    )
+    data = prepare(sys.argv[1], None)
+    sections = {own.__name__: own for own in (encoding, student, shares)}
     for name in sys.argv[2:] or sections:
         rows = sections[name](data.train.sample(frac=1, random_state=0), data.test)
         print(pd.DataFrame(rows).round(4).to_string(index=False), end="\n\n", flush=True)

@@ -153,10 +153,8 @@ class Learner(FittedMethods, Parameters):
             corpus, settings = with_encoder(corpus, given)
             self._labelled = labelled_sample(corpus) if settings.encoder else None
             if self.work_dir is not None:
-                identity, trusted = (
-                    (settings, corpus.labels, corpus.digest),
-                    settings.estimator_types(),
-                )
+                identity = (settings, corpus.labels, corpus.digest)
+                trusted = settings.estimator_types()
                 corpus.run.work_dir = WorkDir(self.work_dir, identity, ALL_PARTS, trusted)
             return fit_model(corpus, settings)
 

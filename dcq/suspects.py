@@ -47,18 +47,14 @@ def suspect_labels(
     check_count("max_rows", max_rows)
     model = Learner(1) if model is None else model
     check_kind("model", model, Learner, "DCQClassifier()")
-    settings, found = (
-        replace(Settings.of(model.get_params(deep=False)), min_precision=None),
-        list[pd.DataFrame](),
-    )
+    settings = replace(Settings.of(model.get_params(deep=False)), min_precision=None)
+    found = list[pd.DataFrame]()
     options = settings.load_options._replace(
         columns=sorted({*settings.columns, TEXT, ROW}), class_weight=None
     )
     with Run("audit") as run:
-        corpus, likeliest = (
-            load_corpus(run, LabelledRows(texts, labels), options).persisted(),
-            partial(_likeliest, n=max_rows),
-        )
+        corpus = load_corpus(run, LabelledRows(texts, labels), options).persisted()
+        likeliest = partial(_likeliest, n=max_rows)
         check_count("folds", folds, 2)
         for train, test in stratified_folds(
             corpus, min(folds, max(2, corpus.n_rows - corpus.n_copies))

@@ -120,3 +120,14 @@ def test_train_tagger(folder, capsys):
     assert main(["train-tagger", "a.conllu", "-o", "own.npz", "--test", "a.conllu"]) == 0
     assert "gold tokens 100.00%" in capsys.readouterr().out
     assert dcq.PosTagger(weights="own.npz").tag([["zib", "zabs"]]) == [["NOUN", "VERB"]]
+
+
+def test_a_small_file_is_learnt_without_the_slow_imports(tmp_path):
+    dcq.generate_corpus(300).to_csv(tmp_path / "rows.csv", index=False)
+    script = (
+        "import sys, dcq.cli; dcq.cli.main(['train', 'rows.csv', '-o', 'model.dcq']);"
+        "print('imported:', *{'sklearn', 'distributed', 'dask.dataframe'} & set(sys.modules))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed.splitlines()[-1] == "imported:"
+    assert type(dcq.load(tmp_path / "model.dcq")) is dcq.DCQClassifier

@@ -1,5 +1,6 @@
 import re
 import socket
+import time
 from urllib.request import urlopen
 
 import psutil
@@ -8,6 +9,7 @@ from dask.utils import key_split
 from distributed import get_task_stream
 
 import dcq
+from dcq.running.run import Run
 
 
 def listening():
@@ -45,3 +47,16 @@ def test_tasks_are_named_for_their_stages(client, train):
     stages = {key_split(task["key"]) for task in stream.data}
     assert stages >= {"read", "shuffle", "tokenise", "tag", "pam", "assign", "shared", "conquer"}
     assert set(model.seconds_) == stages | {"fit"}
+
+
+def test_persisted_results_stay_until_the_scheduler_has_the_last_graph(client, monkeypatch):
+    submit = client.compute
+
+    def slowly(*tasks, **options):
+        time.sleep(0.6)  # The persisted task ends meanwhile.
+        return submit(*tasks, **options)
+
+    with Run("fit") as run:
+        (early,) = run.persist([run.task("read", time.sleep, 0.2)])
+        monkeypatch.setattr(client, "compute", slowly)
+        assert run.compute(run.task("read", repr, early), last=True) == ("None",)

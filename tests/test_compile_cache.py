@@ -52,3 +52,10 @@ def test_a_kernel_depends_on_all_that_its_module_imports():
 
     names = {path.name for path in source_files(dcq.conquer.linear.svm.__name__)}
     assert names >= {"svm.py", "simd.py", "hashing.py", "ngrams.py", "scanner.py", "__init__.py"}
+
+
+def test_no_cached_kernel_needs_the_runtime_that_loading_skips(model):
+    cached = [path.read_bytes() for path in Path(dcq.__file__).parent.rglob("*.nbc")]
+    if not cached:
+        pytest.skip("the kernels are cached elsewhere")
+    assert not any(b"NRT_" in code for code in cached)

@@ -55,10 +55,8 @@ def test_classes_may_be_named_by_the_first_call_or_come_later():
 
 
 def test_batches_of_one_class_do_not_wreck_the_rest(model, unseen):
-    rows, updated = (
-        dcq.generate_corpus(6_000, seed=3).query("label == 'negative'"),
-        copy.copy(model),
-    )
+    rows = dcq.generate_corpus(6_000, seed=3).query("label == 'negative'")
+    updated = copy.copy(model)
     for first in range(0, 3_000, 1_000):
         updated.partial_fit(
             rows["text"][first : first + 1_000], rows["label"][first : first + 1_000]

@@ -13,10 +13,8 @@ from sample_files import refusal, rows_of
 import dcq
 from dcq.cli import main
 
-TEXTS, LABELS = (
-    ["a fine day", "it's sunny, too", "rain again", "a grey week"],
-    ["up", "up", "down", "down"],
-)
+TEXTS = ["a fine day", "it's sunny, too", "rain again", "a grey week"]
+LABELS = ["up", "up", "down", "down"]
 FRAME = pd.DataFrame({"text": TEXTS, "label": LABELS})
 RECORDS = FRAME.to_dict("records")
 CLEAN = {"text": TEXTS, "label": LABELS}

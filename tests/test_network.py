@@ -1,9 +1,15 @@
+import dask
 import numpy as np
 import pytest
 
 import dcq
 from dcq.compiled.ragged import Ragged
 from dcq.conquer.recurrent import gru
+from dcq.corpus import shards
+from dcq.corpus.shards import Shard
+from dcq.text.batch import Batch
+from dcq.text.inputs import text_table
+from dcq.training.recurrent.lexicon import choose_lexicon, common_words, count_pairs
 
 
 def random_weights():
@@ -78,3 +84,34 @@ def test_the_accurate_preset_relates_words_that_are_far_apart(n_classes, tmp_pat
     assert (loaded.predict_proba(texts[:9]) == model.predict_proba(texts)[:9]).all()
     assert len(loaded.predict(["", "so " * 1000])) == 2
     assert loaded.partial_fit(texts, labels).score(texts, labels) > 0.97
+
+
+def test_networks_in_lanes_learn_the_same_on_any_number_of_cores(monkeypatch):
+    monkeypatch.setattr(shards, "_BYTES_PER_SHARD", 50_000)
+    rows, (texts, labels), found = far_apart(40_000, 2, 0), far_apart(500, 2, 1), []
+    for n_cores in (1, 3):
+        with dask.config.set(num_workers=n_cores):
+            model = dcq.DCQClassifier(1, preset="accurate").fit(*rows)
+        found.append(model.predict_proba(texts))
+    assert len(model.model_.stacked.scorers[0].networks) == 4
+    assert (found[0] == found[1]).all()
+    assert model.score(texts, labels) > 0.97
+
+
+def test_a_token_is_read_as_its_word_its_pair_and_its_style():
+    def batch(texts):
+        return Batch.from_table(text_table(texts))
+
+    known = [Shard(batch(["not good at all"] * 12), None, None)]
+    lexicon = choose_lexicon(common_words(known), count_pairs(known))
+    tokens = batch(["not good", "NOT Good", "good not", "xyz"]).tokens
+    (plain, loud, turned, unknown), (backwards, *_) = (
+        np.split(lexicon.read(tokens, own).values, [2, 4, 6]) for own in (False, True)
+    )
+    assert plain[:, :2].all()
+    assert (loud[:, :2] == plain[:, :2]).all()
+    assert len({0, *plain[:, 2], *loud[:, 2]}) == 3
+    assert turned.tolist() == [[word, 0, 0] for word in plain[::-1, 0]]
+    assert backwards.tolist() == [[plain[1, 0], 0, 0], [plain[0, 0], plain[1, 1], 0]]
+    assert not unknown.any()
+    assert max(plain.max(), loud.max()) < lexicon.n_inputs

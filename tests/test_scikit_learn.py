@@ -2,7 +2,7 @@ import pickle
 
 import pytest
 from sklearn import model_selection
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -57,3 +57,17 @@ def test_grid_searches_reach_nested_settings(library, data, client):
     )
     assert search.fit(*data).best_score_ > 0.7
     assert search.predict(["so great today"]).tolist() == ["positive"]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [dcq.Clara(replicas=2), dcq.Terms(dcq.Words(clean=True), min_count=3), dcq.RandomSplit()],
+    ids=repr,
+)
+def test_steps_have_parameters_as_scikit_learn_would_give_them(step):
+    values = step.get_params(deep=False)
+    twin = type(type(step).__name__, (BaseEstimator,), {"__init__": type(step).__init__})(**values)
+    assert step.get_params() == twin.get_params()
+    assert repr(clone(step)) == repr(twin)
+    with pytest.raises(ValueError, match="no parameter 'nothing'"):
+        step.set_params(nothing=1)

@@ -175,10 +175,8 @@ def test_a_spacy_pipeline(rows, tmp_path):
 
 
 def test_the_recipe_runs_out_of_core(train, unseen, client, tmp_path):
-    model, rows = (
-        dcq.recipe("santos2019").set_params(partitioner__replicas=2),
-        dd.from_pandas(train, 3),
-    )
+    model = dcq.recipe("santos2019").set_params(partitioner__replicas=2)
+    rows = dd.from_pandas(train, 3)
     report = model.fit(rows["text"], rows["label"]).evaluate(unseen["text"], unseen["label"])
     assert (
         report.to_dict()["n_terms"] == len(model.terms_) < report.terms["n_terms_before_selection"]

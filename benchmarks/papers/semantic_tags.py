@@ -39,10 +39,11 @@ def main():
     options = parser.parse_args()
     tokens, tags = zip(*(unzip(s.words) for s in read_conllu(options.treebank)), strict=True)
     lemmas = [[lemma(token, options.language) for token in own] for own in tokens]
+    # PyMUSAS is slow on these.
     for expressions, size in (
         (None, None),
         (options.expressions, 300),
-    ):  # PyMUSAS is slow on these.
+    ):
         given = tokens[:size], lemmas[:size], tags[:size]
         theirs = reference(options.lexicon, expressions, options.core_pos)
         ours = dcq.SemanticTagger(options.lexicon, expressions)

@@ -284,13 +284,10 @@ def _read(options: Namespace, label: Any, model: Any = None, data: Any = None) -
 
 def _show(report: Any, options: Namespace, remark: str = "", **more: Any) -> None:
     if options.report:
-        inputs, model = (
-            vars(options).get("data", []),
-            vars(options).get("model") or vars(options).get("output"),
-        )
-        names = [
-            PurePath(without_secrets(own)).name for own in inputs
-        ]  # A page names no local path.
+        inputs = vars(options).get("data", [])
+        model = vars(options).get("model") or vars(options).get("output")
+        # A page names no local path.
+        names = [PurePath(without_secrets(own)).name for own in inputs]
         data = ", ".join(names[:5]) + ", ..." * (len(names) > 5) or _DATA_OF[options.command]
         noted = replace(report, context=report.context._replace(notes=[remark] * bool(remark)))
         noted.to_html(

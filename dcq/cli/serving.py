@@ -126,9 +126,8 @@ class _Command(NamedTuple):
             counts = self._write(sources, path, self._format(sources, path))
         if counts.escaped:
             say(
-                f"Escaped {counts.escaped:,} cells that start with =, +, - or @, by an "
-                "apostrophe, so that "
-                "a spreadsheet cannot run them; --raw leaves them as they are."
+                f"Escaped {counts.escaped:,} cells that start with =, +, - or @, by an apostrophe, "
+                "so that a spreadsheet cannot run them; --raw leaves them as they are."
             )
         return counts
 
@@ -146,10 +145,8 @@ class _Command(NamedTuple):
 
     def _format(self, sources: list[Source], path: Path) -> str | None:
         """None if rows are to be kept as they are, which a name like the input's asks for."""
-        suffix, format = (
-            suffixes(path.name)[0],
-            self.options.output_format or format_of_output(path),
-        )
+        suffix = suffixes(path.name)[0]
+        format = self.options.output_format or format_of_output(path)
         if isinstance(self.job, Keep) and not self.options.output_format:
             if suffix == ".txt" and not all(own.suffix == suffix for own in sources):
                 return "lines"

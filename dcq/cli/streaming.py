@@ -115,10 +115,8 @@ class _Work:
     raw: bool
 
     def __call__(self, chunk: Chunk) -> tuple[Any, Counts]:
-        passes, needed = (
-            RECORD in chunk.names,
-            {*self.texts, RECORD, *self.model.columns, *chunk.constants},
-        )
+        passes = RECORD in chunk.names
+        needed = {*self.texts, RECORD, *self.model.columns, *chunk.constants}
         rows, kept = chunk.load(
             [name for name in chunk.names if name in needed] if passes else None
         )

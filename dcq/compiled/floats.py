@@ -41,10 +41,8 @@ def load(_: Any, array: Any, index: Any, count: Any) -> Any:
     """Up to `count` elements from a flat index on. The other lanes are 0, and read no memory."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        at, lanes = (
-            address(context, builder, signature, args, _FLOATS),
-            _first_lanes(builder, args[2]),
-        )
+        at = address(context, builder, signature, args, _FLOATS)
+        lanes = _first_lanes(builder, args[2])
         return call(
             builder, "llvm.masked.load.v16f32.p0", _FLOATS, at, _I32(4), lanes, _FLOATS(None)
         )
@@ -55,10 +53,8 @@ def load(_: Any, array: Any, index: Any, count: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        at, lanes = (
-            address(context, builder, signature, args, _FLOATS),
-            _first_lanes(builder, args[2]),
-        )
+        at = address(context, builder, signature, args, _FLOATS)
+        lanes = _first_lanes(builder, args[2])
         is_whole = builder.icmp_signed(">=", args[2], args[2].type(LANES))
         with builder.if_else(is_whole, likely=True) as (whole, part):
             with whole:  # On some processors a masked store takes ten times as long.

@@ -69,9 +69,8 @@ def _likeliest_wins(estimator: Any, n_classes: int) -> bool:
 @dataclass(frozen=True)
 class PerClusterEstimators(Sized):
     vocabulary: TermVocabulary
-    estimators: list[
-        list[FittedEstimator]
-    ]  # For each cluster: one, or one per label if multi-label.
+    # For each cluster: one, or one per label if multi-label.
+    estimators: list[list[FittedEstimator]]
 
     @property
     def annotator(self) -> Annotator:

@@ -52,10 +52,8 @@ def generate_corpus(n_rows: int, seed: int = 0, two_senses: bool = False) -> pd.
     """
     random = np.random.default_rng(seed)
     wordings = _TWO_SENSES if two_senses else _PATTERNS
-    classes, patterns = (
-        random.integers(2, size=n_rows),
-        random.integers(len(wordings), size=n_rows),
-    )
+    classes = random.integers(2, size=n_rows)
+    patterns = random.integers(len(wordings), size=n_rows)
     texts = np.empty(n_rows, object)
     for number, pattern in enumerate(wordings):
         rows = np.flatnonzero(patterns == number)
@@ -84,10 +82,8 @@ def generate_classes(n_rows: int, n_classes: int, seed: int = 0) -> pd.DataFrame
     letters = np.random.default_rng(0).integers(
         ord("a"), ord("z") + 1, (n_common + 2 * n_own * n_classes, 7), np.uint32
     )
-    words, labels = (
-        letters.view("U7").ravel().astype(object),
-        random.permutation(n_rows) % n_classes,
-    )
+    words = letters.view("U7").ravel().astype(object)
+    labels = random.permutation(n_rows) % n_classes
     texts = np.full(n_rows, "", object)
     for _ in range(6):
         kinds = random.integers(3, size=n_rows)

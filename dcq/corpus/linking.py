@@ -23,10 +23,8 @@ def find_leaders(sketches: np.ndarray, hashes: np.ndarray, labels: np.ndarray) -
     """
     rows = np.arange(len(hashes), dtype=np.int32)
     leaders = np.maximum.accumulate(rows * (np.diff(hashes, prepend=hashes[:1]) != 0))
-    table, n_exact = (
-        np.empty(1 << (3 * len(rows) // 2).bit_length(), np.uint64),
-        (leaders != rows).sum(),
-    )
+    table = np.empty(1 << (3 * len(rows) // 2).bit_length(), np.uint64)
+    n_exact = (leaders != rows).sum()
     whole, *trimmed = sketches[:, N_MINHASHES:].view(np.uint32).T.copy()
     _link(sketches, whole, whole, N_MINHASHES, table, leaders)
     keys = np.empty_like(whole)

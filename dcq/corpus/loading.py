@@ -64,10 +64,8 @@ def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
         _read, columns=options.columns, separator=options.separator, weightless=weightless
     )
     chunks = run.persist([run.task("read", read, pair) for pair in pairs])
-    copies, measures = (
-        Copies(run, chunks),
-        (run.task("read", _measure, c, digest=options.digest) for c in chunks),
-    )
+    copies = Copies(run, chunks)
+    measures = (run.task("read", _measure, c, digest=options.digest) for c in chunks)
     first_look, *measured = run.compute(copies.first_look, *measures)
     surveys, met, greatest, *sizes = zip(*measured, strict=True)
     n_rows, n_bytes, n_unlabelled, n_weightless, total = map(sum, sizes)

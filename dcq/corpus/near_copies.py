@@ -29,9 +29,8 @@ _LOW, _HIGH = np.uint64(0xFFFFFFFF), np.uint64(32)
 
 
 class Links(NamedTuple):
-    sources: (
-        np.ndarray
-    )  # Sorted. Of rows: the chunk's number in the high half, the row's in the low.
+    # Sorted. Of rows: the chunk's number in the high half, the row's in the low.
+    sources: np.ndarray
     leaders: np.ndarray  # The exact hashes of the texts that they follow.
 
     @classmethod

@@ -136,10 +136,8 @@ class Corpus:
         shards = self.map("split", Shard.take, self.shards, rows)
         sizes = self.map("split", _count_classes, shards, n_classes=len(self.labels.classes))
         n_rows, n_groups, counts = map(sum, zip(*self.run.compute(*sizes), strict=True))
-        labels, n_bytes = (
-            replace(self.labels, counts=np.asarray(counts)),
-            self.n_bytes * n_rows // self.n_rows,
-        )
+        labels = replace(self.labels, counts=np.asarray(counts))
+        n_bytes = self.n_bytes * n_rows // self.n_rows
         return Corpus(
             self.run, shards, labels, n_rows, n_bytes, n_rows - n_groups, _whole=(self, rows)
         )

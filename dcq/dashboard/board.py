@@ -146,9 +146,8 @@ class Board:
             run.stages["predict"] = Stage(event["n_tasks"])
         else:
             self._start(run, event["time"])
-        if (
-            len(self.runs) > _MAX_RUNS
-        ):  # Training runs go last, but not so that they crowd out the new.
+        # Training runs go last, but not so that they crowd out the new.
+        if len(self.runs) > _MAX_RUNS:
             older = list(self.runs.items())[: _MAX_RUNS // 2]
             del self.runs[min(older, key=lambda pair: pair[1].title in _TRAINING)[0]]
 

@@ -40,11 +40,9 @@ def state_of(
     unfinished: list[Task],
 ) -> dict[str, Any]:
     """Plain values for the page: columns for each plot, tables, texts, and the panels to hide."""
-    (spans, seconds), sizes, replicas = (
-        laid_end_to_end(runs),
-        figures.get("sizes", []),
-        figures.get("replicas", []),
-    )
+    spans, seconds = laid_end_to_end(runs)
+    sizes = figures.get("sizes", [])
+    replicas = figures.get("replicas", [])
     best = min(range(len(replicas)), key=lambda n: np.std(replicas[n]), default=0)
     points = [(n, own) for n, shares in enumerate(replicas) for own in shares]
     plots = {
@@ -121,10 +119,8 @@ def _status(run: RunRecord | None, unfinished: list[Task]) -> dict[str, Any]:
     done, planned = (
         sum(getattr(own, name) for own in run.stages.values()) for name in ("done", "planned")
     )
-    part, name = (
-        min(1, (done + sum(own["share"] for own in run.progress.values())) / max(planned, 1)),
-        f"{run.title} (run {run.number})",
-    )
+    part = min(1, (done + sum(own["share"] for own in run.progress.values())) / max(planned, 1))
+    name = f"{run.title} (run {run.number})"
     if run.outcome == "done":
         some = f", for {done} of its {planned} partitions" * (run.is_lazy and done < planned)
         text, part = f"Done in {_duration(run.latest - run.start)}: {name}{some}", 1
@@ -165,11 +161,9 @@ def _stage_table(runs: list[RunRecord]) -> str:
     rows = []
     for run in runs:
         for name, stage in run.stages.items():
-            planned, span, left = (
-                max(stage.planned, stage.done, 1),
-                stage.last - stage.first,
-                _seconds_left(name, run),
-            )
+            planned = max(stage.planned, stage.done, 1)
+            span = stage.last - stage.first
+            left = _seconds_left(name, run)
             part = (
                 stage.done
                 + sum(own["share"] for own in run.progress.values() if own["stage"] == name)

@@ -64,10 +64,8 @@ def plot_scores(scores: pd.DataFrame, score: str = "f1", **options: Any) -> Any:
     plot.xaxis.ticker = sorted(scores["n_clusters"].unique().tolist())
     plot.xaxis.major_label_overrides = {k: str(k) for k in plot.xaxis.ticker.ticks}
     for (model, runs), colour in zip(scores.groupby("model", sort=False), cycle(Category10[10])):
-        means, style = (
-            runs.groupby("n_clusters")[score].mean(),
-            {"color": colour, "legend_label": str(model)},
-        )
+        means = runs.groupby("n_clusters")[score].mean()
+        style = {"color": colour, "legend_label": str(model)}
         plot.scatter(
             runs["n_clusters"].to_numpy(), runs[score].to_numpy(), alpha=0.35, size=5, **style
         )

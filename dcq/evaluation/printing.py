@@ -41,9 +41,8 @@ def cautions(report: Report) -> list[str]:
     if report.seen_share >= _MIN_SEEN_SHARE:
         found.append(
             f"About {report.seen_share:.0%} of these texts were training rows, on which a model "
-            "scores far "
-            "better than on new ones. For an honest score use other rows, or the validation "
-            "that training gave."
+            "scores far better than on new ones. For an honest score use other rows, or the "
+            "validation that training gave."
         )
     if tally.n_unlabelled:
         found.append(f"Rows left out for having no label: {tally.n_unlabelled:,}")

@@ -246,10 +246,8 @@ class Report:
         """
         outcomes, n_rows = self.tally.outcomes, self.n_rows
         if cluster is not None:
-            outcomes, n_rows = (
-                outcomes[outcomes["cluster"] == cluster],
-                self.tally.by_cluster[cluster, 0],
-            )
+            outcomes = outcomes[outcomes["cluster"] == cluster]
+            n_rows = self.tally.by_cluster[cluster, 0]
         if self.multilabel:
             hits, true, claimed = self._counts(outcomes)
             cells = {

@@ -25,10 +25,8 @@ def estimate_shares(run: Run, model: Model, texts: Any, by: Any) -> pd.DataFrame
         if not is_frame(texts) or by not in getattr(texts, "column_names", texts.columns):
             raise DCQError(f"by={by!r} names a column, so the texts must be a frame that has it")
         by = texts[by]
-    shared, pairs = (
-        run.share(model.undivided()),
-        paired_chunks(run, chunked(texts, model.columns, model.max_chunk_rows), by),
-    )
+    shared = run.share(model.undivided())
+    pairs = paired_chunks(run, chunked(texts, model.columns, model.max_chunk_rows), by)
     (sums,) = run.compute(
         run.reduce("predict", _added, [run.task("predict", _sums, shared, pair) for pair in pairs])
     )

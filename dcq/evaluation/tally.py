@@ -153,11 +153,9 @@ def tally(scored: Scored, labels: Labels, n_clusters: int, unknown: list) -> Tal
 
 
 def _mistakes(scored: Scored, table: pa.Table, classes: list) -> tuple[Mistake, ...]:
-    truth, predicted, sure = (
-        scored.targets.classes,
-        scored.prediction.classes(),
-        scored.prediction.confidence(),
-    )
+    truth = scored.targets.classes
+    predicted = scored.prediction.classes()
+    sure = scored.prediction.confidence()
     wrong = np.flatnonzero(
         truth.sum_of_hashes()
         != predicted._replace(values=predicted.values.astype(truth.values.dtype)).sum_of_hashes()

@@ -154,8 +154,7 @@ def _flagged(columns: dict[str, Any], source: Source) -> pa.Array:
         if others := set(cells.unique().to_pylist()) - {"", *_YES, *_NO}:
             raise DCQError(
                 f"{source}: with a column for each label, {name!r} must hold 1 or 0, true or "
-                "false, "
-                f"or yes or no, but it has {min(others)!r}"
+                f"false, or yes or no, but it has {min(others)!r}"
             )
     yes, blank = (
         np.column_stack(

@@ -100,9 +100,8 @@ def _cut(cutter: Cutter, start: int, options: ReadOptions) -> tuple[Cutter, Iter
             n_lines = sum(span.n_records for span in unquoted.spans(start, size))
     if n_lines > n_rows:
         raise QuotingError(
-            f"{source} has {n_lines:,} rows if its double quotes are just text, and {n_rows:,} "
-            "if they "
-            "enclose cells; say which with quote= or --quote none, or --quote '\"'"
+            f"{source} has {n_lines:,} rows if its double quotes are just text, and {n_rows:,} if "
+            "they enclose cells; say which with quote= or --quote none, or --quote '\"'"
         )
     return quoted, spans
 

@@ -84,9 +84,8 @@ def tar_members(file: BinaryIO, where: object) -> dict[str, tuple[int, int]]:
             if entry.isreg():
                 members[name] = entry.offset_data, entry.size
         file.seek(archive.offset)
-        if file.read(tarfile.BLOCKSIZE) != bytes(
-            tarfile.BLOCKSIZE
-        ):  # tarfile takes this for the end.
+        # tarfile takes this for the end.
+        if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise EOFError("it lacks the mark of its end")
     return members
 

@@ -77,10 +77,8 @@ class Cutter:
         if fault == _WRONG_WIDTH:
             raise ShapeError(
                 f"{source}, line {line}: {width} fields, but there are {dialect.n_columns} "
-                "columns; "
-                f"a text that holds {chr(dialect.separator)!r} must be in double quotes, or in "
-                "those "
-                "that quote= or --quote names"
+                f"columns; a text that holds {chr(dialect.separator)!r} must be in double quotes, "
+                "or in those that quote= or --quote names"
             )
         if fault == _STRAY_QUOTE or (last and end < len(data)):
             kind = "double quote" if dialect.quote == ord('"') else "quote"

@@ -52,9 +52,8 @@ class TreeWriter:
         if isinstance(value, np.ndarray) and value.dtype == object:
             return {"objects": self._each(value)}
         if isinstance(value, np.ndarray) and value.dtype == "<f4" and value.size >= _LARGE_ARRAY:
-            planes = np.ascontiguousarray(value)[..., None].view(
-                np.uint8
-            )  # Like bytes deflate better together.
+            # Like bytes deflate better together.
+            planes = np.ascontiguousarray(value)[..., None].view(np.uint8)
             return {"floats": self.encode(np.ascontiguousarray(np.moveaxis(planes, -1, 0)))}
         if isinstance(value, np.ndarray):
             np.save(buffer := io.BytesIO(), value, allow_pickle=False)

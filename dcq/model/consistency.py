@@ -119,10 +119,8 @@ def model(part: Any) -> bool:
 
 def _stacked(part: StackedClassifier, labels: Labels, n_clusters: int) -> bool:
     shared, n_scores = part.shared_calibrator, len(part.shared_calibrator.slopes)
-    width, trees = (
-        part.linear.shape[0],
-        part.linear if isinstance(part.linear, LabelTrees) else None,
-    )
+    width = part.linear.shape[0]
+    trees = part.linear if isinstance(part.linear, LabelTrees) else None
     shapes = [getattr(scorer, "shape", None) for scorer in part.scorers]  # A user's may not say.
     outputs = {trees.n_classes if trees else width, *(shape[0] for shape in shapes if shape)}
     widths, shapes = {len(shared.intercepts)}, [*shapes, part.linear.shape]

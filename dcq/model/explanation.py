@@ -48,10 +48,8 @@ def explain(model: Model, text: Any, n: int, label: Any) -> Explanation:
     if label is not None:
         number = labels.number(label)
     output, sign = (0, 2 * number - 1) if labels.n_outputs == 1 else (number, 1)
-    tokens, local = (
-        Batch.from_table(table, (), model.folds_width).tokens,
-        model.stacked.clusters[cluster],
-    )
+    tokens = Batch.from_table(table, (), model.folds_width).tokens
+    local = model.stacked.clusters[cluster]
     effects = defaultdict(
         float, contributions(linear, tokens, output, n if local.own is None else None)
     )
@@ -72,10 +70,8 @@ def top_terms(model: Model, n: int) -> pd.DataFrame:
     places, numbers, strengths = linear.strongest(columns, max(n, TERMS_PER_CLASS))
     order = np.lexsort((places, -strengths, numbers))
     order = order[strengths[order] > 0]
-    numbers, terms = (
-        numbers[order],
-        np.array(list(linear.names.values()), object)[places[order]].tolist(),
-    )
+    numbers = numbers[order]
+    terms = np.array(list(linear.names.values()), object)[places[order]].tolist()
     binary = model.labels.n_outputs == 1
     outputs, signs = (0 * numbers, 2 * numbers - 1) if binary else (numbers, np.ones(len(numbers)))
     kept = np.array([" " in term for term in terms], bool) | counts_for(

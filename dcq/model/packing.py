@@ -19,10 +19,8 @@ from dcq.conquer.trees.scorer import LabelTrees
 from dcq.conquer.trees.tree import WEIGHT_UNIT, Tree
 
 _SCALE_STEPS = 4  # To a doubling.
-_MIN_SQUARE, _COLUMN_COST = (
-    0.8,
-    1.0,
-)  # In squared steps: what a weight must pass, and a column's in all.
+# In squared steps: what a weight must pass, and a column's in all.
+_MIN_SQUARE, _COLUMN_COST = 0.8, 1.0
 _MAX_STREAM_BYTES = 1 << 30
 
 
@@ -42,9 +40,8 @@ class PackedScorer:
     step: float
     stretch: float  # Makes up a text's length for the features that are gone.
     columns: list[np.ndarray]  # Streams of gaps between buckets, of scales and of frequencies.
-    tables: list[
-        list[np.ndarray]
-    ]  # Streams of weights per column, of gaps between places, and of steps.
+    # Streams of weights per column, of gaps between places, and of steps.
+    tables: list[list[np.ndarray]]
     offsets: np.ndarray | None  # Of a linear scorer; or else
     trees: list[tuple]  # each tree's children, classes and offsets.
     n_candidates: int

@@ -56,7 +56,7 @@ class Run:
         self.events: list[events.Event] = []
         self._stage_of: dict[str, str | None] = {}  # By key; None once the task is announced.
         self._held: list[Delayed] = []  # A graph alone does not keep its inputs on the workers.
-        self._spent: list[Any] = []
+        self._last_keys: set[str] = set()  # Of the tasks that only the last graph has.
         self._shared: list[Delayed] = []
         self._to_save: dict[Any, tuple[Delayed, Callable[[Any], Any]]] = {}
         self._made: dict[tuple, Any] = {}
@@ -166,12 +166,13 @@ class Run:
 
     def compute(self, *tasks: Delayed, last: bool = False) -> tuple:
         """If these are the `last` tasks, persisted results may go as soon as they are used."""
+        new = {key for key, stage in self._stage_of.items() if stage}
         options = self._submission(tasks)
         if self.client is None:
             return dask.compute(*tasks, **options)
-        from distributed import as_completed, futures_of
+        from distributed import as_completed
 
-        needed, self._spent = _keys(tasks), futures_of(self._held) if last else []
+        needed, self._last_keys = _keys(tasks), new if last else set()
         unsaved = [self._to_save.pop(key) for key in list(self._to_save) if key in needed]
         futures = self.client.compute(
             [*tasks, *(task for task, _ in unsaved)], optimize_graph=False
@@ -208,7 +209,14 @@ class Run:
             return
         self.events.append(event)
         if event["kind"] == "task":
-            while self._spent:  # Not sooner: only now is the scheduler sure to have the graph.
-                self._spent.pop().release()
+            if event["key"] in self._last_keys:  # Only now is the scheduler sure to have the graph.
+                self._last_keys = set()
+                self._release()
             stage = event["stage"]
             self.seconds[stage] = self.seconds.get(stage, 0) + event["stop"] - event["start"]
+
+    def _release(self) -> None:
+        from distributed import futures_of
+
+        for future in futures_of(self._held):
+            future.release()

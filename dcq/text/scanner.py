@@ -49,11 +49,9 @@ def _packed(text: str) -> int:
 _EYES, _NOSES = _ascii_set(":;="), _ascii_set("-'^")
 _MOUTHS, _LETTER_MOUTHS = _ascii_set(")(][/\\|*@$"), _ascii_set("DPpOoSsdxX3")
 _UPRIGHT_EYES, _BRACKETS = _ascii_set("^-><*;"), _ascii_set("()")
-_AFTER_LINK, _IN_NUMBER, _EXCLAIMING = (
-    _ascii_set(".,;:!?)\"'>]"),
-    _ascii_set(".,:"),
-    _ascii_set("!?"),
-)
+_AFTER_LINK = _ascii_set(".,;:!?)\"'>]")
+_IN_NUMBER = _ascii_set(".,:")
+_EXCLAIMING = _ascii_set("!?")
 _HTTP, _HTTPS, _WWW = _packed("http://"), _packed("https:/"), _packed("www.")
 _CLITICS = tuple(map(_packed, ["s", "m", "d", "re", "ve", "ll"]))
 _APOSTROPHE = ord("'")

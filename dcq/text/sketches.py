@@ -47,10 +47,8 @@ def exact_hashes(texts: Ragged) -> np.ndarray:
 
 def sketch(texts: Ragged, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For those rows of UTF-8: a row of bytes each, and their lengths less any retweet marks."""
-    sketches, lengths = (
-        np.empty((len(rows), SKETCH_BYTES), np.uint8),
-        np.empty(len(rows), np.uint64),
-    )
+    sketches = np.empty((len(rows), SKETCH_BYTES), np.uint8)
+    lengths = np.empty(len(rows), np.uint64)
     words = np.empty(texts.lengths.max(initial=0) + 2, np.uint32)
     _sketch(texts, rows, words, np.empty(N_MINHASHES, np.uint32), sketches, lengths)
     return sketches, lengths

@@ -111,10 +111,8 @@ def fit_cluster_calibrator(
     shared: Calibrator, held_out: OutOfFoldScores, labels: Labels, freely: bool = False
 ) -> Checked:
     """`held_out` has the cluster's rows, and may have a last kind of score that is its own."""
-    problem, l2 = (
-        _Problem.of(held_out, labels, _MAX_SCORES_OF_A_CLUSTER),
-        _SHARED_L2 if freely else _CLUSTER_L2,
-    )
+    problem = _Problem.of(held_out, labels, _MAX_SCORES_OF_A_CLUSTER)
+    l2 = _SHARED_L2 if freely else _CLUSTER_L2
     if len(problem.scores) > len(shared.slopes):
         shared = shared._replace(slopes=np.append(shared.slopes, 0))
     calibrator, loss = shared, problem.loss(shared)

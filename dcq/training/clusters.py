@@ -99,10 +99,8 @@ class _Cluster(NamedTuple):
         """Whether the errors go with certain words, by a score test. They seldom do."""
         if scored.shares.sum() < MIN_TEXTS_OF_A_CLUSTER or scored.candidates is not None:
             return False
-        n_outputs, scored = (
-            self.labels.n_outputs,
-            scored.take(np.arange(len(scored.shares))[:_SCREENED_ROWS]),
-        )
+        n_outputs = self.labels.n_outputs
+        scored = scored.take(np.arange(len(scored.shares))[:_SCREENED_ROWS])
         stated = to_probabilities(calibrator.logits(scored.scores), self.labels)[:, -n_outputs:]
         errors = scored.truth(self.labels) - stated
         words = Ragged.concatenate(

@@ -97,19 +97,15 @@ def _first_distinct(tables: list[pa.Table], size: int) -> pa.Table:
 
 def _for_these_texts(said: Prediction, teacher: Model) -> np.ndarray:
     """The probabilities, moved by Bayes' rule if these texts' shares of classes clearly differ."""
-    correction, labels, stated = (
-        teacher.stacked.share_correction,
-        teacher.labels,
-        said.probabilities,
-    )
+    correction = teacher.stacked.share_correction
+    labels = teacher.labels
+    stated = said.probabilities
     if correction is None:
         return stated
     n_rows = np.array([len(stated)])
     means = probability_sums(said, np.zeros(len(stated), int), 1, len(labels.classes)) / n_rows
-    (shares, low, high), priors = (
-        correction.estimate(means, n_rows, not labels.multilabel)[:, 0],
-        correction.priors,
-    )
+    shares, low, high = correction.estimate(means, n_rows, not labels.multilabel)[:, 0]
+    priors = correction.priors
     moved = abs(shares - priors) > _CLEAR_SHIFT * np.maximum(high - shares, shares - low)
     if not moved.any():
         return stated

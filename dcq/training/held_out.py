@@ -56,10 +56,8 @@ class OutOfFoldScores(NamedTuple):
     @classmethod
     def of(cls, scores: list[Any], shard: Shard, n_outputs: int) -> "OutOfFoldScores":
         """The first scores may come with their candidates."""
-        (candidates, first), others = (
-            scores[0] if isinstance(scores[0], tuple) else (None, scores[0]),
-            scores[1:],
-        )
+        candidates, first = scores[0] if isinstance(scores[0], tuple) else (None, scores[0])
+        others = scores[1:]
         n_rows = min(
             len(own.scores) if isinstance(own, FirstScores) else shard.batch.n_rows
             for own in scores

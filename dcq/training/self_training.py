@@ -23,10 +23,8 @@ def confident_rows(
 
     Not the surest ones: those are the texts that it has least to learn from.
     """
-    shared, pairs = (
-        run.share(model),
-        paired_chunks(run, chunked(texts, model.columns, model.max_chunk_rows)),
-    )
+    shared = run.share(model)
+    pairs = paired_chunks(run, chunked(texts, model.columns, model.max_chunk_rows))
     parts = [
         run.task(
             "predict", _confident, shared, pair, min_probability=min_probability, size=max_rows

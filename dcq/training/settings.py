@@ -80,9 +80,8 @@ class Settings:
             or parameters["linear"] is not None
         ):
             raise DCQError(
-                "linear, encoder, min_precision and scorers are for the default classifier, "
-                "not one with an "
-                "estimator"
+                "linear, encoder, min_precision and scorers are for the default classifier, not "
+                "one with an estimator"
             )
         return settings
 

@@ -27,9 +27,8 @@ def fit_share_correction(
     rows, truth = classes.row_of_each_value(), targets.among(candidates)
     priors = (np.bincount(classes.values, weights[rows], n_classes) + 0.5) / (weights.sum() + 1)
     counts = np.bincount(classes.values, shares[rows], n_classes)
-    usual = (shares @ (probabilities * truth).sum(axis=1) + 1) / (
-        counts.sum() + 2
-    )  # Of a true class.
+    # Of a true class.
+    usual = (shares @ (probabilities * truth).sum(axis=1) + 1) / (counts.sum() + 2)
     size = min(1, (_ROWS_OF_DRIFT / max(1, labels.counts.sum())) ** 0.25)
     drift = float(_DRIFT * size * (1 - usual))
     if labels.multilabel or n_classes > _MAX_JOINT_CLASSES:

@@ -111,10 +111,8 @@ class Validator(NamedTuple):
             return Prediction(candidates, probabilities, by_shared, by_shared)
         for cluster, own in enumerate(own_scores):
             if own is not None:
-                inside, mine = (
-                    np.flatnonzero(rows.clusters == cluster),
-                    rows.clusters[scored] == cluster,
-                )
+                inside = np.flatnonzero(rows.clusters == cluster)
+                mine = rows.clusters[scored] == cluster
                 wide = pooled.take(inside)._replace(
                     scores=side_by_side([pooled.scores[inside], own])
                 )
@@ -129,11 +127,9 @@ class Validator(NamedTuple):
         )
 
     def _joined(self, rows: HeldOutRows, halves: list[Prediction]) -> Validation:
-        sides, targets, thresholds = (
-            [rows.scored_in(half) for half in (0, 1)],
-            rows.pooled.targets,
-            None,
-        )
+        sides = [rows.scored_in(half) for half in (0, 1)]
+        targets = rows.pooled.targets
+        thresholds = None
         if self.min_precision is not None:
             found = [
                 fit_threshold(half, targets.take(own), self.min_precision)

@@ -10,11 +10,9 @@ from dcq.support.errors import DCQError
 
 Files = dict[str, bytes]
 WEIGHTS, TOKENIZER, CONFIG = "model.safetensors", "tokenizer.json", "config.json"
-POOLING, LIMITS, PROMPTS = (
-    "1_Pooling/config.json",
-    "sentence_bert_config.json",
-    "config_sentence_transformers.json",
-)
+POOLING = "1_Pooling/config.json"
+LIMITS = "sentence_bert_config.json"
+PROMPTS = "config_sentence_transformers.json"
 _NEEDED, _ALL = (CONFIG, TOKENIZER, WEIGHTS), (CONFIG, TOKENIZER, WEIGHTS, POOLING, LIMITS, PROMPTS)
 _LIBRARIES = ("huggingface_hub", "onnx", "onnxruntime", "safetensors", "tokenizers")
 

@@ -42,11 +42,9 @@ class _Builder:
         if self.on_gpu:
             return [self.op("MatMul", x, whole * scales) for whole, scales in matrices]
         greatest = self.op("ReduceMax", self.op("Abs", x), axes=[-1])
-        greatest, unit, zero = (
-            self.op("Add", greatest, np.float32(1e-20)),
-            np.float32(1 / 127),
-            np.uint8(128),
-        )
+        greatest = self.op("Add", greatest, np.float32(1e-20))
+        unit = np.float32(1 / 127)
+        zero = np.uint8(128)
         small = self.op("QuantizeLinear", self.op("Div", x, greatest), unit, zero)
         products = (
             self.op("MatMulIntegerToFloat", small, whole, unit, scales, zero, domain=_RUNTIME)

@@ -69,10 +69,8 @@ class Transformer:
         self._places = weights["places.weight"][_FIRST_PLACE[config["model_type"]] :]
         self._places = self._places + weights.get("types.weight", [0])[0]
         self._max_tokens = min(len(self._places), limits.get("max_seq_length") or len(self._places))
-        self._lowers, self._poolings = (
-            limits.get("do_lower_case"),
-            _poolings(settings(files, POOLING)),
-        )
+        self._lowers = limits.get("do_lower_case")
+        self._poolings = _poolings(settings(files, POOLING))
         self._tokenizer = Tokenizer.from_buffer(files[TOKENIZER])
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(self._max_tokens)

@@ -76,9 +76,7 @@ class _Buffers:
         positions.fill(-1)
         encode.call(source, index, positions, rows.columns, rows.codes)
         n_outputs, n_kinds = scorer.shape
-        out, sums = (
-            np.zeros((1, n_outputs * n_kinds), np.float32),
-            np.empty(n_outputs + 1, np.float32),
-        )
+        out = np.zeros((1, n_outputs * n_kinds), np.float32)
+        sums = np.empty(n_outputs + 1, np.float32)
         score.call(rows, table, self.values, sums, out)
         return out.reshape(1, n_outputs, n_kinds)

@@ -96,10 +96,8 @@ def load_row(
         factor = np.sqrt(share / (total + _LENGTH_FLOOR))
         for at in range(np.uint64(first), np.uint64(end)):
             values[at] *= factor
-        squared_length, share = (
-            squared_length + total * factor * factor,
-            np.float32(rows.piece_share),
-        )
+        squared_length = squared_length + total * factor * factor
+        share = np.float32(rows.piece_share)
     return columns, squared_length
 
 

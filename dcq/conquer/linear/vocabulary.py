@@ -131,9 +131,9 @@ def select(counts: np.ndarray, ngrams: Ngrams, max_if_rare: int, max_columns: in
     """Keep all buckets seen, if few; else those seen twice, or as often as makes them fit."""
     minimum = 1 if max_if_rare else 2
     while True:
-        vocabulary = Vocabulary.from_flags(ngrams, _flags(counts, minimum))
-        if vocabulary.n_columns <= (max_columns if minimum > 1 else max_if_rare) or minimum == 255:
-            return vocabulary
+        flags, room = _flags(counts, minimum), max_columns if minimum > 1 else max_if_rare
+        if minimum == 255 or np.bitwise_count(flags.view(np.uint64)).sum() <= room:
+            return Vocabulary.from_flags(ngrams, flags)
         minimum = min(255, minimum + 1 + minimum // 4)
 
 

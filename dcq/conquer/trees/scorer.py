@@ -46,15 +46,11 @@ class LabelTrees(NgramScorer):
     def strongest(self, columns: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """By the leaves of one tree: what tells a class from those that are most like it."""
         tree = self.trees[0]
-        nodes, weights = (
-            tree.nodes.take(columns),
-            Ragged(tree.weights, tree.nodes.offsets).take(columns).values,
-        )
+        nodes = tree.nodes.take(columns)
+        weights = Ragged(tree.weights, tree.nodes.offsets).take(columns).values
         kept = np.flatnonzero((nodes.values >= tree.first_leaf) & (weights > 0))
-        places, classes = (
-            nodes.offsets.searchsorted(kept, "right") - 1,
-            tree.classes[nodes.values[kept] - tree.first_leaf],
-        )
+        places = nodes.offsets.searchsorted(kept, "right") - 1
+        classes = tree.classes[nodes.values[kept] - tree.first_leaf]
         strengths = WEIGHT_UNIT * weights[kept] * self.prominence(columns)[places]
         order = (classes.astype(np.int64) << 32 | ~strengths.view(np.uint32)).argsort()
         best = order[np.arange(len(order)) - classes[order].searchsorted(classes[order]) < n]

@@ -31,10 +31,8 @@ def fit_probe(rows: Encoded, labels: Labels, cost: float, without: list[int]) ->
     centre = vectors.sum(axis=0) / max(1, len(kept))
     spread = np.float32(np.sqrt(np.square(vectors - centre).sum() / max(1, len(kept))) or 1)
     inputs = np.pad((vectors - centre) / spread, [(0, 0), (0, 1)], constant_values=_INTERCEPT_INPUT)
-    positives, exclusive = (
-        targets.positive_outputs(n_outputs),
-        n_outputs > 1 and not labels.multilabel,
-    )
+    positives = targets.positive_outputs(n_outputs)
+    exclusive = n_outputs > 1 and not labels.multilabel
     totals = np.bincount(
         positives.values, targets.weights[positives.row_of_each_value()], n_outputs
     )
@@ -46,14 +44,10 @@ def fit_probe(rows: Encoded, labels: Labels, cost: float, without: list[int]) ->
         weights = flat.reshape(n_outputs, -1).astype(np.float32)
         loss, gradient = np.square(flat).sum() / (2 * cost), weights / np.float32(cost)
         for first in range(0, len(inputs), step := max(1, _SCORES_PER_BLOCK // n_outputs)):
-            block, shares = (
-                inputs[first : first + step],
-                targets.weights[first : first + step, None],
-            )
-            logits, truth = (
-                block @ weights.T + offsets,
-                indicator(positives.slice(first, first + step), n_outputs),
-            )
+            block = inputs[first : first + step]
+            shares = targets.weights[first : first + step, None]
+            logits = block @ weights.T + offsets
+            truth = indicator(positives.slice(first, first + step), n_outputs)
             if exclusive:
                 losses, stated = -(logs := log_softmax(logits, axis=1)) * truth, np.exp(logs)
             else:
@@ -62,10 +56,8 @@ def fit_probe(rows: Encoded, labels: Labels, cost: float, without: list[int]) ->
             gradient += (shares * (stated - truth)).T @ block
         return loss, gradient.ravel().astype(float)
 
-    start, options = (
-        np.zeros(n_outputs * inputs.shape[1]),
-        {"maxiter": 60, "ftol": 1e-5, "maxcor": 6},
-    )
+    start = np.zeros(n_outputs * inputs.shape[1])
+    options = {"maxiter": 60, "ftol": 1e-5, "maxcor": 6}
     with one_blas_thread():
         fitted = minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x.reshape(
             n_outputs, -1

@@ -28,10 +28,8 @@ def with_classes(old: StackedClassifier, before: Labels, after: Labels) -> Stack
         weights, offsets = own.table[:, 1:], own.offsets
         if before.n_outputs == 1:
             weights, offsets = np.hstack([-weights, weights]), np.r_[-offsets, offsets]
-        table, all_offsets = (
-            np.zeros((len(weights), 1 + n_classes), np.float32),
-            np.full(n_classes, -1, np.float32),
-        )
+        table = np.zeros((len(weights), 1 + n_classes), np.float32)
+        all_offsets = np.full(n_classes, -1, np.float32)
         table[:, 0], table[:, 1 + places], all_offsets[places] = own.table[:, 0], weights, offsets
         return replace(own, table=table, offsets=all_offsets)
 
@@ -39,10 +37,8 @@ def with_classes(old: StackedClassifier, before: Labels, after: Labels) -> Stack
         slopes, intercepts = own
         if before.n_outputs == 1:  # The score has no parts any more, and is shared by two classes.
             whole = slopes[0] + slopes[1 : 1 + N_FAMILIES].mean()
-            slopes, intercepts = (
-                np.r_[whole, slopes[1 + N_DETAILS :]] / 2,
-                np.r_[-intercepts, intercepts] / 2,
-            )
+            slopes = np.r_[whole, slopes[1 + N_DETAILS :]] / 2
+            intercepts = np.r_[-intercepts, intercepts] / 2
         return Calibrator(slopes, spread(intercepts))
 
     scorers: list[Scorer] = [WithNewClasses(each, places, n_classes) for each in old.scorers]

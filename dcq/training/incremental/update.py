@@ -39,10 +39,8 @@ _MIN_ROWS_FOR_SHARES = 100
 def update_model(model: Model, whole: Corpus, fade: float, recalibrate: bool) -> Delayed:
     run, router, n_clusters = whole.run, whole.run.share(model.router), len(model.cluster_sizes)
     clusters = assign(whole, router, model.router.annotator, n_clusters)
-    corpus, has_trees = (
-        without_copies(whole, clusters)[0],
-        isinstance(model.stacked.linear, LabelTrees),
-    )
+    corpus = without_copies(whole, clusters)[0]
+    has_trees = isinstance(model.stacked.linear, LabelTrees)
     update = Update(model.labels, whole.labels, int(model.cluster_sizes.sum()), fade)
     labels = replace(whole.labels, counts=update.old_counts + whole.labels.counts)
     old = run.task(
@@ -67,11 +65,9 @@ def _update_ngrams(
     stacked: StackedClassifier, old: Delayed, corpus: Corpus, held: list[int], update: Update
 ) -> TrainedScorer:
     """`old` is the scorer of `stacked`, on the workers."""
-    run, plan, has_trees = (
-        corpus.run,
-        draft_plan(corpus, "default"),
-        isinstance(stacked.linear, LabelTrees),
-    )
+    run = corpus.run
+    plan = draft_plan(corpus, "default")
+    has_trees = isinstance(stacked.linear, LabelTrees)
     max_columns = MAX_TREE_COLUMNS if has_trees else plan.max_columns
     room = max(
         0,

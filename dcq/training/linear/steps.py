@@ -32,10 +32,8 @@ class Examples(Sized):
 
     @classmethod
     def concatenate(cls, parts: list["Examples"]) -> "Examples":
-        rows, outputs = (
-            Rows.concatenate([p.rows for p in parts]),
-            Ragged.concatenate(p.outputs for p in parts),
-        )
+        rows = Rows.concatenate([p.rows for p in parts])
+        outputs = Ragged.concatenate(p.outputs for p in parts)
         return cls(rows, outputs, Targets.concatenate([part.targets for part in parts]))
 
     def take(self, rows: np.ndarray) -> "Examples":

@@ -250,12 +250,12 @@ def _best_ngrams(results: list[Result], brief: Brief) -> _Best:
             beside_first = (1 - common) * gain_over(
                 first.losses, results[number].losses, own, 2 * n_errors
             )[1]
-            gain, name = (
+            gain = (
                 common
                 + beside_first
-                - _FADING_OF_PIECES * max(0, doublings - _DOUBLINGS_BEFORE_FADING),
-                str(candidates[number].piece_sizes),
+                - _FADING_OF_PIECES * max(0, doublings - _DOUBLINGS_BEFORE_FADING)
             )
+            name = str(candidates[number].piece_sizes)
             offers.append(
                 offer(number, name, gain_over(base.losses, results[number].losses, 0)[0], gain)
             )

@@ -16,10 +16,8 @@ from dcq.running.events import log_progress
 from dcq.support.sized import Sized
 from dcq.training.rounds import merged_rows
 
-_OVERSHOOT_OF_INPUTS, _OVERSHOOT_OF_RECURRENCE = (
-    1.3,
-    1.5,
-)  # A mean has less noise, so it goes further.
+# The lanes' mean has less noise than one of them, so it may go further.
+_OVERSHOOT_OF_INPUTS, _OVERSHOOT_OF_RECURRENCE = 1.3, 1.5
 
 
 @dataclass(frozen=True)
@@ -60,10 +58,8 @@ def train(state: GruState, shards: list[Shard], stretch: Stretch) -> GruState:
     gradients = gru.Gradients._make(map(simd.copy, state.gradients))
     network, trace = replace(state.network, weights=weights), gru.Trace.empty()
     random, n_outputs = np.random.default_rng(stretch.seed), len(weights.output)
-    rates, counts = (
-        np.linspace(*stretch.rates, len(stretch.shards) + 1),
-        np.zeros(len(weights.words)),
-    )
+    rates = np.linspace(*stretch.rates, len(stretch.shards) + 1)
+    counts = np.zeros(len(weights.words))
     all_weights = np.concatenate([shard.targets.weights for shard in shards])
     usual_weight = all_weights.mean() if len(all_weights) else 1
     for turn, number in enumerate(stretch.shards):

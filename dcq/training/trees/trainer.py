@@ -31,7 +31,7 @@ from dcq.training.trees.weights import Weights, filled
 MAX_TREE_COLUMNS, MAX_TREE_COLUMNS_IF_RARE = 2_000_000, 300_000
 MAX_TREE_WEIGHTS = 27_000_000  # In all the trees together.
 _N_CANDIDATES = 32
-_ROWS_PER_SEARCH = 4_000
+_ROWS_PER_SEARCH = 2_000
 _IDF_POWER_WITH_PIECES, _USUAL_IDF = 0.6, 8.0  # Rare runs of characters are mostly noise.
 
 

@@ -69,10 +69,8 @@ def _losses(groups: list[_Group], cost: float) -> np.ndarray:
     for ((train,), (test,), scales, _), path, children in groups:
         if len(children) < 2:
             continue
-        table, offsets = (
-            nodes.empty_table(scales, len(children)),
-            np.full(len(children), -1, np.float32),
-        )
+        table = nodes.empty_table(scales, len(children))
+        offsets = np.full(len(children), -1, np.float32)
         problem = nodes.problem(train, nodes.positives(train, path, children), offsets, cost)
         for _ in range(_PASSES):
             train_pass(problem, table)
