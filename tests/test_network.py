@@ -93,9 +93,11 @@ def test_networks_in_lanes_learn_the_same_on_any_number_of_cores(monkeypatch):
         with dask.config.set(num_workers=n_cores):
             model = dcq.DCQClassifier(1, preset="accurate").fit(*rows)
         found.append(model.predict_proba(texts))
-    assert len(model.model_.stacked.scorers[0].networks) == 4
     assert (found[0] == found[1]).all()
-    assert model.score(texts, labels) > 0.97
+    tokens, (scorer,) = Batch.from_table(text_table(texts)).tokens, model.model_.stacked.scorers
+    right = [((own.scores(tokens)[:, 0] > 0) == labels).mean() for own in scorer.networks]
+    assert len(right) == 4
+    assert min(right) > 0.97
 
 
 def test_a_token_is_read_as_its_word_its_pair_and_its_style():
