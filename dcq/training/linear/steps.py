@@ -125,6 +125,12 @@ def fit(vocabulary: Vocabulary, shards: list[Examples], plan: Plan) -> SvmState:
     return replace(state, table=state.average)
 
 
+def train_lane(state: SvmState, shards: list[Examples], plan: Plan) -> SvmState:
+    """With no average, as that is taken of the merged weights."""
+    lane = replace(state, table=state.table.copy(), average=np.empty(0, np.float32))
+    return _train_in_place(lane, shards, plan)
+
+
 def merge(before: SvmState, lanes: list[SvmState], share_of_lane: float) -> SvmState:
     """Each lane has gone on from `before`, with that share of all the rows."""
     counts = before.document_frequency * share_of_lane

@@ -80,12 +80,11 @@ class LinearTasks:
         state = self._train(steps.start_and_train, counts, first)
         merge = partial(steps.merge, share_of_lane=step / len(rest))
         for own in rounds:
-            lanes = [self._train(steps.train, state, batch) for batch in own]
-            state = (
-                lanes[0]
-                if len(lanes) == 1
-                else self.corpus.run.task("shared", merge, state, lanes, priority=URGENT + 1)
-            )
+            if len(own) == 1:
+                state = self._train(steps.train, state, own[0])
+            else:
+                lanes = [self._train(steps.train_lane, state, batch) for batch in own]
+                state = self.corpus.run.task("shared", merge, state, lanes, priority=URGENT + 1)
         return state
 
     def partial_fit(self, state: Delayed, examples: list[Delayed]) -> Delayed:

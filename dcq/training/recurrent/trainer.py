@@ -15,7 +15,7 @@ from dcq.training.recurrent import steps
 from dcq.training.recurrent.lexicon import choose_lexicon, common_words, count_pairs
 from dcq.training.rounds import in_rounds
 
-_PASSES, _ENOUGH_TURNS = 3, 36  # A turn reads one shard.
+_PASSES, _TURNS_IN_LANES = 3, 31  # A turn reads one shard. Of more shards, each gets one.
 _RATES = (50_000, 800_000), (1, 0.65)  # By the number of rows.
 _N_LANES, _RATE_IN_LANES = 3, 1.0
 
@@ -51,7 +51,7 @@ def _turns(n_shards: int, seed: int) -> list[int]:
     """Of more shards than fit in memory, all networks read the same ones at the same time."""
     random = np.random.default_rng(seed if n_shards <= COUNTED_SHARDS else 0)
     passes = [np.arange(n_shards), *(random.permutation(n_shards) for _ in range(_PASSES - 1))]
-    return np.concatenate(passes)[: max(n_shards, _ENOUGH_TURNS)].tolist()
+    return np.concatenate(passes).tolist()
 
 
 def _at_once(corpus: Corpus, state: Delayed, shards: list[Delayed], number: int) -> Delayed:
@@ -63,7 +63,7 @@ def _at_once(corpus: Corpus, state: Delayed, shards: list[Delayed], number: int)
 
 
 def _in_lanes(corpus: Corpus, state: Delayed, shards: list[Delayed], number: int) -> Delayed:
-    rounds = in_rounds(_turns(len(shards), number), _N_LANES)
+    rounds = in_rounds(_turns(len(shards), number)[: max(len(shards), _TURNS_IN_LANES)], _N_LANES)
     rates = np.linspace(_RATE_IN_LANES, 0, len(rounds) + 1).tolist()
     for step, turns in enumerate(rounds):
         # One network after another where the shards are in memory, and else a round at a time.
