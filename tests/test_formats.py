@@ -7,6 +7,7 @@ import zipfile
 import fsspec
 import openpyxl
 import pyarrow as pa
+import pyarrow.json
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
@@ -199,3 +200,10 @@ def test_arrow_reads_fasttext_as_python_does(tmp_path_factory, data):
     by_python = outcome(write(path, "\n\n".join(lines) + "\n\n"), 10_000)
     for chunk_bytes in (20, 10_000):
         assert outcome(write(path, "\n".join(lines)), chunk_bytes) == by_python
+
+
+def test_arrow_is_not_asked_for_a_column_for_every_free_key(tmp_path, monkeypatch):
+    monkeypatch.delattr(pyarrow.json, "read_json")
+    rows = (json.dumps({"text": "a", "counts": {f"word {n}": 1}}) + "\n" for n in range(300))
+    frame = dcq.read_corpus(write(tmp_path / "rows.jsonl", "".join(rows)))
+    assert list(frame.columns) == ["text", "counts"]

@@ -20,6 +20,7 @@ from dcq.files.table import RECORD, Part, ReadOptions, Table, find_column, missi
 from dcq.support.errors import DCQError
 
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_SAMPLED_LINES = 64
 _FIRST_BYTES, _HEAD_BYTES = 1 << 12, 1 << 20
 
 
@@ -133,7 +134,9 @@ class _JsonLines:
         if not pc.all(pc.and_(pc.starts_with(bare, "{"), pc.ends_with(bare, "}"))).as_py():
             return None
         with suppress(pa.ArrowInvalid, DCQError):
-            first = parse_json(lines[0].as_py()) if schema is None else {}
+            first = {} if schema else parse_json(lines[0].as_py())
+            if not schema and not _has_even_types(lines):
+                return None
             # Arrow would take some strings for dates.
             strings = {name: pa.large_string() for name, own in first.items() if type(own) is str}
             table = pyarrow.json.read_json(
@@ -148,3 +151,12 @@ class _JsonLines:
             if len(table) == len(lines):
                 return table.select(list(dict.fromkeys([*first, *table.column_names])))
         return None
+
+
+def _has_even_types(lines: pa.Array) -> bool:
+    """In a sample. For objects with free keys, Arrow would fill a column for every key."""
+    survey = ColumnSurvey()
+    for at in range(0, len(lines), 1 + len(lines) // _SAMPLED_LINES):
+        for name, cell in parse_json(lines[at].as_py()).items():
+            survey.add(name, [cell])
+    return len(survey.written_types()) == len(survey.kinds)
