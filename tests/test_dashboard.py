@@ -13,6 +13,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from bokeh.server.tornado import BokehTornado
 from browsing import COLUMNS, MARKUP, fitted, with_markup
 from distributed import Client, LocalCluster, wait
 from playwright.sync_api import expect
@@ -132,6 +133,14 @@ def test_the_page_links_to_dasks_own(client, browser, rows):
             "[...Bokeh.documents[0]?.all_models ?? []].some(own => "
             "own.data?.worker_thread?.length > 9)"
         )
+    # A cluster that closed while Bokeh was still sending would leave a coroutine behind.
+    apps = client.cluster.scheduler.http_application.applications
+    (pages,) = (app for app in apps if isinstance(app, BokehTornado))
+    for _ in range(100):
+        time.sleep(0.2)
+        if not any(session.connection_count for session in pages.get_sessions("/status")):
+            break
+    time.sleep(0.2)
 
 
 @contextmanager

@@ -101,8 +101,9 @@ def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
         _shard, options=options._replace(classes=None), labels=labels, weighting=weighting
     )
     shards = corpus.map("tokenise", shard, tables, priority=FIRST)
-    # The workers then have work while the client lays out the rest.
-    return replace(corpus, shards=run.persist(shards) if n_shards <= SHARDS_IN_MEMORY else shards)
+    if n_shards <= SHARDS_IN_MEMORY and not options.digest:  # A resumed run may need no tokens.
+        shards = run.persist(shards)  # The workers then have work while the client lays out more.
+    return replace(corpus, shards=shards)
 
 
 def _normalised(run: Run, weighting: Weighting, chunks: list[Delayed], n_rows: int) -> Weighting:
