@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from os import PathLike
 from typing import Any
@@ -26,6 +25,7 @@ from dcq.model.schema import MODEL_PARTS
 from dcq.support.arrow import pa
 from dcq.support.checks import check_count, check_share
 from dcq.support.errors import DCQError
+from dcq.support.threads import in_threads
 from dcq.text.inputs import is_dask
 
 
@@ -74,8 +74,7 @@ class Predictor:
             raise DCQError("a predictor takes texts in memory; for Dask, open it with dcq.load")
 
         def predict_all(chunks: list[pa.Table]) -> list:
-            with ThreadPoolExecutor(pa.cpu_count()) as pool:
-                return list(pool.map(partial(predict_rows, self._model, output=output), chunks))
+            return list(in_threads(partial(predict_rows, self._model, output=output), chunks))
 
         return predict_in_chunks(self._model, texts, output, predict_all)
 

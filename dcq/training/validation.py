@@ -92,8 +92,9 @@ class Validator(NamedTuple):
         self, rows: HeldOutRows, priors: np.ndarray, half: int
     ) -> tuple[Calibrator, Decision]:
         others = np.flatnonzero(~rows.in_half(half))[:_MAX_ROWS_FITTED]
-        shared = self.calibrate([rows.pooled.take(others)], priors)
-        return shared, self.decide(shared, [rows.pooled.take(others)], [rows.repeats[others]])
+        held_out = [rows.pooled.take(others)]
+        shared = self.calibrate(held_out, priors)
+        return shared, self.decide(shared, held_out, [rows.repeats[others]])
 
     def _predict(
         self,

@@ -136,11 +136,16 @@ def merge(before: SvmState, lanes: list[SvmState], share_of_lane: float) -> SvmS
     counts = before.document_frequency * share_of_lane
     table = merged_rows(before.table, [lane.table for lane in lanes], counts)
     average, n_averaged = before.average.copy(), before.n_averaged + 1
-    svm.blend(average.ravel(), table.ravel(), np.float32(3 / (n_averaged + 2)))
+    _add_to_average(average, table, n_averaged)
     difficulty = float(np.mean([lane.difficulty for lane in lanes]))
     return replace(
         before, table=table, average=average, n_averaged=n_averaged, difficulty=difficulty
     )
+
+
+def _add_to_average(average: np.ndarray, table: np.ndarray, n_averaged: int) -> None:
+    """Later tables count for more. `n_averaged` includes this one."""
+    svm.blend(average.ravel(), table.ravel(), np.float32(3 / (n_averaged + 2)))
 
 
 def train_pass(problem: svm.Problem, table: np.ndarray) -> float:
@@ -163,7 +168,7 @@ def _train_in_place(state: SvmState, shards: list[Examples], plan: Plan) -> SvmS
         work += len(shard.rows.codes)
         if work >= len(table) or turn == len(turns):  # So averaging costs less than training.
             n_averaged, work = n_averaged + 1, 0
-            svm.blend(state.average.ravel(), table.ravel(), np.float32(3 / (n_averaged + 2)))
+            _add_to_average(state.average, table, n_averaged)
     return replace(state, n_averaged=n_averaged, difficulty=difficulty)
 
 
