@@ -1,4 +1,10 @@
-PYTHON ?= python3
+# Python 3.14 if there is one, as the encoder needs it, and otherwise any later one. The second
+# search is made outside the clone, where .python-version does not bind pyenv to 3.14.
+FIND_PYTHON := for name in python3.14 python3 python3.15; do \
+	$$name -c 'import sys; assert sys.version_info >= (3, 14); print(sys.executable)' 2>/dev/null \
+	&& break; done
+PYTHON ?= $(or $(shell $(FIND_PYTHON)),$(shell cd / && $(FIND_PYTHON)),\
+	$(error dcq needs Python 3.14 or later; name one with PYTHON=))
 VENV ?= .venv
 BIN := $(VENV)/bin
 
@@ -17,7 +23,7 @@ lint: $(VENV)/test
 	$(BIN)/lint-imports --no-cache
 
 $(VENV)/core: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
+	$(PYTHON) -m venv --clear $(VENV)
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 

@@ -17,7 +17,7 @@ from bokeh.layouts import column
 from bokeh.models import Div
 from bokeh.plotting import figure
 
-from benchmarks import kernels, serving, whole_runs
+from benchmarks import kernels, peers, serving, whole_runs
 from benchmarks.data import prepare
 from benchmarks.measuring import alternate
 
@@ -70,10 +70,20 @@ def main():
                 rows += [{"section": section, "contest": contest, **result} for result in results]
     options.out.mkdir(parents=True, exist_ok=True)
     corpus = "Sentiment140" if data.is_real else "generated texts"
-    document = {"hardware": hardware(), "corpus": corpus, "rounds": options.rounds, "results": rows}
+    left_out = sorted({*peers.left_out, *options.skip})
+    document = {
+        "hardware": hardware(),
+        "corpus": corpus,
+        "rounds": options.rounds,
+        "left_out": left_out,
+        "results": rows,
+    }
     (options.out / "results.json").write_text(json.dumps(document, indent=1))
     plots = [plot(title, own) for title, own in pd.DataFrame(rows).groupby("contest", sort=False)]
-    heading = Div(text=f"{corpus} on {hardware()}; medians and ranges", render_as_text=True)
+    absent = f"Left out: {', '.join(left_out) or 'no peer'}."
+    print(f"\n{absent}")
+    title = f"{corpus} on {hardware()}; medians and ranges. {absent}"
+    heading = Div(text=title, render_as_text=True)
     save(column(heading, *plots), options.out / "results.html", "inline", "dcq benchmarks")
 
 

@@ -92,7 +92,7 @@ def fasttext(train_path, test_path):
     texts, labels = tidied(train_path, shuffle=True)
     with tempfile.TemporaryDirectory() as folder:
         with Path(folder, "rows").open("w") as file:
-            file.writelines(map("__label__{} {}\n".format, labels.tolist(), texts))
+            file.writelines(map("__label__{} {}\n".format, labels.tolist(), texts, strict=True))
         settings = {"wordNgrams": 3, "dim": 10, "epoch": 3, "lr": 0.05, "bucket": 10_000_000}
         model = train_supervised(file.name, thread=os.cpu_count(), verbose=0, **settings)
     return [int(best[-1]) for (best,) in model.predict(tidied(test_path)[0])[0]]
@@ -106,7 +106,9 @@ def vowpal_wabbit(train_path, test_path):
             texts, labels = tidied(path, shuffle=name == "train")
             plain = (text.replace(":", "COLON").replace("|", "BAR") for text in texts)
             with Path(folder, name).open("w") as file:
-                file.writelines(map("{} | {}\n".format, (labels // 2 - 1).tolist(), plain))
+                file.writelines(
+                    map("{} | {}\n".format, (labels // 2 - 1).tolist(), plain, strict=True)
+                )
         learning = "--loss_function logistic --ngram 3 -b 24 -l 0.3"
         Workspace(f"--quiet -d {folder}/train {learning} -f {folder}/model").finish()
         Workspace(f"--quiet -d {folder}/test -t -i {folder}/model -p {folder}/out").finish()

@@ -2,12 +2,13 @@
 
     python -m benchmarks.few_labels SENTIMENT140 [encoding] [student] [shares]
 
-`encoding` needs sentence-transformers.
+`encoding` and `student` need the extra `encoder`, and so Python 3.14.
 """
 
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from sklearn.metrics import f1_score
 
 import dcq
 from benchmarks.data import prepare
+from benchmarks.peers import is_installed
 from dcq.conquer.encoder.encoder import ROWS_PER_TASK, Encoder
 from dcq.training.encoder.choosing import ENGLISH
 
@@ -28,11 +30,8 @@ def timed(function, *arguments):
 
 def encoding(train, test):
     """Speed on all cores, and the F1 of one logistic regression on each one's vectors."""
-    from sentence_transformers import SentenceTransformer
-
     rows = pd.concat([train[:1_000], test[:5_000]])
     ours = Encoder.open(ENGLISH)
-    theirs = SentenceTransformer(ENGLISH)
 
     def by_dcq(texts):
         texts, order = np.array(texts, object), np.argsort(list(map(len, texts)))
@@ -42,10 +41,14 @@ def encoding(train, test):
         with ThreadPoolExecutor(psutil.cpu_count()) as pool:
             return np.concatenate(list(pool.map(ours.encode, parts)))[order.argsort()].astype(float)
 
-    def by_peer(texts):
-        return theirs.encode(texts, prompt=ours.prompt, normalize_embeddings=True)
+    encoders = {"dcq": by_dcq}
+    if is_installed("sentence-transformers"):
+        from sentence_transformers import SentenceTransformer
 
-    for name, encode in {"dcq": by_dcq, "sentence-transformers": by_peer}.items():
+        encoders["sentence-transformers"] = partial(
+            SentenceTransformer(ENGLISH).encode, prompt=ours.prompt, normalize_embeddings=True
+        )
+    for name, encode in encoders.items():
         encode(["ready"])
         vectors, seconds = timed(encode, rows["text"].tolist())
         vectors = (vectors - vectors.mean(axis=0)) / np.sqrt(vectors.var(axis=0).sum())

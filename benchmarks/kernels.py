@@ -1,7 +1,5 @@
 """Each kernel against its best peer, on one core, through the public functions."""
 
-from importlib.util import find_spec
-
 import numpy as np
 from kmedoids import fasterpam
 from rapidfuzz.distance import Levenshtein
@@ -9,6 +7,7 @@ from rapidfuzz.process import cdist
 
 import dcq
 from benchmarks.measuring import measure_call
+from benchmarks.peers import is_installed
 from dcq.text.tagger import UPOS
 
 
@@ -84,7 +83,7 @@ def kernels(data):
     )
 
     taggers = {"dcq": _per_text(tagger.transform, texts)}
-    if find_spec("en_core_web_sm"):
+    if is_installed("spaCy"):
         import spacy
 
         pipeline = spacy.load("en_core_web_sm", exclude=["parser", "ner", "lemmatizer"])

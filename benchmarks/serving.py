@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 import dcq
 from benchmarks.entrants import tidied
 from benchmarks.measuring import measure_process
+from benchmarks.peers import is_installed
 
 AT_WORK = [sys.executable, "-m", "benchmarks.at_work"]
 _TWEETS_PER_DOCUMENT = 40
@@ -26,7 +26,7 @@ def _small_models(data):
         path, model = data.folder / "small.dcq", dcq.DCQClassifier()
         model.fit(data.train["text"], data.train["label"]).compress("1MB").save(path)
         models = {"dcq": (str(path), dcq.load(path).score(data.test["text"], truth))}
-        if find_spec("fasttext"):
+        if is_installed("fastText"):
             path = str(data.folder / "small.ftz")
             best = _quantised(train, path).predict(tidied(test)[0])[0]
             models["fastText"] = path, np.mean([int(own[-1]) for (own,) in best] == truth)
@@ -39,7 +39,7 @@ def _quantised(train, path):
 
     texts, labels = tidied(train, shuffle=True)
     with tempfile.NamedTemporaryFile("w") as file:
-        file.writelines(map("__label__{} {}\n".format, labels.tolist(), texts))
+        file.writelines(map("__label__{} {}\n".format, labels.tolist(), texts, strict=True))
         file.flush()
         quiet = {"thread": os.cpu_count(), "verbose": 0}
         settings = {"wordNgrams": 3, "dim": 10, "epoch": 3, "lr": 0.05, "bucket": 10_000_000}

@@ -10,17 +10,19 @@ import sys
 import tempfile
 from pathlib import Path
 
-import fasttext
 import numpy as np
 import pandas as pd
 
 import dcq
+from benchmarks.peers import require
 
 _UPDATES = 3_000_000  # Rows times epochs.
 _SETTINGS = [{"wordNgrams": 2}, {"minn": 2, "maxn": 4}, {"wordNgrams": 2, "minn": 2, "maxn": 5}]
 
 
 def quantised(train, test, folder, settings):
+    import fasttext
+
     def tidy(texts):
         return [
             " ".join(own.split())
@@ -30,7 +32,9 @@ def quantised(train, test, folder, settings):
     train = train.sample(frac=1, random_state=0)
     numbers, classes = pd.factorize(train["label"])
     lines, path = folder / "rows", folder / "model.ftz"
-    lines.write_text("".join(map("__label__{} {}\n".format, numbers, tidy(train["text"]))))
+    lines.write_text(
+        "".join(map("__label__{} {}\n".format, numbers, tidy(train["text"]), strict=True))
+    )
     epochs = int(np.clip(_UPDATES / len(train), 5, 100))
     model = fasttext.train_supervised(
         str(lines), dim=16, lr=0.5, epoch=epochs, verbose=0, **settings
@@ -42,6 +46,7 @@ def quantised(train, test, folder, settings):
 
 
 if __name__ == "__main__":
+    require("fastText")
     for corpus in map(Path, sys.argv[1:]):
         train, test = (pd.read_parquet(corpus / f"{part}.parquet") for part in ("train", "test"))
         with tempfile.TemporaryDirectory() as name:

@@ -8,19 +8,19 @@ import tempfile
 import threading
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from urllib.request import urlopen
 
 import numpy as np
 
 from benchmarks.measuring import measure_process
+from benchmarks.peers import is_installed
 from dcq.corpus.generated import generate_classes
 
 PEERS = {
-    "fastText": ("fasttext", "fasttext"),
-    "Vowpal Wabbit": ("vowpal_wabbit", "vowpalwabbit"),
-    "scikit-learn": ("scikit_learn", "sklearn"),
-    "dask-ml": ("dask_ml", "dask_ml"),
+    "fastText": "fasttext",
+    "Vowpal Wabbit": "vowpal_wabbit",
+    "scikit-learn": "scikit_learn",
+    "dask-ml": "dask_ml",
 }
 DCQ = [sys.executable, "-m", "dcq"]
 _BETTER_THAN_CHANCE = 0.53
@@ -43,8 +43,8 @@ def entrant(data, name="dcq_on_dask", *settings, rows=None, test_rows=None, **op
 
 def _entrants(data, presets, peers, **options):
     ours = {f"dcq {p}": entrant(data, "dcq_on_dask", f"preset={p!r}", **options) for p in presets}
-    installed = [name for name in peers if find_spec(PEERS[name][1])]
-    return ours | {name: entrant(data, PEERS[name][0], **options) for name in installed}
+    installed = filter(is_installed, peers)
+    return ours | {name: entrant(data, PEERS[name], **options) for name in installed}
 
 
 def race(data):

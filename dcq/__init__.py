@@ -6,7 +6,7 @@ from typing import Any
 from dcq.support import forking as forking  # It must hear of every fork.
 from dcq.support.start_up import collection_paused
 
-__version__ = "0.1.0"
+__version__ = "0.3.0.dev0"
 
 # Names are imported on first use, so that a script pays only for the libraries it needs.
 _MODULES = {

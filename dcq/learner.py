@@ -3,10 +3,10 @@
 import copy
 import uuid
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from copy import replace
 from numbers import Real
 from os import PathLike
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,7 +38,6 @@ from dcq.training.settings import Settings
 from dcq.training.terms import Terms
 from dcq.training.validation import Validation
 
-_Learner = TypeVar("_Learner", bound="Learner")
 _BYTES_OF_A_COST = 200
 _REMEMBERED_UPDATES = 7
 
@@ -268,7 +267,9 @@ def _validation_counts(model: Model, validation: Validation) -> dict[str, Any] |
     )
 
 
-def load_as(kind: type[_Learner], path: str | PathLike, trusted: Iterable[str | type]) -> _Learner:
+def load_as[Kind: Learner](
+    kind: type[Kind], path: str | PathLike, trusted: Iterable[str | type]
+) -> Kind:
     model, state = read_sections(path, ["model", "estimator"], ALL_PARTS, trusted)
     own = vars(loaded := kind())
     own |= {name: state[name] for name in state if name in own or name.endswith("_")}

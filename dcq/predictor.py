@@ -1,7 +1,5 @@
 """A trained model at work, without the libraries that trained it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from functools import partial
 from os import PathLike

@@ -1,6 +1,6 @@
 """Finding the rows whose labels are probably wrong."""
 
-from dataclasses import replace
+from copy import replace
 from functools import partial
 from typing import Any
 

@@ -1,9 +1,13 @@
+import sys
+from importlib.util import find_spec
+
 import pytest
 from browsing import browser, visit  # noqa: F401
 from hypothesis import settings
 from tiny_encoder import topic_rows, write_encoder
 
 import dcq
+from dcq.conquer.encoder.files import check_installed
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -32,6 +36,12 @@ def client():
 
 @pytest.fixture(scope="session")
 def tiny_encoder(tmp_path_factory):
+    try:
+        check_installed()
+    except dcq.DCQError as error:
+        if sys.version_info < (3, 15):  # There the test extra installs all that it needs.
+            raise
+        pytest.skip(str(error))
     write_encoder(folder := tmp_path_factory.mktemp("encoders") / "tiny")
     return folder
 
@@ -40,3 +50,9 @@ def tiny_encoder(tmp_path_factory):
 def teacher(tiny_encoder):
     rows = topic_rows(120, 0)
     return dcq.DCQClassifier(encoder=tiny_encoder).fit(rows["text"], rows["label"])
+
+
+def pytest_ignore_collect(collection_path):
+    """Looking for examples in this module would import ONNX Runtime."""
+    if collection_path.name == "transformer.py" and not find_spec("onnxruntime"):
+        return True

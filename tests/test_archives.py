@@ -3,6 +3,7 @@
 import gzip
 import io
 import tarfile
+from compression import zstd
 
 import fsspec
 import pytest
@@ -95,3 +96,9 @@ def test_a_chained_url_to_a_missing_or_damaged_archive(tmp_path):
     assert f"cannot open {url}" in refusal(url)
     (tmp_path / "a.zip").write_bytes(b"not packed")
     assert f"cannot open {url}" in refusal(url)
+
+
+def test_zstd_with_a_long_window(tmp_path):
+    packer = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 31})
+    (tmp_path / "a.csv.zst").write_bytes(packer.compress(content("a.csv", OLD)) + packer.flush())
+    assert read(tmp_path / "a.csv.zst") == OLD

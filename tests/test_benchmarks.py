@@ -12,7 +12,9 @@ def test_the_quick_size_checks_results_and_writes_both_files(tmp_path):
         cwd=Path(__file__).parents[1],
         check=True,
     )
-    results = json.loads((tmp_path / "results.json").read_text())["results"]
+    document = json.loads((tmp_path / "results.json").read_text())
+    results = document["results"]
+    assert document["left_out"] == sorted(peers)
     accuracy = {row["contestant"]: row["accuracy"] for row in results if row["section"] == "race"}
     assert accuracy["dcq default"] > accuracy["scikit-learn"] - 0.01
     ours, theirs = (row["loss"] for row in results if "loss" in row)

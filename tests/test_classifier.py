@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -174,3 +176,10 @@ def test_a_corpus_of_many_shards_is_the_same_however_it_is_regrouped(
     model = fitted(rows, estimator=estimator)
     assert model.cluster_sizes_.sum() == len(train)
     assert (model.predict_proba(unseen["text"]) == expected.predict_proba(unseen["text"])).all()
+
+
+def test_a_python_without_onnx_runtime_says_what_an_encoder_needs(monkeypatch):
+    monkeypatch.setattr("dcq.conquer.encoder.files.sys", SimpleNamespace(version_info=(3, 15)))
+    monkeypatch.setattr("dcq.conquer.encoder.files.find_spec", lambda name: None)
+    with pytest.raises(dcq.DCQError, match=r"^an encoder needs ONNX Runtime.*Python 3\.14.*$"):
+        dcq.DCQClassifier(encoder=True).fit(["good", "bad"], [1, 0])

@@ -15,10 +15,13 @@ from tiny_encoder import plain_states, topic_rows, write_encoder
 
 import dcq
 from dcq.conquer.encoder import encoder as loading
-from dcq.conquer.encoder import files, graph, transformer
+from dcq.conquer.encoder import files, graph
 from dcq.conquer.encoder.encoder import Encoder
 from dcq.training.encoder import choosing, trainer
 
+transformer = pytest.importorskip(
+    "dcq.conquer.encoder.transformer", reason="ONNX Runtime has no build for this Python"
+)
 FEW, NEW = topic_rows(120, 0), topic_rows(600, 1)
 TEXTS = [
     " ".join(NEW["text"][:9].str.cat(sep=" ").split()[n : 2 * n]) for n in (0, 1, 2, 5, 5, 9, 30)

@@ -92,7 +92,7 @@ def own():
 def test_the_classes_meet_the_protocols():
     steps = Cases(), LengthRouter(None, None), ByLength(), StarScorer(None), StarTrainer()
     protocols = dcq.Annotator, dcq.Router, dcq.Partitioner, dcq.Scorer, dcq.ScorerTrainer
-    assert all(map(isinstance, steps, protocols))
+    assert all(map(isinstance, steps, protocols, strict=True))
 
 
 def test_own_steps_route_and_score(own):

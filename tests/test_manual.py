@@ -28,7 +28,7 @@ STAND_INS = {
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
-def test_the_examples_run(page, train, model, tiny_encoder, tmp_path, monkeypatch, request):
+def test_the_examples_run(page, train, model, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(bokeh.io, "show", bokeh.embed.json_item)
     rows, code = train[:600], "\n".join(EXAMPLES[page])
@@ -43,10 +43,11 @@ def test_the_examples_run(page, train, model, tiny_encoder, tmp_path, monkeypatc
         **dict.fromkeys(["texts", "new_texts", "unlabelled_texts"], rows["text"]),
         **dict.fromkeys(["labels", "new_labels"], rows["label"]),
         "model": dcq.load("model.dcq"),
-        "tiny_encoder": tiny_encoder,
         "baseline": dcq.DCQClassifier(partitioner=dcq.RandomSplit()),
         "RandomForestClassifier": RandomForestClassifier,
     }
+    if "encoder=True" in code:
+        names["tiny_encoder"] = request.getfixturevalue("tiny_encoder")
     if "tcp://" in code:
         names["scheduler"] = request.getfixturevalue("client").scheduler.address
     for written, stand_in in STAND_INS.items():

@@ -176,13 +176,14 @@ def test_models_of_released_formats_still_say_the_same(saved, tmp_path):
             np.array(expected["probabilities"]), abs=1e-4
         )
         assert set(model.get_params()) >= set(expected.get("parameters", ()))
+        labels = predicted
+        if saved.stem == "format-1-indicator":
+            labels = pd.DataFrame(predicted, columns=model.classes_)
+        assert model.evaluate(texts, labels).accuracy == 1
         if model.estimator is not None:
             assert len(model.terms_) == expected["n_terms"]
             continue
         assert model.top_terms(2)["term"].tolist() == expected["terms"]
-        labels = predicted
-        if saved.stem == "format-1-indicator":
-            labels = pd.DataFrame(predicted, columns=model.classes_)
         assert model.partial_fit(texts, labels).cluster_sizes_.sum() > 300
 
 

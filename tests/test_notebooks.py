@@ -16,7 +16,7 @@ SMALL = {
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_it_runs_without_a_warning(path, train, tiny_encoder, tmp_path, monkeypatch):
+def test_it_runs_without_a_warning(path, train, tmp_path, monkeypatch, request):
     notebook = nbformat.read(path, as_version=4)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert not any(cell.outputs or cell.execution_count for cell in code)
@@ -25,7 +25,8 @@ def test_it_runs_without_a_warning(path, train, tiny_encoder, tmp_path, monkeypa
 
     tweets = train.assign(label=(train["label"] == "positive") * 4, id=1, flag="", user="")
     tweets["date"] = [f"Mon Apr 06 {n % 24:02}:19:45 PDT 2009" for n in tweets.index]
-    shutil.copytree(tiny_encoder, tmp_path / "tiny")
+    if "encoder" in SMALL[path.stem]:
+        shutil.copytree(request.getfixturevalue("tiny_encoder"), tmp_path / "tiny")
     tweets[["label", "id", "date", "flag", "user", "text"]][:2_000].to_csv(
         tmp_path / "tweets.csv", header=False, index=False, quoting=csv.QUOTE_ALL
     )

@@ -57,3 +57,13 @@ def test_the_demo_prints_no_warning():
     expected = f"This corpus .*\n{DASHBOARD}{A_LINE_PER_RUN}Add --keep-open .*\n"
     assert re.fullmatch(expected, done.stderr)
     assert "warning" not in done.stdout.lower()
+
+
+def test_a_bar_starts_no_process():
+    script = """
+import dcq, psutil
+with dcq.progress():
+    dcq.DCQClassifier().fit(["good", "bad"], [1, 0])
+print(len(psutil.Process().children()))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"0\n"

@@ -1,6 +1,8 @@
 """dcq's semantic tagger beside PyMUSAS, given the same tokens, lemmas and parts of speech.
 
 python benchmarks/papers/semantic_tags.py TREEBANK.conllu LEXICON EXPRESSIONS [--core-pos]
+
+PyMUSAS does not support Python 3.15 yet, so this needs 3.14.
 """
 
 import time

@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from copy import replace
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -218,7 +218,7 @@ def train_tagger(options: Namespace) -> None:
 
 
 @contextmanager
-def _running(options: Namespace, *inputs: "_Rows | None") -> Iterator[None]:
+def _running(options: Namespace, *inputs: _Rows | None) -> Iterator[None]:
     """Small inputs are done before a cluster would have started."""
     if vars(options).get("report"):
         check_output(

@@ -6,14 +6,12 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import dcq
 from dcq.files.table import MissingColumnError, ReadOptions
 from dcq.support.columns import TEXT
 from dcq.support.errors import DCQError
-
-_Opened = TypeVar("_Opened")
 
 
 def say(message: str) -> None:
@@ -55,16 +53,16 @@ def _stay_open(client: Any) -> None:
         threading.Event().wait()
 
 
-def with_read_options(
+def with_read_options[Opened](
     options: Namespace,
     label: Any,
     chunk_bytes: int,
     remembered: tuple[str, ...],
-    open_by: Callable[[ReadOptions], _Opened],
-) -> _Opened:
+    open_by: Callable[[ReadOptions], Opened],
+) -> Opened:
     """Open by the text columns that were named; or the model's own, or failing that "text"."""
 
-    def by(text: Any) -> _Opened:
+    def by(text: Any) -> Opened:
         return open_by(
             ReadOptions.of(text, label, chunk_bytes, options.sep, options.quote, options.columns)
         )

@@ -34,7 +34,7 @@ class Counts(NamedTuple):
     kept: int = 0
     escaped: int = 0  # Cells.
 
-    def plus(self, other: "Counts") -> "Counts":
+    def plus(self, other: Counts) -> Counts:
         return Counts(*(a + b for a, b in zip(self, other, strict=True)))
 
 

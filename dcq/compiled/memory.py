@@ -1,7 +1,5 @@
 """Taking memory from the system, and giving it back."""
 
-from __future__ import annotations
-
 import ctypes
 import mmap
 import sys

@@ -17,24 +17,24 @@ class Ragged(NamedTuple):
     offsets: np.ndarray
 
     @classmethod
-    def from_lengths(cls, values: np.ndarray, lengths: np.ndarray | Sequence[int]) -> "Ragged":
+    def from_lengths(cls, values: np.ndarray, lengths: np.ndarray | Sequence[int]) -> Ragged:
         offsets = np.zeros(len(lengths) + 1, np.int64)
         np.cumsum(lengths, out=offsets[1:])
         return cls(values, offsets)
 
     @classmethod
-    def from_rows(cls, rows: Sequence[Sequence[int]], dtype: DTypeLike) -> "Ragged":
+    def from_rows(cls, rows: Sequence[Sequence[int]], dtype: DTypeLike) -> Ragged:
         values = np.array([value for row in rows for value in row], dtype)
         return cls.from_lengths(values, [len(row) for row in rows])
 
     @classmethod
-    def from_strings(cls, strings: Sequence[str]) -> "Ragged":
+    def from_strings(cls, strings: Sequence[str]) -> Ragged:
         """One row of code points per string."""
         encoded = bytearray("".join(strings).encode("utf-32-le", "surrogatepass"))
         return cls.from_lengths(np.frombuffer(encoded, np.int32), [len(s) for s in strings])
 
     @classmethod
-    def concatenate(cls, parts: Iterable["Ragged"]) -> "Ragged":
+    def concatenate(cls, parts: Iterable[Ragged]) -> Ragged:
         values, lengths = zip(*((part.values, part.lengths) for part in parts), strict=True)
         return cls.from_lengths(np.concatenate(values), np.concatenate(lengths))
 
@@ -77,30 +77,30 @@ class Ragged(NamedTuple):
         singles = Ragged(self.values, np.arange(len(self.values) + 1))
         return Ragged(singles.hashes(), self.offsets).sums()
 
-    def slice(self, start: int, stop: int | None) -> "Ragged":
+    def slice(self, start: int, stop: int | None) -> Ragged:
         offsets = self.offsets[min(start, self.n_rows) : None if stop is None else stop + 1]
         return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
 
-    def take(self, rows: np.ndarray) -> "Ragged":
+    def take(self, rows: np.ndarray) -> Ragged:
         return self._gather(self.offsets[rows], self.lengths[rows])
 
-    def truncate(self, length: int) -> "Ragged":
+    def truncate(self, length: int) -> Ragged:
         """The first `length` values of each row."""
         if self.longest <= length:
             return self
         return self._gather(self.offsets[:-1], np.minimum(self.lengths, length))
 
-    def last(self, length: int) -> "Ragged":
+    def last(self, length: int) -> Ragged:
         """The last `length` values of each row."""
         lengths = np.minimum(self.lengths, length)
         return self._gather(self.offsets[1:] - lengths, lengths)
 
-    def where(self, keep: np.ndarray) -> "Ragged":
+    def where(self, keep: np.ndarray) -> Ragged:
         """The same rows with only the values whose flag is set."""
         kept_before = np.concatenate([[0], np.cumsum(keep)]).astype(np.int64)
         return Ragged(self.values[keep], kept_before[self.offsets])
 
-    def _gather(self, starts: np.ndarray, lengths: np.ndarray) -> "Ragged":
+    def _gather(self, starts: np.ndarray, lengths: np.ndarray) -> Ragged:
         out = Ragged.from_lengths(np.empty(lengths.sum(), self.values.dtype), lengths)
         size = self.values.itemsize  # Copying bytes needs one compiled kernel for all dtypes.
         source, target = self.values.view(np.uint8), out.values.view(np.uint8)

@@ -39,7 +39,7 @@ def _on_vectors(emit: Callable[..., Any], *kinds: Any) -> Any:
                 return value
             return broadcast(builder, _FLOATS, context.cast(builder, value, kind, types.float32))
 
-        return emit(builder, *map(vector, args, signature.args))
+        return emit(builder, *map(vector, args, signature.args, strict=True))
 
     return _TYPE(*kinds), build
 

@@ -1,7 +1,5 @@
 """The classes of a model, and the class numbers that stages work with."""
 
-from __future__ import annotations
-
 import reprlib
 from dataclasses import dataclass
 from functools import cached_property

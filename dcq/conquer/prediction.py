@@ -43,7 +43,7 @@ class Prediction(NamedTuple):
         rows, classes = np.nonzero(self.predicted)[0], picked(self.predicted, self.candidates)
         return Ragged(values[self.predicted][np.lexsort((classes.values, rows))], classes.offsets)
 
-    def sure_enough(self, min_probability: float | None) -> "Prediction":
+    def sure_enough(self, min_probability: float | None) -> Prediction:
         """Of several labels per text, without the others."""
         if min_probability is None or self.predicted.ndim == 1:
             return self

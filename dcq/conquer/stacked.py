@@ -53,7 +53,7 @@ class StackedClassifier(Sized):
     def uses_clusters(self) -> bool:
         shared = self.shared_calibrator
         return any(
-            each.own or not all(map(np.array_equal, each.calibrator, shared))
+            each.own or not all(map(np.array_equal, each.calibrator, shared, strict=True))
             for each in self.clusters
         )
 

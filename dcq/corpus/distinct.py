@@ -3,7 +3,7 @@
 A group is stood for by its shortest text with each label, weighted by that label's share of it.
 """
 
-from dataclasses import replace
+from copy import replace
 from functools import partial
 
 import numpy as np

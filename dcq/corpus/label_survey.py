@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import Counter
-from dataclasses import replace
+from copy import replace
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -6,7 +6,7 @@ text share a shard, and nothing downstream depends on the file's order or on how
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from copy import replace
 from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple

@@ -34,12 +34,12 @@ class Links(NamedTuple):
     leaders: np.ndarray  # The exact hashes of the texts that they follow.
 
     @classmethod
-    def of(cls, sources: np.ndarray, leaders: np.ndarray) -> "Links":
+    def of(cls, sources: np.ndarray, leaders: np.ndarray) -> Links:
         order = sources.argsort()
         return cls(sources[order], leaders[order])
 
     @classmethod
-    def concatenate(cls, parts: list["Links"]) -> "Links":
+    def concatenate(cls, parts: list[Links]) -> Links:
         return cls.of(*map(np.concatenate, zip(*parts, strict=True)))
 
 

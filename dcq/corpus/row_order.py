@@ -46,7 +46,7 @@ class RowPlan:
     functions: dict[Any, set[str]]  # By key.
 
     @classmethod
-    def of(cls, graph: Any, keys: Any) -> "RowPlan":
+    def of(cls, graph: Any, keys: Any) -> RowPlan:
         graph = dict(graph)
         functions = {key: set(_functions(task)) for key, task in graph.items()}
         for key, names in functions.items():

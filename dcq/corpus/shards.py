@@ -4,7 +4,8 @@ import hashlib
 import math
 import pickle
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from copy import replace
+from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any
 
@@ -39,7 +40,7 @@ class Shard(Sized):
         return super().__sizeof__() - self.borrows_types * size_of(self.batch.tokens.types)
 
     @classmethod
-    def concatenate(cls, parts: list["Shard"]) -> "Shard":
+    def concatenate(cls, parts: list[Shard]) -> Shard:
         batches, targets, groups = (
             [getattr(part, f.name) for part in parts] for f in fields(cls)[:3]
         )
@@ -47,10 +48,10 @@ class Shard(Sized):
         joined = np.concatenate(groups), np.concatenate(repeats) if repeats else None
         return cls(Batch.concatenate(batches), Targets.concatenate(targets), *joined)
 
-    def compacted(self) -> "Shard":
+    def compacted(self) -> Shard:
         return replace(self, batch=self.batch._replace(tokens=self.batch.tokens.compacted()))
 
-    def take(self, rows: np.ndarray) -> "Shard":
+    def take(self, rows: np.ndarray) -> Shard:
         repeats = None if self.repeats is None else self.repeats[rows]
         return Shard(self.batch.take(rows), self.targets.take(rows), self.groups[rows], repeats)
 
@@ -67,7 +68,7 @@ class Corpus:
     n_copies: int = 0  # The rows less the groups that they make.
     n_unlabelled: int = 0
     digest: int = 0  # Of all that training reads, in whatever order and chunks.
-    _whole: "tuple[Corpus, list[Delayed]] | None" = None  # Of a subset, with its rows there.
+    _whole: tuple[Corpus, list[Delayed]] | None = None  # Of a subset, with its rows there.
     _keeps_tags: bool = False
     _made: dict[bytes, Any] = field(default_factory=dict, init=False)
 
@@ -127,11 +128,11 @@ class Corpus:
             self.run.compute(*(task(self.shards[n], n_rows=own) for n, own in counts.items()))
         )
 
-    def persisted(self) -> "Corpus":
+    def persisted(self) -> Corpus:
         """For training several times: tokens and tags stay on the workers."""
         return replace(self, shards=self.run.persist(self.shards), _keeps_tags=True)
 
-    def subset(self, rows: list[Delayed]) -> "Corpus":
+    def subset(self, rows: list[Delayed]) -> Corpus:
         """Some rows of each shard, with the tokens and tags that they already have."""
         shards = self.map("split", Shard.take, self.shards, rows)
         sizes = self.map("split", _count_classes, shards, n_classes=len(self.labels.classes))

@@ -1,7 +1,8 @@
 """How much each row counts. Weights are relative, and a row of weight 0 is never read in."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -93,7 +94,7 @@ class Weighting:
         shares = self._shares(table, self._classes(table))
         return int(np.rint(shares * _UNIT).astype(np.uint64).sum())
 
-    def with_total(self, total: int, n_rows: int) -> "Weighting":
+    def with_total(self, total: int, n_rows: int) -> Weighting:
         return replace(self, mean=total / (n_rows * _UNIT))
 
     def _classes(self, table: pa.Table) -> Ragged:

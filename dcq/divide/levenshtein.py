@@ -4,8 +4,6 @@ One side's sequences (the patterns) sit in the lanes of a vector, each in the na
 or 64 bits that holds it, or in several 64-bit words. The other side's (the texts) stream past.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise

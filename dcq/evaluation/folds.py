@@ -1,7 +1,7 @@
 """Training on stratified folds, which keep a text's copies together."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from copy import replace
 from operator import attrgetter
 
 import numpy as np

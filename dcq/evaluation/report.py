@@ -56,7 +56,7 @@ class Report:
     @classmethod
     def of(
         cls, model: Model, tally: Tally, positive_label: Any, seconds: dict[str, float]
-    ) -> "Report":
+    ) -> Report:
         labels, classifier = model.labels, model.classifier
         classes = labels.classes.tolist()
         vocabulary = getattr(classifier, "vocabulary", None)

@@ -63,7 +63,7 @@ class Tally(NamedTuple):
         }
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "Tally":
+    def from_plain(cls, plain: dict[str, Any]) -> Tally:
         fields: dict[str, Any] = plain | {"outcomes": pd.DataFrame(plain["outcomes"]).astype(int)}
         return cls(**fields, unknown=[])
 
@@ -166,7 +166,7 @@ def _mistakes(scored: Scored, table: pa.Table, classes: list) -> tuple[Mistake, 
         [[classes[n] for n in row] for row in own.take(rows).to_lists()]
         for own in (truth, predicted)
     )
-    return tuple(map(Mistake, sure[rows].tolist(), texts, *sides))
+    return tuple(map(Mistake, sure[rows].tolist(), texts, *sides, strict=True))
 
 
 def _answers(scored: Scored) -> np.ndarray:

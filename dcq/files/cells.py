@@ -228,7 +228,7 @@ def _merge(one: Any, other: Any) -> Any:
             return list, _merge(one[1], other[1])
         if list not in (one[0], other[0]) and set(one[0]) == set(other[0]):
             members = dict(zip(other[0], other[1:], strict=True))
-            return (one[0], *map(_merge, one[1:], map(members.get, one[0])))
+            return (one[0], *map(_merge, one[1:], map(members.get, one[0]), strict=True))
     return _WIDER.get(frozenset({one, other}), object)
 
 

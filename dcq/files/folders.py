@@ -1,6 +1,6 @@
 """Corpora whose labels are the names of their files or folders."""
 
-from dataclasses import replace
+from copy import replace
 from functools import partial
 from pathlib import PurePosixPath
 

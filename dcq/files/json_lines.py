@@ -51,7 +51,7 @@ def _is_one_document(source: Source, options: ReadOptions) -> bool:
         return False
     try:
         row = parse_json(first.decode())
-    except (DCQError, UnicodeError):  # Unless that line is only cut short, and too long a start.
+    except DCQError, UnicodeError:  # Unless that line is only cut short, and too long a start.
         return bool(others) or not source.read(MAX_DOCUMENT_BYTES, MAX_DOCUMENT_BYTES + 1)
     return not others and not isinstance(row.get(find_column(options.text, list(row))), str)
 

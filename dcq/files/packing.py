@@ -5,7 +5,7 @@ import tarfile
 import zipfile
 from collections import Counter
 from pathlib import PurePosixPath
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import pyarrow as pa
 from fsspec.compression import compr
@@ -15,6 +15,7 @@ from dcq.support.errors import DCQError
 # Arrow's codecs need no further package, and notice a stream that is cut short or ends in junk.
 ARROW_CODECS = {".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _FSSPEC_CODECS = {".gz": "gzip", ".xz": "xz", ".lzma": "lzma"}
+_ZSTD_WINDOW_BITS = 31  # The longest that `zstd --long` writes. Arrow's reader stops at 27.
 _LONG_FORMS = {".gzip": ".gz", ".zstd": ".zst", ".bzip2": ".bz2"}
 _SHORT_FORMS = {".tgz": ".gz", ".tbz2": ".bz2", ".tbz": ".bz2", ".txz": ".xz"}
 _INSIDE_PARQUET = (".snappy", ".brotli", ".br")
@@ -53,6 +54,11 @@ def suffixes(name: str) -> tuple[str, str | None]:
 
 
 def decompressed(file: BinaryIO, suffix: str, where: object) -> BinaryIO:
+    if suffix == ".zst":
+        from compression import zstd
+
+        options = {zstd.DecompressionParameter.window_log_max.value: _ZSTD_WINDOW_BITS}
+        return cast(BinaryIO, zstd.ZstdFile(file, options=options))
     if suffix in ARROW_CODECS:
         return pa.CompressedInputStream(pa.PythonFile(file, "r"), ARROW_CODECS[suffix])
     if _FSSPEC_CODECS[suffix] not in compr:

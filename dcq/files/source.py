@@ -7,7 +7,8 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import BinaryIO
 
@@ -54,7 +55,7 @@ class Source:
     def is_pipe(self) -> bool:
         return isinstance(self.file, StandardInput)
 
-    def rereadable(self) -> "Source":
+    def rereadable(self) -> Source:
         if isinstance(self.file, StandardInput):
             self.file.keep()
         return replace(self, once=False)
@@ -118,7 +119,7 @@ class Source:
         with self.reading():
             try:
                 yield
-            except (DCQError, MemoryError):
+            except DCQError, MemoryError:
                 raise
             except Exception as error:
                 if isinstance(error, UnicodeError) and self.encoding != "utf-8":

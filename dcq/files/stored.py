@@ -27,7 +27,7 @@ class StoredFile:
     version: str  # Changes when the file does, so that Dask never reuses stale chunks.
 
     @classmethod
-    def current(cls, filesystem: Any, path: str) -> "StoredFile":
+    def current(cls, filesystem: Any, path: str) -> StoredFile:
         filesystem.invalidate_cache(path)
         details = filesystem.info(path)
         changed_at = details.get("created")
@@ -50,7 +50,7 @@ class StoredFile:
             version = self.current(copy.copy(self.filesystem), self.path).version
         except ARCHIVE_ERRORS:
             version = None
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             raise DCQError(f"{self.path} was deleted or moved after it was opened") from None
         if version != self.version:
             raise changed(self.path) from None

@@ -39,7 +39,7 @@ class ReadOptions(NamedTuple):
         sep: str | None = None,
         quote: str | None = None,
         columns: Any = None,
-    ) -> "ReadOptions":
+    ) -> ReadOptions:
         """From what a user gives: a name or a list of them, and for `columns` also "a,b,c"."""
         check_count("chunk_bytes", chunk_bytes)
         sep = None if sep is None else sep.replace("\\t", "\t")

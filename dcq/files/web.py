@@ -30,7 +30,7 @@ class WebFile:
     version: str
 
     @classmethod
-    def current(cls, url: str, options: dict) -> "WebFile":
+    def current(cls, url: str, options: dict) -> WebFile:
         copy, version = _download(url, options)
         kept(version, lambda: copy)
         return cls(url, options, copy.size, version)

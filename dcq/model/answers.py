@@ -21,7 +21,7 @@ class Answers(NamedTuple):
     @classmethod
     def of(
         cls, labels: Labels, min_probability: float | None, scored: list[str], n_top: int
-    ) -> "Answers":
+    ) -> Answers:
         own = labels.classes
         if own.dtype.kind in "biuf":
             classes = from_numpy(own)

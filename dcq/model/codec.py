@@ -58,8 +58,10 @@ class TreeWriter:
         if isinstance(value, np.ndarray):
             np.save(buffer := io.BytesIO(), value, allow_pickle=False)
             return {"array": self._attach(buffer.getvalue(), "npy")}
-        from dcq.model import estimator_file  # skops is slow to import.
+        from dcq.model import estimator_file, portable  # These are slow to import.
 
+        if portable.is_portable(value):
+            return self.encode(portable.PortableEstimator.of(value))
         return {"skops": self._attach(estimator_file.dumps(value), "skops")}
 
     def _each(self, items: Iterable) -> list:
@@ -106,7 +108,7 @@ class TreeReader:
                     return estimator_file.loads(self._read_skops(name), self.trusted)
                 except DCQError:  # Name all that the file needs, and not just this part of it.
                     members = (n for n in self.archive.namelist() if n.endswith(".skops"))
-                    estimator_file.check_trust(map(self._read_skops, members), self.trusted)
+                    estimator_file.check_trust(list(map(self._read_skops, members)), self.trusted)
                     raise
             case dict():
                 raise ValueError(f"a node has the keys {list(node)}")

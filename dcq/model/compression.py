@@ -1,7 +1,7 @@
 """Making a model's file no larger than a size."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from copy import replace
 from typing import Any
 
 import numpy as np

@@ -1,18 +1,30 @@
-"""scikit-learn's part of a model file, by skops."""
+"""The objects in a model file that skops writes: all of scikit-learn's that are not portable."""
 
+import io
+import json
 import re
-from collections.abc import Iterable
+import sys
+import warnings
+import zipfile
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+import sklearn
 import skops.io
 from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import InconsistentVersionWarning
 
+from dcq.conquer.estimators import FittedEstimator
+from dcq.model import portable
+from dcq.model.estimator_checks import check_indices, parts_of
 from dcq.support.errors import DCQError
 
+_SCHEMA = "schema.json"
+_VERSION = re.compile(rb'"_sklearn_version": \{[^}]*?"content": "\\"([^"\\]+)')
 # skops leaves these to us. They run no code of the file's choosing, but compiled code follows their
-# indices unchecked, so `_check_indices` checks them first.
+# indices unchecked, so `check_indices` checks them first.
 _INDEXED = {
     "scipy.sparse._csr.csr_array",
     "scipy.sparse._csr.csr_matrix",
@@ -42,22 +54,36 @@ def dumps(estimator: Any) -> bytes:
 
 
 def loads(content: bytes, trusted: set[str]) -> Any:
-    estimator = skops.io.loads(content, trusted=check_trust([content], trusted))
-    _check_indices(estimator, 0, set())
-    return estimator
+    names, version = check_trust([content], trusted), _saved_version(content)
+    if version == sklearn.__version__:
+        check_indices(estimator := skops.io.loads(content, trusted=names))
+        return estimator
+    try:
+        return _load_from_another_version(content, names, version)
+    except Exception as error:  # An estimator with the wrong state may raise anything.
+        raise _version_error(version, error) from None
 
 
-def check_trust(contents: Iterable[bytes], trusted: set[str]) -> list[str]:
+def check_trust(contents: list[bytes], trusted: set[str]) -> list[str]:
     """Return the names that skops must be told to trust."""
     unknown = sorted(
         {name for each in contents for name in skops.io.get_untrusted_types(data=each)}
     )
     if refused := [name for name in unknown if name not in trusted and not _is_harmless(name)]:
+        versions = set(map(_saved_version, contents)) - {sklearn.__version__}
+        if versions and (gone := list(filter(_was_removed, refused))):
+            raise _version_error(min(versions), f"it has no {gone[0]}")
         raise DCQError(
             "the model holds objects that could run code; if you trust its source, admit them "
             f"with trusted={refused} or --trust"
         )
     return unknown
+
+
+def _was_removed(name: str) -> bool:
+    """Whether it is a name of scikit-learn's that is not there, though skops imports them all."""
+    module, _, attribute = name.rpartition(".")
+    return name.startswith("sklearn.") and not hasattr(sys.modules.get(module), attribute)
 
 
 def _is_harmless(name: str) -> bool:
@@ -68,41 +94,60 @@ def _is_harmless(name: str) -> bool:
     return getattr(found, "__module__", None) == module  # And not something that it imports.
 
 
-def _check_indices(part: Any, n_features: int, seen: set[int]) -> None:
-    if id(part) in seen or isinstance(part, type):
-        return
-    seen.add(id(part))
-    if sparse.issparse(part) and part.format == "csr":
-        part.check_format(full_check=True)
-    elif type(part).__name__ == "Tree":
-        left = part.children_left
-        _check_tree(left != -1, left, part.children_right, part.feature, n_features)
-    elif type(part).__name__ == "TreePredictor":
-        nodes = part.nodes
-        forks = nodes["is_leaf"] == 0
-        _check_tree(forks, nodes["left"], nodes["right"], nodes["feature_idx"], n_features)
-    elif type(part).__name__ in ("BallTree", "KDTree"):
-        points, order, nodes, _ = part.get_arrays()
-        ends = np.r_[order + 1, nodes["idx_start"], nodes["idx_end"]]
-        if (
-            len(order) != len(points)
-            or order.min() < 0
-            or not 0 <= ends.min() <= ends.max() <= len(points)
-        ):
-            raise ValueError("a tree points outside itself")
-    elif isinstance(part, list | tuple) or getattr(part, "dtype", None) == np.dtype(object):
-        for item in getattr(part, "flat", part):
-            _check_indices(item, n_features, seen)
-    else:
-        fields = part if isinstance(part, dict) else getattr(part, "__dict__", {})
-        for item in fields.values():
-            _check_indices(item, fields.get("n_features_in_", n_features), seen)
+def _saved_version(content: bytes) -> str:
+    """That of scikit-learn, which each of its estimators records."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        found = _VERSION.search(archive.read(_SCHEMA))
+    return found[1].decode() if found else sklearn.__version__
 
 
-def _check_tree(
-    forks: np.ndarray, left: np.ndarray, right: np.ndarray, features: np.ndarray, n_features: int
-) -> None:
-    at = np.flatnonzero(forks)
-    onwards = all(((at < side[at]) & (side[at] < len(forks))).all() for side in (left, right))
-    if not (len(forks) and onwards and ((features[at] >= 0) & (features[at] < n_features)).all()):
-        raise ValueError("a tree points outside itself")
+def _migrated(content: bytes) -> bytes:
+    """The same file, with each tree from before scikit-learn 1.10 as a dict of its state."""
+
+    def migrated(node: dict[str, Any]) -> dict[str, Any]:
+        match node:
+            case {"__loader__": "TreeNode", "__reduce__": {"args": {"content": [_, _, _]}}}:
+                return node["content"]
+        return node
+
+    with zipfile.ZipFile(io.BytesIO(content)) as old:
+        members = {name: old.read(name) for name in old.namelist()}
+    members[_SCHEMA] = json.dumps(json.loads(members[_SCHEMA], object_hook=migrated)).encode()
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as new:
+        for name, member in members.items():
+            new.writestr(name, member)
+    return buffer.getvalue()
+
+
+def _load_from_another_version(content: bytes, trusted: list[str], version: str) -> Any:
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+        estimator = skops.io.loads(_migrated(content), trusted=trusted)
+    unverified = set()
+    for part, _ in parts_of(estimator):
+        if isinstance(part, BaseEstimator) and type(part).__module__.startswith("sklearn."):
+            portable.bring_up_to_date(part)
+            if hasattr(part, "n_features_in_") and not portable.is_portable(part):
+                unverified.add(type(part).__name__)
+    check_indices(estimator)
+    if hasattr(estimator, "n_features_in_") and hasattr(estimator, "classes_"):
+        classes = np.arange(len(estimator.classes_))  # A fault must show now, and not in service.
+        blank = sparse.csr_matrix((1, estimator.n_features_in_), dtype=np.float32)
+        FittedEstimator(estimator, classes).predict_batch(blank, len(classes))
+    for name in sorted(unverified):
+        warnings.warn(
+            InconsistentVersionWarning(
+                estimator_name=name,
+                current_sklearn_version=sklearn.__version__,
+                original_sklearn_version=version,
+            ),
+            stacklevel=2,
+        )
+    return estimator
+
+
+def _version_error(version: str, cause: object) -> DCQError:
+    return DCQError(
+        f"the model has an estimator that was saved with scikit-learn {version}, and does not load "
+        f"with scikit-learn {sklearn.__version__} ({cause}); open it where {version} is installed, "
+        "or train it again"
+    )

@@ -19,7 +19,7 @@ from dcq.model.schema import Schema
 from dcq.support.atomic import atomic_write
 from dcq.support.errors import DCQError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _DOCUMENT = "model.json"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 _DISAGREEMENT = (AttributeError, LookupError, TypeError, ValueError)

@@ -1,9 +1,8 @@
 """A trained model: a router that gives each text a cluster, and a classifier."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A model's predictions in each of the forms that users ask for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # Turns a batch of texts, or one text, into an array or a frame with as many rows.
-Output = Callable[[Model, "pa.Table | str"], Any]
+type Output = Callable[[Model, pa.Table | str], Any]
 
 
 def predict_rows(model: Model, table: pa.Table, output: Output) -> Any:

@@ -5,7 +5,8 @@ feature's are fine and a rare one's coarse. One that would not earn its bits is 
 """
 
 import zlib
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from itertools import chain, compress
 from typing import Any, NamedTuple
 

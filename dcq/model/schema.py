@@ -260,6 +260,9 @@ MODEL_PARTS: Schema = {
         estimator=object,
         classes=_array(_INTEGERS, "classes"),
     ),
+    "scikit-learn estimator": part(
+        "dcq.model.portable:PortableEstimator.restore", name=str, parameters=dict, attributes=dict
+    ),
     "estimators": part(
         "dcq.conquer.estimators:PerClusterEstimators", vocabulary=object, estimators=list
     ),

@@ -21,14 +21,14 @@ class SeenSample(NamedTuple):
     step: int
 
     @classmethod
-    def of(cls, parts: list[np.ndarray]) -> "SeenSample":
+    def of(cls, parts: list[np.ndarray]) -> SeenSample:
         """From the `least_keys` of each part of a corpus."""
         keys = _least(np.concatenate(parts))
         limit = int(keys[SAMPLE_SIZE]) if len(keys) > SAMPLE_SIZE else _RANGE
         step = max(1, limit // (_ONE_IN * len(keys[:SAMPLE_SIZE])))
         return cls(np.unique(keys[:SAMPLE_SIZE] // step).astype(np.uint32), limit, step)
 
-    def thinned(self, size: int) -> "SeenSample":
+    def thinned(self, size: int) -> SeenSample:
         if len(self.codes) <= size:
             return self
         return SeenSample(self.codes[:size], int(self.codes[size]) * self.step, self.step)

@@ -14,7 +14,7 @@ from dask.delayed import Delayed
 from dcq.running.events import current_worker
 from dcq.support.errors import DCQError
 
-_in_use: WeakValueDictionary[tuple[str, int], "_Broadcast"] = WeakValueDictionary()
+_in_use: WeakValueDictionary[tuple[str, int], _Broadcast] = WeakValueDictionary()
 
 
 def broadcast(client: Any, value: Any) -> Delayed:

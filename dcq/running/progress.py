@@ -5,9 +5,8 @@ import threading
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from tqdm import tqdm
-
 from dcq.running import events
+from dcq.support.progress_bar import ProgressBar
 
 
 def progress() -> AbstractContextManager[None]:
@@ -27,13 +26,15 @@ class _Pace:
     def time_left(self, now: float) -> str:
         """After one more task."""
         self.n_done += 1
-        return tqdm.format_interval((now - self.start) * max(0, self.n_tasks / self.n_done - 1))
+        return ProgressBar.format_interval(
+            (now - self.start) * max(0, self.n_tasks / self.n_done - 1)
+        )
 
 
 class _Progress:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._bars: dict[str, tqdm] = {}
+        self._bars: dict[str, ProgressBar] = {}
         self._begun: dict[str, events.Event] = {}
         self._paces: dict[tuple[str, str], _Pace] = {}
 
@@ -42,7 +43,7 @@ class _Progress:
         with self._lock:
             if kind == "begun" and "n_tasks" not in event:  # A lazy run may never start.
                 self._begun[run] = event
-                self._bars[run] = tqdm(
+                self._bars[run] = ProgressBar(
                     desc=event["title"],
                     total=1,
                     disable=None,
@@ -62,7 +63,7 @@ class _Progress:
             elif kind == "ended":
                 self._end(self._bars.pop(run), self._begun.pop(run), event)
 
-    def _end(self, bar: tqdm, begun: events.Event, ended: events.Event) -> None:
+    def _end(self, bar: ProgressBar, begun: events.Event, ended: events.Event) -> None:
         if not bar.disable:
             bar.n, bar.leave = bar.total, not ended["failed"]
             bar.set_postfix_str("")

@@ -10,5 +10,5 @@ from dcq.support.errors import DCQError
 def bytes_in(name: str, size: Any) -> int:
     try:
         return parse_bytes(size)
-    except (ValueError, AttributeError, OverflowError):
+    except ValueError, AttributeError, OverflowError:
         raise DCQError(f'{name} must be a size such as "2GB" or "500kB", not {size!r}') from None

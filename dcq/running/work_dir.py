@@ -25,7 +25,7 @@ class WorkDir:
         for left_over in self._folder.glob(".*.partial"):
             left_over.unlink(missing_ok=True)
 
-    def beside(self, identity: Any) -> "WorkDir":
+    def beside(self, identity: Any) -> WorkDir:
         """Another subfolder, for results that depend on less."""
         return WorkDir(self._folder.parent, identity, self._schema, self._trusted)
 

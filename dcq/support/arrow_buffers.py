@@ -3,8 +3,6 @@
 `pa.array` and `pa.scalar` import pandas, which takes longer than labelling a small file.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any

@@ -1,7 +1,5 @@
 """Arrow's view types as the plain types of the same values, since few kernels take a view."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from dcq.support.arrow import pa

@@ -1,7 +1,5 @@
 """Several text columns as one text."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

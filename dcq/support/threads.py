@@ -3,16 +3,15 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from dcq.support.arrow import pa
 
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 _NAME = "dcq-in-threads"
 
 
-def in_threads(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
+def in_threads[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
     """As `map`, so the first item to fail gives the error. A call from inside another is serial."""
     if len(items) < 2 or threading.current_thread().name.startswith(_NAME):
         yield from map(function, items)

@@ -1,7 +1,5 @@
 """What the steps of the method pass to each other: tokenised texts, and sequences of tags."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,12 +14,14 @@ from dcq.support.columns import TEXT
 from dcq.text.fields import with_fields_apart
 from dcq.text.tokens import Tokens, Types, tokenise, tokenise_one
 
+type Columns = dict[str, pa.Array]  # An alias is evaluated lazily, so this does not import Arrow.
+
 
 class Batch(NamedTuple):
     """Tokenised texts, with those columns of the input that an annotator asked for."""
 
     tokens: Tokens
-    columns: dict[str, pa.Array]
+    columns: Columns
 
     @classmethod
     def from_table(

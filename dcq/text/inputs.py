@@ -1,7 +1,5 @@
 """Whatever users pass as texts, labels and weights, as Arrow tables in chunks."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -83,7 +81,7 @@ def single_text(texts: Any) -> str | None:
         return None
     try:
         return texts[0] if len(str.encode(texts[0])) <= MAX_TEXT_BYTES else None
-    except (TypeError, UnicodeError):
+    except TypeError, UnicodeError:
         return None
 
 

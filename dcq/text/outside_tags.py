@@ -64,7 +64,7 @@ class SpacyTagger:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self.portable())
 
-    def portable(self) -> "SpacyTagger":
+    def portable(self) -> SpacyTagger:
         """One that needs no folder of this machine."""
         if self.packed is not None or not Path(self.pipeline).is_dir():
             return self

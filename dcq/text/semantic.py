@@ -76,9 +76,7 @@ class SemanticTagger:
         self.tagger = None if language is None else PosTagger(language)
 
     @classmethod
-    def from_entries(
-        cls, words: list, templates: list, tagger: PosTagger | None
-    ) -> "SemanticTagger":
+    def from_entries(cls, words: list, templates: list, tagger: PosTagger | None) -> SemanticTagger:
         made = cls.__new__(cls)
         made.words, made.templates, made.tagger = words, templates, tagger
         return made
@@ -89,7 +87,7 @@ class SemanticTagger:
     def __getstate__(self) -> dict[str, Any]:
         return {"words": self.words, "templates": self.templates, "tagger": self.tagger}
 
-    def in_language(self, language: str) -> "SemanticTagger":
+    def in_language(self, language: str) -> SemanticTagger:
         completed = copy.copy(self)
         completed.tagger = self.tagger or PosTagger(language)
         return completed

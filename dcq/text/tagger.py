@@ -85,7 +85,7 @@ class PosTagger:
         self.table = _shipped_table(language) if weights is None else _read_table(Path(weights))
 
     @classmethod
-    def from_table(cls, language: str, table: np.ndarray) -> "PosTagger":
+    def from_table(cls, language: str, table: np.ndarray) -> PosTagger:
         tagger = cls.__new__(cls)
         tagger.language, tagger.table = language, table
         return tagger
@@ -135,7 +135,7 @@ def _read_table(path: Path) -> np.ndarray:
             weights = np.lib.format.read_array(file)
     except OSError as error:
         raise DCQError(f"cannot read the tagger's weights at {path}: {error.strerror}") from None
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError):
+    except zipfile.BadZipFile, zlib.error, KeyError, ValueError:
         weights = np.empty(0)
     if weights.shape != (1 << TABLE_BITS, LANES) or weights.dtype != np.int8:
         raise DCQError(f"{path} is not a file written by `dcq train-tagger`")

@@ -1,7 +1,5 @@
 """The tokeniser: one compiled pass over Arrow's bytes, then work per type rather than per token."""
 
-from __future__ import annotations
-
 import unicodedata
 from itertools import pairwise
 from typing import NamedTuple

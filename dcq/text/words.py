@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,7 @@ class Words(Parameters):
     tagger: PosTagger | None = None
     columns = ()
 
-    def in_language(self, language: str) -> "Words":
+    def in_language(self, language: str) -> Words:
         """A copy that holds all it needs, so that a saved model outlives changes to the lists."""
         language, tagger, wanted = self.language or language, self.tagger, self.parts_of_speech
         if wanted is not None:

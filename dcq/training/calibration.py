@@ -34,7 +34,7 @@ class _Problem(NamedTuple):
     @classmethod
     def of(
         cls, held_out: OutOfFoldScores, labels: Labels, max_scores: int = _MAX_SCORES
-    ) -> "_Problem":
+    ) -> _Problem:
         used = held_out.first(max_scores, _ROWS_ALWAYS_USED)
         return cls(
             np.ascontiguousarray(used.scores.T, np.float32),
@@ -48,7 +48,7 @@ class _Problem(NamedTuple):
     def loss(self, calibrator: Calibrator) -> float:
         return self.loss_and_errors(calibrator)[0]
 
-    def take(self, rows: np.ndarray) -> "_Problem":
+    def take(self, rows: np.ndarray) -> _Problem:
         scores, truth, weights, shares = (np.take(own, rows, axis=-1) for own in self[:4])
         return _Problem(scores, truth, weights, shares, self.exclusive, self.ranked)
 

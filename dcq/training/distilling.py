@@ -5,7 +5,7 @@ their labels' shares, so the student learns those probabilities, and is calibrat
 """
 
 import time
-from dataclasses import replace
+from copy import replace
 from functools import partial
 from typing import Any, NamedTuple
 

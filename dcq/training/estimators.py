@@ -33,7 +33,7 @@ class _Rows(Sized):
     targets: Targets
     clusters: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "_Rows":
+    def take(self, rows: np.ndarray) -> _Rows:
         return _Rows(self.vectors[rows], self.targets.take(rows), self.clusters[rows])
 
 

@@ -54,7 +54,7 @@ class OutOfFoldScores(NamedTuple):
     candidates: np.ndarray | None = None  # What the scores are of, if not of the outputs.
 
     @classmethod
-    def of(cls, scores: list[Any], shard: Shard, n_outputs: int) -> "OutOfFoldScores":
+    def of(cls, scores: list[Any], shard: Shard, n_outputs: int) -> OutOfFoldScores:
         """The first scores may come with their candidates."""
         candidates, first = scores[0] if isinstance(scores[0], tuple) else (None, scores[0])
         others = scores[1:]
@@ -73,7 +73,7 @@ class OutOfFoldScores(NamedTuple):
         return cls(joined, targets, shares_of_groups(shard.groups)[:n_rows], candidates)
 
     @classmethod
-    def pooled(cls, parts: list["OutOfFoldScores"]) -> "OutOfFoldScores":
+    def pooled(cls, parts: list[OutOfFoldScores]) -> OutOfFoldScores:
         """With weights that add up as the shares do."""
         scores, targets, by_part, candidates = zip(*parts, strict=True)
         (classes, weights), shares = Targets.concatenate(list(targets)), np.concatenate(by_part)
@@ -81,13 +81,13 @@ class OutOfFoldScores(NamedTuple):
         joined = None if candidates[0] is None else np.concatenate(candidates)
         return cls(np.concatenate(scores), Targets(classes, weights), shares, joined)
 
-    def take(self, rows: np.ndarray) -> "OutOfFoldScores":
+    def take(self, rows: np.ndarray) -> OutOfFoldScores:
         candidates = None if self.candidates is None else self.candidates[rows]
         return OutOfFoldScores(
             self.scores[rows], self.targets.take(rows), self.shares[rows], candidates
         )
 
-    def first(self, max_scores: int, min_rows: int) -> "OutOfFoldScores":
+    def first(self, max_scores: int, min_rows: int) -> OutOfFoldScores:
         """Enough rows for a step that more would only slow down."""
         n_rows, n_outputs, _ = self.scores.shape
         return self.take(np.arange(n_rows)[: max(min_rows, max_scores // n_outputs)])

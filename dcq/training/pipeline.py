@@ -1,6 +1,6 @@
 """All the tasks that train a model: divide, then conquer."""
 
-from dataclasses import replace
+from copy import replace
 from functools import partial
 from typing import NamedTuple
 

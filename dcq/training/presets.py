@@ -1,6 +1,6 @@
 """The scorers that each preset trains: one on n-grams, and any others beside it."""
 
-from dataclasses import replace
+from copy import replace
 from typing import NamedTuple
 
 import numpy as np

@@ -40,7 +40,7 @@ class TrainedScorer(NamedTuple):
     @classmethod
     def by_folds(
         cls, corpus: Corpus, folds: Folds, fit: Callable[[list[Shard]], Scorer]
-    ) -> "TrainedScorer":
+    ) -> TrainedScorer:
         """Call `fit` without each fold and then with all, on as many shards as fit in memory."""
 
         def without(fold: list[int]) -> Delayed:

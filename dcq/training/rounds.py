@@ -4,17 +4,15 @@ The lanes depend on the corpus alone, so the model is the same on any number of 
 """
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 
 from dcq.compiled import kernel, simd
 
-_Turn = TypeVar("_Turn")
 _SETTLING_COUNT = 30  # A lane that meets a feature so often learns about half of its weight.
 
 
-def in_rounds(turns: Sequence[_Turn], n_lanes: int) -> list[Sequence[_Turn]]:
+def in_rounds[Turn](turns: Sequence[Turn], n_lanes: int) -> list[Sequence[Turn]]:
     """The first turn is taken alone, as lanes that start from nothing go different ways."""
     return [turns[:1], *(turns[at : at + n_lanes] for at in range(1, len(turns), n_lanes))]
 

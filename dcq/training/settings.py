@@ -46,7 +46,7 @@ class Settings:
     min_precision: float | None
 
     @classmethod
-    def of(cls, parameters: Mapping[str, Any]) -> "Settings":
+    def of(cls, parameters: Mapping[str, Any]) -> Settings:
         estimators, n_clusters = _listed(parameters["estimator"]), parameters["n_clusters"]
         if isinstance(parameters["estimator"], list | tuple):
             if n_clusters not in (None, len(estimators)):

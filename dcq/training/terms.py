@@ -1,6 +1,7 @@
 """Named features for scikit-learn's classifiers: which terms count, and what they weigh."""
 
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np

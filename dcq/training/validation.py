@@ -33,7 +33,7 @@ class Validation(NamedTuple):
     thresholds: np.ndarray | None  # Below which each row's answer is withheld.
     judged_trial: np.ndarray  # Flags for the rows that helped to choose the settings.
 
-    def take(self, rows: np.ndarray) -> "Validation":
+    def take(self, rows: np.ndarray) -> Validation:
         prediction = Prediction._make(own if own is None else own[rows] for own in self.prediction)
         thresholds = None if self.thresholds is None else self.thresholds[rows]
         return Validation(
@@ -55,7 +55,7 @@ class HeldOutRows(NamedTuple):
     @classmethod
     def of(
         cls, held_out: list[OutOfFoldScores], about: list[tuple], clusters: list[np.ndarray]
-    ) -> "HeldOutRows":
+    ) -> HeldOutRows:
         """`about` has each shard's `groups_and_repeats`."""
         sizes, pooled = [len(own.scores) for own in held_out], OutOfFoldScores.pooled(held_out)
         groups, repeats, cluster_of = (

@@ -30,7 +30,7 @@ class Encoder(Sized):
     packed: dict[str, np.ndarray]  # A folder's files, which cannot be had from anywhere else.
 
     @classmethod
-    def open(cls, source: str | PathLike) -> "Encoder":
+    def open(cls, source: str | PathLike) -> Encoder:
         files.check_installed()
         is_folder = (folder := Path(source).expanduser()).is_dir()
         if not is_folder and not isinstance(source, str):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,11 @@ _LIBRARIES = ("huggingface_hub", "onnx", "onnxruntime", "safetensors", "tokenize
 
 
 def check_installed() -> None:
+    if sys.version_info >= (3, 15) and not find_spec("onnxruntime"):
+        raise DCQError(
+            "an encoder needs ONNX Runtime, which has no build for this Python yet: use Python "
+            "3.14, with the extra dcq[encoder]"
+        )
     if not all(map(find_spec, _LIBRARIES)):
         raise DCQError(
             'an encoder needs the extra dcq[encoder]: in a clone of dcq, pip install ".[encoder]"'
@@ -27,9 +33,10 @@ def check_installed() -> None:
 def download(name: str, revision: str | None = None) -> Path:
     """The folder of that revision in the hub's cache, which is named for its commit."""
     import huggingface_hub
-    from tqdm import tqdm
 
-    class IfSlow(tqdm):
+    from dcq.support.progress_bar import ProgressBar
+
+    class IfSlow(ProgressBar):
         def __init__(self, *args: Any, **options: Any) -> None:
             super().__init__(*args, **options | {"delay": 2, "disable": None})
 

@@ -6,7 +6,7 @@ few more bits of its hash.
 
 import math
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,6 @@ _MAX_SHARE_OF_OTHERS = 0.02
 _NGRAMS_SEARCHED, _MAX_NGRAMS_SEARCHED_WHOLE = 1_500_000, 12_000_000
 _MAX_NAMES = 10_000
 _OWNER, _VOTES, _OTHERS, _TEXT = range(4)
-Named = TypeVar("Named", bound=NgramScorer)
 
 
 class Census(NamedTuple):
@@ -105,7 +104,7 @@ def _tally(
                 tally[_TEXT] = number
 
 
-def with_names(scorer: Named, census: Census) -> Named:
+def with_names[Named: NgramScorer](scorer: Named, census: Census) -> Named:
     """The scorer with the names of each class's strongest words and phrases, by bucket."""
     order = np.argsort(-scorer.document_frequency[census.columns], kind="stable")
     places, _, strengths = scorer.strongest(census.columns[order], TERMS_PER_CLASS)

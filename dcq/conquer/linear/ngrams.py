@@ -53,7 +53,7 @@ class NgramSource(NamedTuple):
         pieces: Ragged,
         size: int,
         whole_keys: bool = False,
-    ) -> "NgramSource":
+    ) -> NgramSource:
         """`hashes` are of the words and of the forms. `size` bounds one text's n-grams."""
         enabled = sum(1 << family for family in ngrams.families)
         shift = np.uint64(0 if whole_keys else 64 - ngrams.bits)

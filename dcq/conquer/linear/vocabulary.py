@@ -27,11 +27,11 @@ class Rows(NamedTuple):
     piece_share: float
 
     @classmethod
-    def concatenate(cls, parts: list["Rows"]) -> "Rows":
+    def concatenate(cls, parts: list[Rows]) -> Rows:
         columns, codes, shares = zip(*parts, strict=True)
         return cls(Ragged.concatenate(columns), np.concatenate(codes), shares[0])
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def take(self, rows: np.ndarray) -> Rows:
         codes = Ragged(self.codes, self.columns.offsets).take(rows).values
         return Rows(self.columns.take(rows), codes, self.piece_share)
 
@@ -48,14 +48,14 @@ class Vocabulary:
     index: np.ndarray
 
     @classmethod
-    def from_flags(cls, ngrams: Ngrams, flags: np.ndarray) -> "Vocabulary":
+    def from_flags(cls, ngrams: Ngrams, flags: np.ndarray) -> Vocabulary:
         index = np.empty((len(flags), 2), "<u4")
         counts = np.bitwise_count(flags)
         index[:, 0], index[:, 1] = flags, counts.cumsum(dtype=np.uint32) - counts
         return cls(ngrams, index.view("<u8").ravel())
 
     @classmethod
-    def from_buckets(cls, ngrams: Ngrams, buckets: np.ndarray) -> "Vocabulary":
+    def from_buckets(cls, ngrams: Ngrams, buckets: np.ndarray) -> Vocabulary:
         flags = np.zeros(1 << ngrams.bits >> 5, np.uint32)
         np.bitwise_or.at(flags, buckets >> 5, np.uint32(1) << (buckets & 31).astype(np.uint32))
         return cls.from_flags(ngrams, flags)

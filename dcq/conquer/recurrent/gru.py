@@ -44,7 +44,7 @@ class Trace(NamedTuple):
     summaries: np.ndarray
 
     @classmethod
-    def empty(cls) -> "Trace":
+    def empty(cls) -> Trace:
         by_word = (simd.zeros((MAX_WORDS + 1, n), np.float32) for n in (WIDTH, N_GATES, N_GATES))
         return cls._make([*by_word, np.zeros(WIDTH, np.float32), np.ones(N_SUMMARIES, np.float32)])
 
@@ -60,7 +60,7 @@ class Gradients(NamedTuple):
     recurrent_squares: np.ndarray
 
     @classmethod
-    def of(cls, weights: Weights) -> "Gradients":
+    def of(cls, weights: Weights) -> Gradients:
         shapes = (N_GATES, WIDTH), (N_SUMMARIES,), weights.recurrent.shape, weights.output.shape
         squares = np.ones(len(weights.words), np.float32), np.ones_like(weights.recurrent)
         return cls._make([*(simd.zeros(shape, np.float32) for shape in shapes), *squares])

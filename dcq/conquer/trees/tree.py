@@ -48,7 +48,7 @@ class Ranking(NamedTuple):
     scores: np.ndarray  # The logarithm of a rough probability.
 
     @classmethod
-    def empty(cls, *shape: int) -> "Ranking":
+    def empty(cls, *shape: int) -> Ranking:
         return cls(np.empty(shape, np.int32), np.empty(shape, np.float32))
 
 

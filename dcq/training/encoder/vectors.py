@@ -35,7 +35,7 @@ class VectorStore:
         self._keep(self._folder.load_all() if self._folder else [])
 
     @classmethod
-    def of(cls, run: Run, encoder: Encoder) -> "VectorStore":
+    def of(cls, run: Run, encoder: Encoder) -> VectorStore:
         return run.once(lambda: cls(run, encoder), "vectors", encoder.checksum, encoder.prompt)
 
     def vectors(self, texts: pa.Array) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Making room in a trained classifier for new classes, which start with no weights."""
 
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 

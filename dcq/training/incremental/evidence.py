@@ -1,6 +1,6 @@
 """How far new rows may move a weight, given the rows that stand behind it."""
 
-from dataclasses import replace
+from copy import replace
 from itertools import compress
 from typing import NamedTuple
 

@@ -1,6 +1,6 @@
 """Updating a dense table of weights."""
 
-from dataclasses import replace
+from copy import replace
 from functools import partial
 
 import numpy as np

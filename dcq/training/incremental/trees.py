@@ -1,6 +1,6 @@
 """Updating label trees. A new class becomes a leaf beside the class that its rows were given."""
 
-from dataclasses import replace
+from copy import replace
 from functools import partial
 from typing import NamedTuple
 

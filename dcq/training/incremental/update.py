@@ -1,6 +1,6 @@
 """The tasks of an update. The medoids, and any scorers beside that on n-grams, stay the same."""
 
-from dataclasses import replace
+from copy import replace
 from functools import partial
 from operator import attrgetter
 

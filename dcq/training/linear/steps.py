@@ -1,7 +1,8 @@
 """The work of each task that trains the linear scorer."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -31,12 +32,12 @@ class Examples(Sized):
     targets: Targets
 
     @classmethod
-    def concatenate(cls, parts: list["Examples"]) -> "Examples":
+    def concatenate(cls, parts: list[Examples]) -> Examples:
         rows = Rows.concatenate([p.rows for p in parts])
         outputs = Ragged.concatenate(p.outputs for p in parts)
         return cls(rows, outputs, Targets.concatenate([part.targets for part in parts]))
 
-    def take(self, rows: np.ndarray) -> "Examples":
+    def take(self, rows: np.ndarray) -> Examples:
         return Examples(self.rows.take(rows), self.outputs.take(rows), self.targets.take(rows))
 
 

@@ -21,7 +21,7 @@ _MAX_COUNTING_LANES, _MAX_TRAINING_LANES = 16, 6
 _MIN_ROUNDS = 7
 
 
-def train_linear(tasks: "LinearTasks", folds: Folds) -> tuple[TrainedScorer, Delayed]:
+def train_linear(tasks: LinearTasks, folds: Folds) -> tuple[TrainedScorer, Delayed]:
     """Also return a task that gives the choices that were made."""
     vocabulary, out_of_fold = tasks.vocabulary(), dict[int, Delayed]()
     examples = tasks.examples(vocabulary)

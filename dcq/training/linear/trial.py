@@ -6,7 +6,7 @@ and moves from there as far as the evidence demands. It must then earn its time.
 """
 
 import math
-from dataclasses import replace
+from copy import replace
 from functools import partial
 from typing import Any, NamedTuple
 

@@ -1,6 +1,7 @@
 """The work of each task that trains a network, by stochastic gradient descent."""
 
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np

@@ -3,7 +3,7 @@
 A few children at a time get a dense table, of which only the strong weights are kept.
 """
 
-from dataclasses import replace
+from copy import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +30,7 @@ class Layout(NamedTuple):
     cost: float
 
     @classmethod
-    def of(cls, tree: Tree, plan: Plan, max_weights: int, cost: float | None = None) -> "Layout":
+    def of(cls, tree: Tree, plan: Plan, max_weights: int, cost: float | None = None) -> Layout:
         paths = tree.paths()
         sizes = np.sqrt(np.bincount(paths.ravel(), np.tile(plan.priors, len(paths))))
         return cls(tree, paths, max_weights * sizes / sizes.sum(), cost or plan.costs[0])

@@ -1,7 +1,7 @@
 """Laying out the tasks that train label trees: a task per group of classes, and a few per root."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from copy import replace
 from functools import partial
 from operator import attrgetter
 

@@ -1,7 +1,7 @@
 """Choosing C for label trees, by how well a few groups tell their own classes apart."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from copy import replace
 from functools import partial
 from typing import NamedTuple
 

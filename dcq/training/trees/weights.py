@@ -29,7 +29,7 @@ def pruned(table: np.ndarray, columns: np.ndarray, allowance: float) -> tuple[np
     out = [np.empty(room, dtype) for dtype in (np.int32, np.uint8, np.int16)]
     kept: slice | np.ndarray = slice(n_strong := _collect(table, columns, *out))
     if n_strong > allowance:
-        sizes = abs(out[-1][kept])
+        sizes = np.abs(out[-1][kept])
         n_too_weak = np.count_nonzero(np.bincount(sizes)[::-1].cumsum() > allowance)
         kept = np.flatnonzero(sizes >= n_too_weak)
     return tuple(own[kept].copy() for own in out)
