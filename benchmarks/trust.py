@@ -58,7 +58,7 @@ def audit(train, test, share=0.05):
 
     def by_cleanlab():
         pipeline = make_pipeline(
-            TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True), LogisticRegression(C=10)
+            TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True), LogisticRegression(alpha=0.1)
         )
         folds = StratifiedKFold(5, shuffle=True, random_state=0)
         stated = cross_val_predict(

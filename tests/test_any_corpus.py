@@ -69,7 +69,7 @@ def test_empty_missing_and_unseen_texts_get_one_answer_each(model):
     assert model.predict([]).shape == (0,)
 
 
-@pytest.mark.parametrize("estimator", [None, LogisticRegression(C=10)])
+@pytest.mark.parametrize("estimator", [None, LogisticRegression(alpha=0.1)])
 def test_several_labels_in_every_form(estimator, train, unseen, tmp_path):
     train, truth = train[:2000], topics(unseen)
     binary = MultiLabelBinarizer().fit(topics(train))

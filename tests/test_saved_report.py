@@ -84,7 +84,7 @@ def test_the_curves_agree_with_scikit_learn(saved, model, unseen, positive):
         calibration, curve = (
             page.evaluate(COLUMNS, n) for n in ("calibration", "precision_recall")
         )
-    expected = calibration_curve(truth, stated, n_bins=10)
+    expected = calibration_curve(truth, stated, n_bins=10, strategy="uniform")
     np.testing.assert_allclose([calibration["y"], calibration["x"]], expected, atol=1e-5)
     thresholds = report.precision_recall_curve["threshold"][::10]
     for axis, score in (("x", recall_score), ("y", precision_score)):

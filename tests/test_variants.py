@@ -50,7 +50,7 @@ def round_trip(model, X, y, tmp_path):
     ],
     ids=repr,
 )
-@pytest.mark.parametrize("estimator", [None, linear_model.LogisticRegression(C=10)], ids=repr)
+@pytest.mark.parametrize("estimator", [None, linear_model.LogisticRegression(alpha=0.1)], ids=repr)
 def test_partitioners(partitioner, estimator, rows, tmp_path):
     model = dcq.DCQClassifier(3, partitioner=partitioner, estimator=estimator)
     assert round_trip(model, rows["text"], rows["label"], tmp_path) > 0.78
