@@ -13,9 +13,12 @@ import numpy as np
 import pandas as pd
 
 from dcq.conquer.estimators import PerClusterEstimators
+from dcq.conquer.stacked import StackedClassifier
 from dcq.evaluation import figures
+from dcq.evaluation.grouping import group_columns
+from dcq.evaluation.labelled_sample import LabelledSample, is_training_rows, models_by_fold
 from dcq.evaluation.report import Context, Report
-from dcq.evaluation.shares import estimate_shares
+from dcq.evaluation.shares import Query, estimate_shares
 from dcq.evaluation.tally import Tally, tally_all
 from dcq.model import explanation
 from dcq.predictor import Predictor
@@ -31,6 +34,7 @@ class FittedMethods(Predictor):
     encoder: Any
     seconds_: dict[str, float]
     get_params: Any
+    _fit_another: Any
 
     @property
     def validation_(self) -> Report | None:
@@ -83,14 +87,38 @@ class FittedMethods(Predictor):
         """Accuracy: the share of the rows, or of their weight, that the model gets right."""
         return self._test(X, y, sample_weight)[1].weighted_accuracy
 
-    def estimate_shares(self, X: Any, by: Any = None) -> pd.DataFrame:
+    def estimate_shares(
+        self, X: Any, by: Any = None, *, every: str | None = None, labelled: Any = None
+    ) -> pd.DataFrame:
         """Each class's share of unlabelled texts, with a 95% interval: label, share, low, high.
 
         Unlike a count of predictions, it is right when the shares differ from those in training.
-        `by` gives each text a group, such as its day, or names a column of a frame `X`.
+        Blank texts are left out, and are counted in a column `blank` if there are any.
+
+        Parameters
+        ----------
+        by : a column name of a frame `X`, a list of those, or a value for each text, optional
+            Estimate the shares within each group.
+        every : "hour", "day", "week", "month", "quarter" or "year", optional
+            Cut the dates in `by` into these periods.
+        labelled : frame, optional
+            A random sample of the same texts, with the columns `text`, `label` and those of `by`.
+            It makes the intervals narrower, as they need no longer allow for a change in how the
+            classes are written. It may be the training rows.
         """
+        model, groups = self._model, group_columns(X, by, every)
+        sample, models = None, [model]
+        if labelled is None:
+            _ = model.share_correction  # Refuse a model that has none before the work.
+        else:
+            sample = LabelledSample.of(labelled, model, list(groups), every)
+            with self._new_run("shares") as run:
+                needs_folds = is_training_rows(run, model, sample, X)
+            models = models_by_fold(sample, self._fit_another) if needs_folds else models
+        if isinstance(model.classifier, StackedClassifier):
+            models = [each.undivided() for each in models]
         with self._new_run("shares") as run:
-            return estimate_shares(run, self._model, X, by)
+            return estimate_shares(run, Query(model.labels, models, every, sample), X, groups)
 
     def _test(self, texts: Any, labels: Any, weights: Any = None) -> tuple[Run, Tally]:
         with self._new_run("test") as run:

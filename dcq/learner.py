@@ -9,8 +9,10 @@ from os import PathLike
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 
-from dcq.corpus.loading import LabelledRows, LoadOptions, load_corpus
+from dcq.corpus.chunks import LabelledRows
+from dcq.corpus.loading import LoadOptions, load_corpus
 from dcq.corpus.predictions import apply_model
 from dcq.corpus.shards import Corpus
 from dcq.evaluation.tally import Scored, tally
@@ -27,14 +29,15 @@ from dcq.support.columns import LABEL
 from dcq.support.errors import DCQError
 from dcq.support.parameters import Parameters
 from dcq.text.inputs import text_columns_of
-from dcq.training.distilling import graduated, labelled_sample, prepare_lesson, with_true_rows
-from dcq.training.incremental.update import update_model
+from dcq.training.distilling import first_student, graduated, prepare_lesson
+from dcq.training.incremental.update import Source, UpdateOptions, update_model
 from dcq.training.linear.options import Linear
 from dcq.training.pipeline import Fit, fit_model, sample_seen, with_encoder
 from dcq.training.protocols import Partitioner, ScorerTrainer
 from dcq.training.schema import ALL_PARTS
 from dcq.training.self_training import confident_rows
 from dcq.training.settings import Settings
+from dcq.training.summary import TrainingSummary
 from dcq.training.terms import Terms
 from dcq.training.validation import Validation
 
@@ -47,6 +50,7 @@ class Learner(FittedMethods, Parameters):
 
     agreement_: float
     compression_cost_: dict[str, tuple]
+    training_summary_: TrainingSummary | None
 
     def __init__(
         self,
@@ -83,12 +87,37 @@ class Learner(FittedMethods, Parameters):
         self.min_precision = min_precision
         self.work_dir = work_dir
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on texts `X` and labels `y`, which pair up by position."""
-        return self._fit(LabelledRows(X, y, sample_weight))
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        representative: Any = None,
+    ) -> Self:
+        """Train on texts `X` and labels `y`, which pair up by position.
+
+        Parameters
+        ----------
+        groups : a value for each row, optional
+            Rows with the same value, such as an author's, stay on one side of any held-out split.
+        representative : a flag for each row, optional
+            The rows that are a random sample of the corpus. All rows train, but only these set the
+            calibration, the thresholds, the correction of shares and the validation.
+        """
+        return self._fit(LabelledRows(X, y, sample_weight, groups, representative))
 
     def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, fade: float = 0.0
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        fade: float = 0.0,
+        groups: Any = None,
+        representative: Any = None,
     ) -> Self:
         """Learn from more labelled rows, new words included, without the earlier ones.
 
@@ -97,9 +126,10 @@ class Learner(FittedMethods, Parameters):
         """
         if self.estimator is not None:
             raise DCQError("partial_fit needs the default classifier, not one with an estimator")
+        rows = LabelledRows(X, y, sample_weight, groups, representative)
         if not self.__sklearn_is_fitted__():
-            return self._fit(LabelledRows(X, y, sample_weight), classes)
-        return self._update(LabelledRows(X, y, sample_weight), fade, recalibrate=True)
+            return self._fit(rows, classes)
+        return self._update(rows, fade, "user")
 
     def self_train(
         self, X: Any, *, min_probability: float = 0.9, max_rows: int = 100_000, fade: float = 0.0
@@ -114,12 +144,10 @@ class Learner(FittedMethods, Parameters):
         _ = self._model.stacked  # Refuse a model with an estimator before the work.
         with self._new_run("label") as run:
             rows = confident_rows(run, self._model, X, min_probability, max_rows)
+        if len(rows):
+            self._update(LabelledRows(rows, rows[LABEL]), fade, "model")
         self.n_self_taught_ = len(rows)
-        return (
-            self._update(LabelledRows(rows, rows[LABEL]), fade, recalibrate=False)
-            if len(rows)
-            else self
-        )
+        return self
 
     def distill(self, X: Any, *, max_rows: int = 100_000, max_seconds: float | None = None) -> Self:
         """A new model with no encoder, which learns from this one's answers for unlabelled texts.
@@ -133,13 +161,12 @@ class Learner(FittedMethods, Parameters):
         _ = self._model.stacked  # Refuse a model with an estimator before the work.
         with self._new_run("distill") as run:
             lesson = prepare_lesson(run, self._model, X, max_rows, max_seconds)
-        rows = with_true_rows(lesson.rows, vars(self).get("_labelled"))
-        student = type(self)(**copy.deepcopy(self.get_params(deep=False)))
-        student.set_params(encoder=False, n_clusters=self.n_clusters or 1)
-        student._fit(LabelledRows(rows, rows[LABEL]), self._model.labels)
+        student = type(self)(**copy.deepcopy(self.get_params(deep=False) | {"encoder": False}))
+        student.model_ = first_student(self._model, keeps_clusters=self.n_clusters is not None)
+        student.training_summary_ = vars(self).get("training_summary_")
+        student._update(LabelledRows(lesson.rows, lesson.rows[LABEL]), 0.0, "teacher")
         student.model_, student.agreement_ = graduated(student.model_, self._model, lesson)
-        student.model_ = replace(student.model_, text_columns=self._model.text_columns)
-        student.validation_counts_ = None  # Its rows have the teacher's labels.
+        student.set_params(n_clusters=len(student.cluster_sizes_))._record_settings()
         student.n_copies_, student.seconds_ = 0, run.seconds | student.seconds_
         student._events = [*run.events, *student._events]
         with student._new_run("distill"):  # Its counts and choices have changed since its fit.
@@ -150,7 +177,6 @@ class Learner(FittedMethods, Parameters):
 
         def tasks(corpus: Corpus) -> Fit:
             corpus, settings = with_encoder(corpus, given)
-            self._labelled = labelled_sample(corpus) if settings.encoder else None
             if self.work_dir is not None:
                 identity = (settings, corpus.labels, corpus.digest)
                 trusted = settings.estimator_types()
@@ -158,18 +184,36 @@ class Learner(FittedMethods, Parameters):
             return fit_model(corpus, settings)
 
         options = given.load_options._replace(classes=classes, digest=self.work_dir is not None)
-        self._run("fit", tasks, rows, options)
-        self.settings_ = self._described(
-            self.get_params(deep=False) | given.filled_in(len(self.cluster_sizes_))
-        )
+        return self._run("fit", tasks, rows, options)._record_settings(given)
+
+    def _fit_another(self, rows: pa.Table) -> Model:
+        """A model with these settings, fitted on these rows alone, which may lack some classes."""
+        labels = rows[LABEL].combine_chunks()
+        classes = self.classes_.tolist() + self._model.labels.encode(labels)[1]
+        changes: dict[str, Any] = {"work_dir": None, "min_precision": None, "label_separator": ""}
+        changes |= {} if self.estimator is not None else {"n_clusters": 1}
+        other = type(self)(**self.get_params(deep=False) | changes)
+        model, old = other._fit(LabelledRows(rows, labels), classes).model_, self._model
+        if self.estimator is None and np.array_equal(model.labels.classes, old.labels.classes):
+            # What is known of a much-repeated text owes little to any one of its rows.
+            model = replace(model, classifier=replace(model.stacked, repeated=old.stacked.repeated))
+        return model
+
+    def _record_settings(self, settings: Settings | None = None) -> Self:
+        parameters = self.get_params(deep=False)
+        used = (settings or Settings.of(parameters)).filled_in(len(self.cluster_sizes_))
+        self.settings_ = self._described(parameters | used)
         return self
 
-    def _update(self, rows: LabelledRows, fade: float, recalibrate: bool) -> Self:
+    def _update(self, rows: LabelledRows, fade: float, source: Source) -> Self:
         check_share("fade", fade)
-        model, options = self._model, Settings.of(self.get_params(deep=False)).load_options
+        model, settings = self._model, Settings.of(self.get_params(deep=False))
+        summary, options = vars(self).get("training_summary_"), settings.load_options
+        if source == "teacher":  # Its probabilities reflect the weights of the classes already.
+            options = options._replace(class_weight=None)
 
         def tasks(corpus: Corpus) -> Fit:
-            return Fit(update_model(model, corpus, fade, recalibrate))
+            return update_model(model, summary, corpus, UpdateOptions(settings, fade, source))
 
         return self._run(
             "update",
@@ -190,22 +234,29 @@ class Learner(FittedMethods, Parameters):
         with Run(title, uuid.uuid4().hex) as run:
             corpus = load_corpus(run, rows, options)
             fit = tasks(corpus)
-            counts = (
-                [] if fit.validation is None else [run.task("calibrate", _validation_counts, *fit)]
-            )
-            model, seen, *counts = run.compute(fit.model, sample_seen(corpus), *counts, last=True)
+            counts = run.task("calibrate", _validation_counts, fit.model, fit.validation)
+            last = fit.model, sample_seen(corpus), counts, run.task("shared", list, [fit.summary])
+            model, seen, validation_counts, (summary,) = run.compute(*last, last=True)
             model = replace(model, text_columns=text_columns_of(rows.texts), seen=(seen,))
             if title == "update":
                 old = self.model_
                 samples = *old.seen[:1], *old.seen[1:][1 - _REMEMBERED_UPDATES :], seen
                 model = replace(model, text_columns=old.text_columns, seen=samples)
-            self.model_, self.validation_counts_ = model, next(iter(counts), None)
+            self._forget_figures()
+            self.model_, self.validation_counts_ = model, validation_counts
+            self.training_summary_ = summary
             self._known_as = run.model
             run.announce("figures", model=self._figures)
         self.seconds_ = run.seconds
         self.n_unlabelled_, self.n_copies_ = corpus.n_unlabelled, corpus.n_copies
         self._events = run.events
         return self
+
+    def _forget_figures(self) -> None:
+        """Those that were measured on the model as it was."""
+        self.validation_counts_ = None
+        for name in ("agreement_", "compression_cost_", "n_self_taught_"):
+            vars(self).pop(name, None)
 
     def _apply(self, texts: Any, output: Output, name: str) -> Any:
         return apply_model(self._model, texts, output, name, self._identity)
@@ -221,8 +272,8 @@ class Learner(FittedMethods, Parameters):
         `compression_cost_` has the accuracy and F1 on those, before and after.
         """
         n_bytes, small = bytes_in("size", size), copy.copy(self)
-        small.__dict__.pop("compression_cost_", None)
-        small.validation_counts_ = None
+        small._forget_figures()
+        small.training_summary_ = None
         room = n_bytes - _BYTES_OF_A_COST * (X is not None)
         small.model_ = compress_model(
             self._model, room, lambda model: size_of_sections(small._sections(model), ALL_PARTS)
@@ -248,23 +299,23 @@ class Learner(FittedMethods, Parameters):
         return self.model_
 
     def __getstate__(self) -> dict[str, Any]:
-        # The first two quote training texts, which must not travel with the model.
+        # The events quote training texts, which must not travel with the model.
         return {
             name: value
             for name, value in vars(self).items()
-            if name not in ("_events", "_labelled", "_known_as")
+            if name not in ("_events", "_known_as")
         }
 
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in vars(self)
 
 
-def _validation_counts(model: Model, validation: Validation) -> dict[str, Any] | None:
-    rows = np.flatnonzero(~validation.judged_trial)
-    scored = Scored(*validation.take(rows)[:-1])
-    return (
-        tally(scored, model.labels, len(model.cluster_sizes), []).to_plain() if len(rows) else None
-    )
+def _validation_counts(model: Model, validation: Validation | None) -> dict[str, Any] | None:
+    if validation is None or validation.judged_trial.all():
+        return None
+    scored = Scored(*validation.take(np.flatnonzero(~validation.judged_trial))[:4])
+    counted = tally(scored, model.labels, len(model.cluster_sizes), [])
+    return counted._replace(with_repeats=validation.with_repeats).to_plain()
 
 
 def load_as[Kind: Learner](

@@ -2,14 +2,17 @@
 
 from copy import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from dcq.conquer.labels import Labels
 from dcq.conquer.prediction import Prediction
-from dcq.corpus.loading import LabelledRows, load_corpus
+from dcq.conquer.repeats import MIN_REPEATS, smoothed
+from dcq.corpus.chunks import LabelledRows
+from dcq.corpus.loading import load_corpus
 from dcq.corpus.shards import Shard
 from dcq.evaluation.folds import fit_for, predictions, stratified_folds
 from dcq.learner import Learner
@@ -67,7 +70,38 @@ def suspect_labels(
 
 def _suspects(model: Model, shard: Shard, *tags: Tags | None, n: int) -> pd.DataFrame:
     batches = predictions(model, [shard], *(None if own is None else [own] for own in tags))
-    return _likeliest([_doubted(rows, own, model.labels) for rows, _, own in batches], n)
+    votes, first, parts = _Votes.of(shard, len(model.labels.classes)), 0, []
+    for rows, _, prediction in batches:
+        places = np.arange(first, first := first + rows.batch.n_rows)
+        parts.append(_doubted(rows, votes.added_to(prediction, rows, places), model.labels))
+    return _likeliest(parts, n)
+
+
+class _Votes(NamedTuple):
+    """The labels within the groups of copies of a shard, which a model never saw."""
+
+    groups: np.ndarray
+    sizes: np.ndarray
+    by_class: sparse.csr_matrix
+
+    @classmethod
+    def of(cls, shard: Shard, n_classes: int) -> _Votes:
+        _, groups, sizes = np.unique(shard.copies, return_inverse=True, return_counts=True)
+        classes = shard.targets.classes
+        entries = np.ones(len(classes.values)), (groups.repeat(classes.lengths), classes.values)
+        return cls(groups, sizes, sparse.csr_matrix(entries, (len(sizes), n_classes)))
+
+    def added_to(self, prediction: Prediction, rows: Shard, places: np.ndarray) -> Prediction:
+        """A much-repeated text is judged as a model would after meeting its other copies."""
+        repeated = np.flatnonzero(self.sizes[self.groups[places]] >= MIN_REPEATS)
+        if not len(repeated):
+            return prediction
+        groups, candidates = self.groups[places[repeated]], prediction.candidates[repeated]
+        votes = self.by_class[groups[:, None], candidates].toarray()
+        votes -= rows.targets.take(repeated).among(candidates)
+        stated = prediction.probabilities.copy()
+        stated[repeated] = smoothed(votes, self.sizes[groups] - 1, stated[repeated])
+        return prediction._replace(probabilities=stated)
 
 
 def _doubted(rows: Shard, prediction: Prediction, labels: Labels) -> pd.DataFrame:

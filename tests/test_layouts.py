@@ -77,7 +77,7 @@ def train(capsys):
             ("a.json", FRAME.to_json(orient=own), {})
             for own in ("columns", "index", "split", "table")
         ),
-        ("a.jsonl", lines('{{"text": "{text}", "label": {{"odd": 0.1, "{label}": 1.0}}}}'), {}),
+        ("a.jsonl", lines('{{"text": "{text}", "label": {{"odd": 0.0, "{label}": 1.0}}}}'), {}),
     ],
 )
 def test_it_reads_as_a_clean_file_does(name, content, options, chunk_bytes, write):
@@ -199,7 +199,7 @@ def test_dictionaries_of_labels_in_parquet_and_in_memory():
     labels = [{"up": label == "up", "down": label == "down"} for label in LABELS]
     FRAME.assign(label=labels).to_parquet("a.parquet")
     assert rows_of("a.parquet") == CLEAN
-    assert dcq.DCQClassifier().fit(TEXTS, labels).predict(TEXTS[:1]).tolist() == [["up"]]
+    assert dcq.DCQClassifier().fit(TEXTS, labels).predict(TEXTS[:1]).tolist() == ["up"]
 
 
 def test_a_word_in_one_column_is_not_the_word_in_another(train, capsys):

@@ -23,7 +23,7 @@ from dcq.model.portable import PortableEstimator
 RELEASED = Path(__file__).parent / "models"
 PORTABLE = [
     LinearSVC(C=3),
-    LogisticRegression(class_weight={0: 2}),
+    LogisticRegression(class_weight={"negative": 2}),
     SGDClassifier(loss="log_loss"),
     DecisionTreeClassifier(max_depth=5),
     RandomForestClassifier(5),
@@ -46,7 +46,7 @@ def test_linear_models_and_forests_are_saved_as_plain_arrays(estimator, train, u
 
 def test_a_released_linear_model_loads_without_a_warning_and_can_be_cloned():
     model = dcq.load(RELEASED / "format-1-estimator-labels.dcq")
-    assert sklearn.clone(model).estimator.C == 1
+    assert sklearn.clone(model).estimator.get_params()["C"] == LogisticRegression().C
 
 
 def test_a_parameter_that_was_removed_is_named():

@@ -1,7 +1,6 @@
 """Distilling, and the shares of classes."""
 
 import copy
-import pickle
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -14,7 +13,6 @@ from tiny_encoder import topic_rows
 import dcq
 from dcq.cli import main
 from dcq.corpus.generated import generate_classes
-from dcq.training import distilling
 
 POOL, NEW = topic_rows(4_000, 5)["text"], topic_rows(2_000, 6)
 
@@ -39,8 +37,7 @@ def test_a_student_is_accurate_and_calibrated_with_no_encoder(teacher, tmp_path)
 
 
 def test_budgets_of_rows_and_of_seconds(teacher):
-    teacher = pickle.loads(pickle.dumps(teacher))  # Which has no labelled rows.
-    assert teacher.distill([*POOL, *POOL], max_rows=400).cluster_sizes_.sum() == 380
+    assert teacher.distill([*POOL, *POOL], max_rows=400).cluster_sizes_.sum() == 120 + 380
     assert (
         teacher.distill(topic_rows(40_000, 7)["text"], max_seconds=1e-9).cluster_sizes_[0] < 38_000
     )
@@ -55,14 +52,6 @@ def test_a_student_keeps_the_classes_and_the_form_of_several_labels(tiny_encoder
     student = teacher.distill(texts := topic_rows(2_000, 1, 3)["text"])
     assert student.classes_.tolist() == teacher.classes_.tolist()
     assert (student.predict(texts) == teacher.predict(texts)).mean() > 0.93
-
-
-def test_labels_are_drawn_by_their_probabilities(teacher):
-    stated = np.random.default_rng(0).dirichlet(np.ones(3), 500)
-    drawn = distilling._draw(np.tile([2, 0, 1], (500, 1)), stated, teacher.model_.labels).values
-    shares = (drawn.reshape(500, -1, 1) == [2, 0, 1]).mean(axis=1)
-    assert abs(shares - stated).max() <= 1 / distilling.N_DRAWS
-    assert abs((shares - stated).mean(axis=0)).max() < 0.01
 
 
 def test_shares_are_corrected_and_their_intervals_hold_the_truth():

@@ -49,6 +49,9 @@ def parser() -> ArgumentParser:
     train.add_argument("data", nargs="+", help="files, folders, globs or URLs")
     train.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL")
     train.add_argument(
+        "--group", metavar="COLUMN", help="hold rows out by this, such as their author"
+    )
+    train.add_argument(
         "--metric", choices=["f1", "accuracy"], default="f1", help="f1 favours rare classes"
     )
     train.add_argument(
@@ -147,9 +150,32 @@ def parser() -> ArgumentParser:
     )
 
     shares = command(
-        "shares", "estimate each class's share of unlabelled texts", running, _model(), reading
+        "shares",
+        "estimate each class's share of unlabelled texts",
+        running,
+        _model(),
+        reading,
+        _labels(),
     )
-    shares.add_argument("--by", metavar="COLUMN", help="for each of its values, such as each day")
+    shares.add_argument(
+        "--by",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="for each of its values; repeat it for several",
+    )
+    shares.add_argument(
+        "--every",
+        choices=["hour", "day", "week", "month", "quarter", "year"],
+        help="cut the dates of --by into these periods",
+    )
+    shares.add_argument(
+        "--labelled",
+        nargs="+",
+        action="extend",
+        metavar="DATA",
+        help="a labelled random sample of the texts, which narrows the intervals",
+    )
     shares.add_argument(
         "-o", "--output", type=Path, help="write the table here, and do not print it"
     )

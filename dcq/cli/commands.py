@@ -16,6 +16,7 @@ import dcq
 from dcq.cli.common import asks_for_cluster, check_output, cluster, say, with_read_options
 from dcq.corpus.frames import whole_frame
 from dcq.evaluation.report import positive_class
+from dcq.evaluation.shares import WITHOUT_LABELS
 from dcq.files.dataset import Dataset
 from dcq.files.formats import no_labels, open_sources, open_tables
 from dcq.files.records import CHUNK_BYTES
@@ -24,7 +25,7 @@ from dcq.files.web import without_secrets
 from dcq.files.writing import checked_format, write_table
 from dcq.learner import Learner, load_as
 from dcq.support.checks import check_count
-from dcq.support.columns import LABEL, TEXT
+from dcq.support.columns import LABEL, REPRESENTATIVE, TEXT
 from dcq.support.errors import DCQError
 from dcq.support.terminal import printable
 
@@ -37,10 +38,18 @@ class _Rows(NamedTuple):
     frame: Any  # Of pandas if it is small, and otherwise of Dask.
     text_columns: tuple[str, ...]
     n_bytes: int  # Roughly, unpacked.
+    source: str  # The first, as a message may name it.
 
     @property
     def labels(self) -> Any:
         return self.frame[LABEL]
+
+    def column(self, role: str, name: str) -> Any:
+        """The one that an option names, whatever its letter case."""
+        columns = list(self.frame.columns)
+        if not (found := find_column(name, columns)):
+            raise missing_column(role, name, columns, self.source)
+        return self.frame[found]
 
     def inputs(self, model: Any) -> Any:
         return self.frame[sorted({TEXT, *model.model_.columns}.intersection(self.frame.columns))]
@@ -96,11 +105,16 @@ def train(options: Namespace) -> None:
         raise DCQError("--fade is for updating a model; name one with --from")
     rows = _read(options, options.label or LABEL, options.start and model)
     unlabelled = _read(options, None, data=options.unlabelled) if options.unlabelled else None
+    flags = find_column(REPRESENTATIVE, list(rows.frame.columns))
+    about_rows = {
+        "groups": rows.column("group", options.group) if options.group else None,
+        "representative": rows.frame[flags] if flags else None,
+    }
     with _running(options, rows, unlabelled):
         if options.start:
-            model.partial_fit(rows.inputs(model), rows.labels, fade=options.fade)
+            model.partial_fit(rows.inputs(model), rows.labels, fade=options.fade, **about_rows)
         else:
-            model.fit(rows.frame[TEXT], rows.labels)
+            model.fit(rows.frame[TEXT], rows.labels, **about_rows)
             model.model_ = replace(model.model_, text_columns=rows.text_columns)
         saved, remark = model, ""
         if unlabelled:
@@ -123,7 +137,7 @@ def train(options: Namespace) -> None:
 def _sum_up(model: Any, saved: Any, output: Path) -> None:
     sys.stdout.flush()
     if model.n_copies_:
-        say(f"Rows that were copies of another, and counted with it as one: {model.n_copies_:,}")
+        say(f"Rows that were copies of another: {model.n_copies_:,}")
     if model.n_unlabelled_:
         say(f"Rows left out for having no label: {model.n_unlabelled_:,}")
     sizes = saved.cluster_sizes_
@@ -188,16 +202,22 @@ def shares(options: Namespace) -> None:
         checked_format(options.output)
     model = load_as(Learner, options.model, options.trust)
     rows = _read(options, None, model)
-    columns = list(rows.frame.columns)
-    by = options.by and find_column(options.by, columns)
-    if options.by and not by:
-        raise missing_column("by", options.by, columns, without_secrets(options.data[0]))
-    with _running(options, rows):
-        table = model.estimate_shares(rows.inputs(model), rows.frame[by] if by else None)
+    sample = None
+    if options.labelled:
+        sample = _read(options, options.label or LABEL, model, options.labelled)
+    names = [rows.column("by", name).name for name in options.by]
+    labelled = sample and sample.frame.assign(**{name: sample.column("by", name) for name in names})
+    by = rows.frame[list(dict.fromkeys(names))] if names else None
+    with _running(options, rows, sample):
+        table = model.estimate_shares(
+            rows.inputs(model), by, every=options.every, labelled=labelled
+        )
         if options.output:
             write_table(pa.Table.from_pandas(table), options.output)
         else:
-            print(printable(table.to_string(index=False, float_format="{:.4f}".format)))
+            print(printable(table.to_string(index=False, float_format="{:.4f}".format)), flush=True)
+        if sample is None:
+            say(f"{WITHOUT_LABELS} Give one with --labelled.")
 
 
 def train_tagger(options: Namespace) -> None:
@@ -276,7 +296,7 @@ def _read(options: Namespace, label: Any, model: Any = None, data: Any = None) -
             frame = as_frame(Dataset(opened, reading))
         if label and LABEL not in frame.columns:
             raise no_labels(opened, LABEL)
-        return _Rows(frame, reading.texts, n_bytes)
+        return _Rows(frame, reading.texts, n_bytes, without_secrets((data or options.data)[0]))
 
     remembered = model.model_.text_columns if model else ()
     return with_read_options(options, label, CHUNK_BYTES, remembered, rows)

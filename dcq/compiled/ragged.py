@@ -82,25 +82,26 @@ class Ragged(NamedTuple):
         return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
 
     def take(self, rows: np.ndarray) -> Ragged:
-        return self._gather(self.offsets[rows], self.lengths[rows])
+        return self.gather(self.offsets[rows], self.lengths[rows])
 
     def truncate(self, length: int) -> Ragged:
         """The first `length` values of each row."""
         if self.longest <= length:
             return self
-        return self._gather(self.offsets[:-1], np.minimum(self.lengths, length))
+        return self.gather(self.offsets[:-1], np.minimum(self.lengths, length))
 
     def last(self, length: int) -> Ragged:
         """The last `length` values of each row."""
         lengths = np.minimum(self.lengths, length)
-        return self._gather(self.offsets[1:] - lengths, lengths)
+        return self.gather(self.offsets[1:] - lengths, lengths)
 
     def where(self, keep: np.ndarray) -> Ragged:
         """The same rows with only the values whose flag is set."""
         kept_before = np.concatenate([[0], np.cumsum(keep)]).astype(np.int64)
         return Ragged(self.values[keep], kept_before[self.offsets])
 
-    def _gather(self, starts: np.ndarray, lengths: np.ndarray) -> Ragged:
+    def gather(self, starts: np.ndarray, lengths: np.ndarray) -> Ragged:
+        """Rows made of so many values from each of these places."""
         out = Ragged.from_lengths(np.empty(lengths.sum(), self.values.dtype), lengths)
         size = self.values.itemsize  # Copying bytes needs one compiled kernel for all dtypes.
         source, target = self.values.view(np.uint8), out.values.view(np.uint8)

@@ -13,6 +13,10 @@ class Decision(NamedTuple):
     at_least_one: bool
     min_probability: float | None = None  # Below it the model abstains, unless told otherwise.
 
+    def without_favour(self) -> Decision:
+        """The likeliest class wins; or if multi-label, those that are likelier than not."""
+        return self._replace(thresholds=np.full(len(self.thresholds), 0.5))
+
     def choose(self, probabilities: np.ndarray, candidates: np.ndarray | None = None) -> np.ndarray:
         """`candidates` are the class of each probability, if there is not one for every class."""
         every = candidates is None or candidates.shape[1] == len(self.thresholds)

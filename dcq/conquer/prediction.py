@@ -32,6 +32,14 @@ class Prediction(NamedTuple):
     predicted: np.ndarray
     predicted_by_shared: np.ndarray | None  # Without the clusters' own classifiers, if asked for.
 
+    @classmethod
+    def concatenate(cls, parts: Sequence[Prediction]) -> Prediction:
+        columns = zip(*parts, strict=True)
+        return cls._make(None if own[0] is None else np.concatenate(own) for own in columns)
+
+    def take(self, rows: np.ndarray | slice) -> Prediction:
+        return Prediction._make(None if values is None else values[rows] for values in self)
+
     def classes(self) -> Ragged:
         """The class numbers that are predicted for each text, in order."""
         return self.of_predicted(self.candidates)

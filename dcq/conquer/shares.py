@@ -2,6 +2,9 @@
 
 The mean is a mixture of the means within each class, which held-out rows show, and which stay the
 same however common each class is. This is the probabilistic adjusted count (Bella et al., 2010).
+
+It assumes that each class is written as it was in training. If instead the probabilities are right
+as they are, the share is their mean. The texts cannot tell which holds, so an interval spans both.
 """
 
 from typing import NamedTuple
@@ -10,7 +13,7 @@ import numpy as np
 
 from dcq.conquer.prediction import Prediction
 
-_Z = 1.96
+Z_95 = 1.96
 
 
 class ShareCorrection(NamedTuple):
@@ -35,9 +38,7 @@ class ShareCorrection(NamedTuple):
             raw = means * self.unmixing[:, 0] + self.unmixing[:, 1]
         drift = (raw - self.priors) * self.drift / (1 + self.drift)
         raw -= drift
-        shares = raw.clip(0, 1)
-        if exclusive:
-            shares /= shares.sum(axis=1, keepdims=True).clip(1e-12)
+        shares = within_bounds(raw, 0, exclusive)[0]
         strata, pattern = (
             (shares, "gs,ks->gk")
             if self.is_joint
@@ -45,9 +46,30 @@ class ShareCorrection(NamedTuple):
         )
         of_model = np.einsum(pattern, strata**2, self.variances / self.sizes)
         of_texts = np.einsum(pattern, strata, self.variances) / n_rows[:, None]
-        margins = _Z * np.sqrt(of_model + of_texts + drift**2)
-        low, high = np.minimum(raw, shares) - margins, np.maximum(raw, shares) + margins
-        return np.array([shares, low.clip(0, 1), high.clip(0, 1)])
+        margins = Z_95 * np.sqrt(of_model + of_texts + drift**2)
+        _, low, high = within_bounds(raw, margins, exclusive)
+        n_held_out = self.sizes[0].sum()  # Those that the probabilities were calibrated on.
+        _, plain_low, plain_high = counted(means, 1 / (1 / n_rows + 1 / n_held_out))
+        return np.array([shares, np.minimum(low, plain_low), np.maximum(high, plain_high)])
+
+
+def within_bounds(raw: np.ndarray, margins: np.ndarray | float, exclusive: bool) -> np.ndarray:
+    """The shares from 0 to 1, adding up to 1 if `exclusive`; and the ends of their intervals."""
+    shares = raw.clip(0, 1)
+    if exclusive:
+        shares /= shares.sum(axis=1, keepdims=True).clip(1e-12)
+    low, high = np.minimum(raw, shares) - margins, np.maximum(raw, shares) + margins
+    return np.array([shares, low.clip(0, 1), high.clip(0, 1)])
+
+
+def counted(means: np.ndarray, n_rows: np.ndarray) -> np.ndarray:
+    """Mean probabilities as shares, with the ends of Agresti and Coull's intervals."""
+    spread = Z_95**2 / n_rows.clip(1e-9)[:, None]
+    centre = ((means + spread / 2) / (1 + spread)).clip(0, 1)
+    margins = np.sqrt(spread / (1 + spread) * centre * (1 - centre))
+    # A class of which under three texts are expected may well have none.
+    low = (centre - margins).clip(0) * (means > spread * 3 / Z_95**2)
+    return np.array([means, low, (centre + margins).clip(max=1)])
 
 
 def probability_sums(

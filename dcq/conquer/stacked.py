@@ -1,5 +1,6 @@
 """The default classifier: scorers that all clusters share, and a classifier per cluster on top."""
 
+from copy import replace
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
@@ -13,6 +14,7 @@ from dcq.conquer.labels import Labels
 from dcq.conquer.linear.one_text import scores_of_text
 from dcq.conquer.linear.scorer import LinearScorer, NgramScorer
 from dcq.conquer.prediction import Prediction, every_class
+from dcq.conquer.repeats import RepeatedTexts
 from dcq.conquer.scorer import Scorer, at_candidates, side_by_side
 from dcq.conquer.shares import ShareCorrection
 from dcq.support.sized import Sized
@@ -43,6 +45,7 @@ class StackedClassifier(Sized):
     choices: dict[str, tuple[Any, str]]  # What was chosen in training, and why.
     share_correction: ShareCorrection | None
     linear_calibrator: Calibrator | None  # For `linear` alone, should the others be dropped.
+    repeated: RepeatedTexts | None = None
     annotator = None
 
     @property
@@ -71,24 +74,47 @@ class StackedClassifier(Sized):
         if self.scorers:
             others = (at_candidates(each.scores(batch), found) for each in self.scorers)
             scores = side_by_side([scores, *others])
-        logits = self._logits(batch, clusters, scores)
-        (candidates, probabilities), alone = calibrated(logits, found, labels), None
-        if compare:
-            shared = calibrated(self.shared_calibrator.logits(scores), found, labels)[1]
-            alone = self.decision.choose(shared, candidates)
-        return Prediction(
-            candidates, probabilities, self.decision.choose(probabilities, candidates), alone
-        )
+        places = None if self.repeated is None else self.repeated.find(batch.tokens)
+
+        def decided(logits: np.ndarray) -> Prediction:
+            candidates, probabilities = calibrated(logits, found, labels)
+            predicted = self.decision.choose(probabilities, candidates)
+            prediction = Prediction(candidates, probabilities, predicted, None)
+            if self.repeated is not None and places is not None:
+                self.repeated.apply(places, prediction, self.decision.without_favour())
+            return prediction
+
+        prediction = decided(self._logits(batch, clusters, scores))
+        if not compare:
+            return prediction
+        alone = decided(self.shared_calibrator.logits(scores))
+        return prediction._replace(predicted_by_shared=alone.predicted)
 
     @cached_property
     def is_linear(self) -> bool:
         return isinstance(self.linear, LinearScorer) and not (self.scorers or self.uses_clusters)
 
-    def predict_text(self, text: str, fold_width: bool, labels: Labels) -> Prediction:
-        """The short path, if it `is_linear`."""
-        scores = scores_of_text(cast(LinearScorer, self.linear), text, fold_width)
+    def predict_text(self, text: str, fold_width: bool, labels: Labels) -> Prediction | None:
+        """The short path, if it `is_linear`. It is None for a text that needs the whole path."""
+        scores = scores_of_text(cast(LinearScorer, self.linear), text, fold_width, self.repeated)
+        if scores is None:
+            return None
         candidates, probabilities = calibrated(self.shared_calibrator.logits(scores), None, labels)
         return Prediction(candidates, probabilities, self.decision.choose(probabilities), None)
+
+    def with_linear_alone(self) -> StackedClassifier:
+        """And one cluster, as the others' calibrators weigh all the scorers."""
+        slopes, intercepts = self.shared_calibrator
+        # Without a calibrator of its own, it takes over the others' say.
+        rough = Calibrator(slopes[: self.linear.shape[1]] * (1 + bool(self.scorers)), intercepts)
+        calibrator = self.linear_calibrator or rough
+        return replace(
+            self,
+            scorers=[],
+            shared_calibrator=calibrator,
+            clusters=[ClusterClassifier(calibrator)],
+            linear_calibrator=None,
+        )
 
     def _logits(self, batch: Batch, clusters: np.ndarray, scores: np.ndarray) -> np.ndarray:
         logits = np.empty(scores.shape[:2])

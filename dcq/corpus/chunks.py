@@ -1,19 +1,30 @@
-"""A chunk of texts with its labels and weights, as one table of the rows that count."""
+"""A chunk of texts with their labels and all else that is given by row, as one table."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcq.conquer.labels import SINGLE
-from dcq.corpus.label_survey import LabelSurvey, label_array, survey_of
+from dcq.corpus.groups import group_hashes, representative_flags
+from dcq.corpus.label_survey import LabelSurvey, read_labels
 from dcq.corpus.pairing import check_length, n_rows
 from dcq.corpus.weights import sample_weights, weightless_rows
-from dcq.support.columns import LABEL, ROW, TEXT, WEIGHT
+from dcq.support.columns import GROUP, LABEL, REPRESENTATIVE, ROW, SOFT_LABEL, TEXT, WEIGHT
 from dcq.text.inputs import ROWS_PER_CHUNK, in_chunks, is_dask, text_table
+
+
+class LabelledRows(NamedTuple):
+    """As the user gave them."""
+
+    texts: Any
+    labels: Any
+    weights: Any = None
+    groups: Any = None
+    representative: Any = None
 
 
 def chunked(texts: Any, columns: Sequence[str], max_rows: int = ROWS_PER_CHUNK) -> Any:
@@ -42,26 +53,41 @@ class Chunk:
 
 
 def labelled_chunk(
-    parts: Any, columns: Sequence[str], separator: str | None, weightless: Collection[str] = ()
+    parts: Any,
+    columns: Sequence[str],
+    separator: str | None,
+    exclusive: bool,
+    weightless: Collection[str] = (),
 ) -> Chunk:
-    """Rows of weight 0, or with only `weightless` labels, go before anything is counted."""
-    texts, labels, weights = parts
-    table = text_table(texts, [name for name in columns if name != ROW])
+    """Rows of weight 0, or with only `weightless` labels, go before anything is counted.
+
+    `parts` are the fields of `LabelledRows`. `exclusive` is as for `read_labels`.
+    """
+    rows = LabelledRows(*parts)
+    table = text_table(rows.texts, [name for name in columns if name != ROW])
     if ROW in columns:
         table = table.append_column(ROW, pa.array(np.arange(len(table))))
-    check_length(n_rows(labels), len(table))
-    array, survey = label_array(labels, separator)
-    table = table.append_column(LABEL, array)
+    check_length(n_rows(rows.labels), len(table))
+    labels = read_labels(rows.labels, separator, exclusive)
+    table = table.append_column(LABEL, labels.plain)
+    if labels.soft is not None:
+        table = table.append_column(SOFT_LABEL, labels.soft)
+    for name, values, read in (
+        (WEIGHT, rows.weights, sample_weights),
+        (GROUP, rows.groups, group_hashes),
+        (REPRESENTATIVE, rows.representative, representative_flags),
+    ):
+        if values is not None:
+            check_length(n_rows(values), len(table))
+            table = table.append_column(name, pa.array(read(values)))
     absent, met = np.zeros(len(table), bool), set[str]()
     if weightless:
-        absent, met = weightless_rows(array, weightless)
-    if weights is not None:
-        check_length(n_rows(weights), len(table))
-        numbers = sample_weights(weights)
-        table, absent = table.append_column(WEIGHT, pa.array(numbers)), absent | (numbers == 0)
+        absent, met = weightless_rows(labels.plain, weightless)
+    if rows.weights is not None:
+        absent |= table[WEIGHT].to_numpy() == 0
     if absent.any():
-        table, array = table.filter(~absent), array.filter(~absent)
-        survey = survey_of(array, survey.form, survey.columns)
+        table, labels = table.filter(~absent), labels.filter(~absent)
+    survey, array = labels.survey(), labels.plain
     if survey.form == SINGLE:
         textless = array.filter(pc.equal(table[TEXT], "").combine_chunks()).drop_null()
         survey = survey._replace(textless=tuple(textless[:100].to_pylist()))

@@ -1,6 +1,6 @@
 """Laying out the tasks that find the groups of copies in a corpus, out of core.
 
-Exact copies and retweets always make a group, and `near_copies` says when others do.
+Exact copies and retweets always make a group, and `near_copies` and `cut_short` say when others do.
 """
 
 from functools import partial
@@ -9,7 +9,7 @@ from operator import itemgetter
 import numpy as np
 from dask.delayed import Delayed
 
-from dcq.corpus import near_copies
+from dcq.corpus import cut_short, near_copies
 from dcq.corpus.chunks import Chunk
 from dcq.running.regroup import Grouping, regroup
 from dcq.running.run import FIRST, Run
@@ -19,6 +19,7 @@ from dcq.text.tokens import utf8_rows
 
 # A larger corpus is searched only if near-copies are common enough in it to show in a sample.
 _ALWAYS_SEARCHED_ROWS, _SAMPLED_ONE_IN, _MIN_SHARE_OF_SAMPLE = 200_000, 16, 0.005
+_MIN_SHARE_CUT_SHORT = 0.1  # Or if so many texts end in an ellipsis, twice as many as do by habit.
 _CHUNKS_PER_COUNT = 25
 _ROWS_PER_PART, _MAX_PARTS = 300_000, 256
 _N_ROUNDS = 3  # Of a corpus in several parts. Near-copies meet in a round if one MinHash is equal.
@@ -33,19 +34,32 @@ class Copies:
         self._hashes = run.persist([self._task(_exact, chunk) for chunk in chunks])
         sample = self._records(_SAMPLED_ONE_IN)
         share = self._task(near_copies.share_of_followers, sample, max_rows=_ROWS_PER_PART)
-        self.first_look = self._task(tuple, [share, self._n_groups(self._hashes)])
+        self._cuts = run.persist([self._task(cut_short.find_cuts, chunk) for chunk in chunks])
+        n_cuts = self._task(_count_cuts, self._cuts)
+        self.first_look = self._task(tuple, [share, n_cuts, self._n_groups(self._hashes)])
 
-    def group_hashes(self, first_look: tuple[float, int], n_rows: int) -> tuple[list[Delayed], int]:
+    def group_hashes(self, first_look: tuple, n_rows: int) -> tuple[list[Delayed], int]:
         """For each chunk, a hash per row that its group shares; and the number of groups."""
-        share_of_sample, n_exact_groups = first_look
-        if n_rows > _ALWAYS_SEARCHED_ROWS and share_of_sample < _MIN_SHARE_OF_SAMPLE:
+        share_of_sample, n_cuts, n_exact_groups = first_look
+        if (
+            n_rows > _ALWAYS_SEARCHED_ROWS
+            and share_of_sample < _MIN_SHARE_OF_SAMPLE
+            and n_cuts < _MIN_SHARE_CUT_SHORT * n_rows
+        ):
             return self._hashes, n_exact_groups
         links = _find_links(self._run, self._records(1), n_rows)
         follow = partial(self._task, near_copies.followed)
-        hashes = self._run.persist(
-            [follow(own, *links, chunk=n) for n, own in enumerate(self._hashes)]
-        )
+        hashes = [follow(own, *links, chunk=n) for n, own in enumerate(self._hashes)]
+        hashes = self._run.persist(self._with_reposts(hashes) if n_cuts else hashes)
         return hashes, self._run.compute(self._n_groups(hashes))[0]
+
+    def _with_reposts(self, hashes: list[Delayed]) -> list[Delayed]:
+        table = self._task(cut_short.table_of, self._cuts)
+        search = partial(self._task, cut_short.whole_texts)
+        found = [search(*pair, table) for pair in zip(self._chunks, hashes, strict=True)]
+        whole = self._run.reduce("copies", cut_short.longest, found, priority=FIRST)
+        join = partial(self._task, cut_short.regrouped)
+        return [join(*pair, whole) for pair in zip(hashes, self._cuts, strict=True)]
 
     def _records(self, one_in: int) -> list[Delayed]:
         task = partial(self._task, near_copies.records, one_in=one_in)
@@ -60,6 +74,10 @@ class Copies:
 
 def _exact(chunk: Chunk) -> np.ndarray:
     return exact_hashes(utf8_rows(chunk.table[TEXT].combine_chunks()))
+
+
+def _count_cuts(by_chunk: list[cut_short.Cuts]) -> int:
+    return sum(len(cuts.rows) for cuts in by_chunk)
 
 
 def _count_distinct(by_chunk: list[np.ndarray], part: int, n_bits: int) -> int:

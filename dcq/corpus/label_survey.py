@@ -13,8 +13,8 @@ from scipy import sparse
 
 from dcq.compiled.ragged import Ragged
 from dcq.conquer.labels import DELIMITED, INDICATOR, LISTS, SINGLE, SPARSE_INDICATOR, Labels
+from dcq.corpus import soft_labels
 from dcq.support.errors import DCQError
-from dcq.support.label_dictionaries import labels_in
 from dcq.support.spelling import spelling
 from dcq.text.inputs import as_arrow, is_frame
 
@@ -32,34 +32,50 @@ class LabelSurvey(NamedTuple):
     dtype: str | None  # Of NumPy arrays of them, if any were met.
     columns: list | None  # Of an indicator matrix.
     textless: tuple = ()  # The labels of a few rows that have no text.
+    soft_kinds: np.ndarray | None = None  # As `soft_labels.count_kinds` gives them.
 
 
-def label_array(labels: Any, separator: str | None) -> tuple[pa.Array, LabelSurvey]:
-    """A value per row, or a list of values per row; null where a row has no label."""
-    columns = None
+class ReadLabels(NamedTuple):
+    plain: pa.Array  # A value per row, or a list of values per row; null where a row has no label.
+    soft: pa.MapArray | None
+    form: str
+    columns: list | None
+
+    def filter(self, flags: np.ndarray) -> ReadLabels:
+        soft = None if self.soft is None else self.soft.filter(flags)
+        return self._replace(plain=self.plain.filter(flags), soft=soft)
+
+    def survey(self) -> LabelSurvey:
+        found = pc.value_counts(
+            self.plain.drop_null() if self.form == SINGLE else self.plain.flatten()
+        )
+        distinct = found.field("values")
+        counts = dict(zip(distinct.to_pylist(), found.field("counts").to_pylist(), strict=True))
+        kinds = None
+        if self.soft is not None:  # A class may have some probability, and never be the likeliest.
+            counts = dict.fromkeys(soft_labels.classes_met(self.soft), 0) | counts
+            kinds = soft_labels.count_kinds(self.soft)
+        dtype = distinct.to_numpy(zero_copy_only=False).dtype.str if counts else None
+        return LabelSurvey(self.form, counts, dtype, self.columns, soft_kinds=kinds)
+
+
+def read_labels(labels: Any, separator: str | None, exclusive: bool = False) -> ReadLabels:
+    """`exclusive` says whether soft labels are of classes that exclude each other."""
     if len(getattr(labels, "shape", ())) == 2 and labels.shape[1] > 1:
         form = SPARSE_INDICATOR if sparse.issparse(labels) else INDICATOR
         columns = list(labels.columns) if is_frame(labels) else list(range(labels.shape[1]))
         array = _from_indicator(labels if form == SPARSE_INDICATOR else np.asarray(labels), columns)
-    else:
-        array = as_arrow(np.asarray(labels) if is_frame(labels) else labels, "labels")
-        if isinstance(array.type, pa.StructType | pa.MapType):
-            lists = [cell if cell is None else labels_in(cell) for cell in array.to_pylist()]
-            array = pa.array(lists, pa.list_(pa.large_string()))
-        form = LISTS if pa.types.is_nested(array.type) else SINGLE
-        if separator and array.type == pa.large_string():
-            form, array = DELIMITED, pc.split_pattern(_unbracketed(array.fill_null("")), separator)
-        array = _blank_as_null(array) if form == SINGLE else _tidy_lists(array, form == DELIMITED)
-    return array, survey_of(array, form, columns)
-
-
-def survey_of(array: pa.Array, form: str, columns: list | None) -> LabelSurvey:
-    values = array.drop_null() if form == SINGLE else array.flatten()
-    found = pc.value_counts(values)
-    distinct = found.field("values")
-    counts = dict(zip(distinct.to_pylist(), found.field("counts").to_pylist(), strict=True))
-    dtype = distinct.to_numpy(zero_copy_only=False).dtype.str if counts else None
-    return LabelSurvey(form, counts, dtype, columns)
+        return ReadLabels(array, None, form, columns)
+    array = as_arrow(np.asarray(labels) if is_frame(labels) else labels, "labels")
+    if soft_labels.is_soft(array):
+        soft = soft_labels.as_map(array)
+        plain = soft_labels.hard_labels(soft, exclusive)
+        return ReadLabels(plain, soft, SINGLE if exclusive else LISTS, None)
+    form = LISTS if pa.types.is_nested(array.type) else SINGLE
+    if separator and array.type == pa.large_string():
+        form, array = DELIMITED, pc.split_pattern(_unbracketed(array.fill_null("")), separator)
+    array = _blank_as_null(array) if form == SINGLE else _tidy_lists(array, form == DELIMITED)
+    return ReadLabels(array, None, form, None)
 
 
 def _from_indicator(matrix: Any, columns: list) -> pa.Array:
@@ -99,7 +115,7 @@ def _tidy_lists(lists: pa.Array, strip: bool) -> pa.Array:
 def find_classes(surveys: list[LabelSurvey], separator: str | None, classes: Any = None) -> Labels:
     """`classes` are those to expect, if the rows may not show them all."""
     counts = _total(surveys)
-    form, _, dtype, columns, _ = next(survey for survey in surveys if survey.counts)
+    form, _, dtype, columns, *_ = next(survey for survey in surveys if survey.counts)
     if len({isinstance(label, str) for label in counts}) > 1:
         raise DCQError("the labels are strings in some rows and numbers in others")
     if columns is None:

@@ -2,6 +2,7 @@
 
 A row's place depends only on the texts and the seed. So shards are uniform samples, copies of a
 text share a shard, and nothing downstream depends on the file's order or on how it was chunked.
+If the user gives groups, it is each of those that shares a shard.
 """
 
 from bisect import bisect_left
@@ -17,32 +18,36 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dask.delayed import Delayed
 
-from dcq.compiled.hashing import hash_byte_rows, salt
+from dcq.compiled.hashing import hash_byte_rows
 from dcq.conquer.labels import Labels, Targets
-from dcq.corpus.chunks import Chunk, chunked, labelled_chunk
+from dcq.corpus.chunks import Chunk, LabelledRows, chunked, labelled_chunk
 from dcq.corpus.copies import Copies
+from dcq.corpus.groups import Placement
 from dcq.corpus.label_survey import LabelSurvey, find_classes, with_new_classes
 from dcq.corpus.pairing import paired_chunks
 from dcq.corpus.shards import SHARDS_IN_MEMORY, Corpus, Shard, shards_for, turn
+from dcq.corpus.soft_labels import SoftLabels, are_exclusive
 from dcq.corpus.weights import Weighting, class_weights, weightless_labels
 from dcq.running.events import log_metrics
 from dcq.running.regroup import Grouping, regroup
 from dcq.running.run import FIRST, Run
-from dcq.support.columns import LABEL, QUOTED_CHARACTERS, ROW, TEXT, WEIGHT
+from dcq.support.columns import (
+    GROUP,
+    LABEL,
+    QUOTED_CHARACTERS,
+    REPRESENTATIVE,
+    ROW,
+    SOFT_LABEL,
+    TEXT,
+    WEIGHT,
+)
 from dcq.support.errors import DCQError
 from dcq.text.batch import Batch
 from dcq.text.tokens import utf8_rows
 
 _QUOTABLE_ROWS = 2_000
-_KEY = "shuffle key"  # One for each group of copies.
-
-
-class LabelledRows(NamedTuple):
-    """As the user gave them."""
-
-    texts: Any
-    labels: Any
-    weights: Any = None
+_KEY = "shuffle key"  # One for each set of rows that must stay on one side of a held-out split.
+_COPIES = "copies key"  # One for each group of copies.
 
 
 class LoadOptions(NamedTuple):
@@ -55,55 +60,115 @@ class LoadOptions(NamedTuple):
     fold_width: bool = True
 
 
+class _Measures(NamedTuple):
+    """What the client must know of a chunk."""
+
+    survey: LabelSurvey
+    weightless_labels: set[str]
+    greatest_weight: float
+    group_sizes: pd.Series | None
+    n_rows: int
+    n_bytes: int
+    n_unlabelled: int
+    n_weightless: int
+    n_representative: int
+    digest: int
+
+
+class _Reading(NamedTuple):
+    chunks: list[Delayed]
+    copies: Copies
+    first_look: tuple
+    measures: list[_Measures]
+
+    def total(self, name: str) -> int:
+        return sum(getattr(chunk, name) for chunk in self.measures)
+
+    @property
+    def soft_kinds(self) -> list[np.ndarray]:
+        found = (chunk.survey.soft_kinds for chunk in self.measures)
+        return [kinds for kinds in found if kinds is not None]
+
+
 def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
     if rows.labels is None:
         raise DCQError("training requires y to be passed, but the target y is None")
-    weightless = weightless_labels(options.class_weight)
-    pairs = paired_chunks(run, chunked(rows.texts, options.columns), rows.labels, rows.weights)
-    read = partial(
-        _read, columns=options.columns, separator=options.separator, weightless=weightless
-    )
-    chunks = run.persist([run.task("read", read, pair) for pair in pairs])
-    copies = Copies(run, chunks)
-    measures = (run.task("read", _measure, c, digest=options.digest) for c in chunks)
-    first_look, *measured = run.compute(copies.first_look, *measures)
-    surveys, met, greatest, *sizes = zip(*measured, strict=True)
-    n_rows, n_bytes, n_unlabelled, n_weightless, total = map(sum, sizes)
-    if n_weightless and not n_rows:
+    pairs = paired_chunks(run, chunked(rows.texts, options.columns), *rows[1:])
+    updating = isinstance(options.classes, Labels)
+    read = _read_all(run, pairs, options, exclusive=updating and not options.classes.multilabel)
+    if not updating and read.soft_kinds and are_exclusive(np.sum(read.soft_kinds, axis=0)):
+        read = _read_all(run, pairs, options, exclusive=True)  # Only all the rows could show it.
+    n_rows, n_bytes = read.total("n_rows"), read.total("n_bytes")
+    if read.total("n_weightless") and not n_rows:
         raise DCQError("the weights of all labelled rows are zero, so there is nothing to train on")
-    if updating := isinstance(options.classes, Labels):
-        labels = with_new_classes(options.classes, list(surveys))
+    surveys = [chunk.survey for chunk in read.measures]
+    if updating:
+        labels = with_new_classes(options.classes, surveys)
     else:
-        labels = find_classes(list(surveys), options.separator, options.classes)
+        labels = find_classes(surveys, options.separator, options.classes)
+    n_representative = None if rows.representative is None else read.total("n_representative")
+    if n_representative == 0 and not updating:
+        raise DCQError(
+            "no labelled row is marked as representative, so none could set the calibration; mark "
+            "those that are a random sample of the corpus, or leave representative out"
+        )
 
     weighting = None
     if rows.weights is not None or options.class_weight is not None:
         # A first fit refuses a label that no row has, as it is likely to be misspelt.
-        gone = weightless if updating else set().union(*met)
-        weighting = Weighting(
-            labels, class_weights(options.class_weight, labels, gone), max(greatest)
-        )
-        weighting = _normalised(run, weighting, chunks, n_rows)
+        met = set().union(*(chunk.weightless_labels for chunk in read.measures))
+        gone = weightless_labels(options.class_weight) if updating else met
+        greatest = max(chunk.greatest_weight for chunk in read.measures)
+        weighting = Weighting(labels, class_weights(options.class_weight, labels, gone), greatest)
+        weighting = _normalised(run, weighting, read.chunks, n_rows)
 
-    hashes, n_groups = copies.group_hashes(first_look, n_rows)
-    key = partial(run.task, "shuffle", _keyed, seed=options.seed, priority=FIRST)
-    firsts = accumulate(map(sum, zip(sizes[0], sizes[2], sizes[3], strict=True)), initial=0)
+    hashes, n_distinct = read.copies.group_hashes(read.first_look, n_rows)
+    n_shards, placement = shards_for(n_bytes), Placement(options.seed)
+    if rows.groups is not None:
+        sizes = [chunk.group_sizes for chunk in read.measures]
+        placement = Placement.of_groups(sizes, n_shards, options.seed)
+    key = partial(run.task, "shuffle", _keyed, placement=placement, priority=FIRST)
+    lengths = (chunk.n_rows + chunk.n_unlabelled + chunk.n_weightless for chunk in read.measures)
     keyed = [
-        key(*own, first_row=first) for *own, first in zip(chunks, hashes, firsts, strict=False)
+        key(*own, first_row=first)
+        for *own, first in zip(read.chunks, hashes, accumulate(lengths, initial=0), strict=False)
     ]
-    n_shards = shards_for(n_bytes)
     into = Grouping(n_shards, partial(_rows_of_shard, n_shards=n_shards), _concatenate, turn)
-    tables = regroup(run, "shuffle", keyed, n_bytes, into)
     corpus = Corpus(
-        run, tables, labels, n_rows, n_bytes, n_rows - n_groups, n_unlabelled, total % 2**64
+        run,
+        regroup(run, "shuffle", keyed, n_bytes, into),
+        labels,
+        n_rows,
+        n_bytes,
+        n_copies=n_rows - n_distinct,
+        n_unlabelled=read.total("n_unlabelled"),
+        n_groups=placement.n_groups,
+        n_representative=n_representative,
+        has_soft_labels=bool(read.soft_kinds),
+        digest=read.total("digest") % 2**64,
     )
     shard = partial(
         _shard, options=options._replace(classes=None), labels=labels, weighting=weighting
     )
-    shards = corpus.map("tokenise", shard, tables, priority=FIRST)
+    shards = corpus.map("tokenise", shard, corpus.shards, priority=FIRST)
     if n_shards <= SHARDS_IN_MEMORY and not options.digest:  # A resumed run may need no tokens.
         shards = run.persist(shards)  # The workers then have work while the client lays out more.
     return replace(corpus, shards=shards)
+
+
+def _read_all(run: Run, pairs: list, options: LoadOptions, exclusive: bool) -> _Reading:
+    read = partial(
+        _read,
+        columns=options.columns,
+        separator=options.separator,
+        exclusive=exclusive,
+        weightless=weightless_labels(options.class_weight),
+    )
+    chunks = run.persist([run.task("read", read, pair) for pair in pairs])
+    copies = Copies(run, chunks)
+    measures = (run.task("read", _measure, chunk, digest=options.digest) for chunk in chunks)
+    first_look, *measured = run.compute(copies.first_look, *measures)
+    return _Reading(chunks, copies, first_look, measured)
 
 
 def _normalised(run: Run, weighting: Weighting, chunks: list[Delayed], n_rows: int) -> Weighting:
@@ -125,10 +190,11 @@ def _read(pair: Any, **options: Any) -> Chunk:
     return chunk
 
 
-def _keyed(chunk: Chunk, hashes: np.ndarray, seed: int, first_row: int) -> pa.Table:
-    keys = np.empty_like(hashes)
-    salt(hashes, seed, keys)
-    table = chunk.table
+def _keyed(chunk: Chunk, hashes: np.ndarray, placement: Placement, first_row: int) -> pa.Table:
+    table, groups = chunk.table, None
+    if GROUP in table.column_names:
+        table, groups = table.append_column(_COPIES, pa.array(hashes)), table[GROUP].to_numpy()
+    keys = placement.keys(hashes, groups)
     if ROW in table.column_names:
         table = table.set_column(table.column_names.index(ROW), ROW, pc.add(table[ROW], first_row))
     return table.append_column(_KEY, pa.array(keys)).take(keys.argsort())
@@ -140,9 +206,7 @@ def _text_hashes(table: pa.Table) -> np.ndarray:
     return hashes
 
 
-def _measure(
-    chunk: Chunk, digest: bool
-) -> tuple[LabelSurvey, set[str], float, int, int, int, int, int]:
+def _measure(chunk: Chunk, digest: bool) -> _Measures:
     n_bytes, total = len(utf8_rows(chunk.table[TEXT].combine_chunks()).values), 0
     if digest:
         cells = chunk.table.drop_columns(TEXT).to_pandas().assign(text=_text_hashes(chunk.table))
@@ -151,10 +215,19 @@ def _measure(
             **{name: list(map(repr, chunk.table[name].to_pylist())) for name in nested}
         )
         total = int(pd.util.hash_pandas_object(cells, index=False).to_numpy().sum())
-    weighted = WEIGHT in chunk.table.column_names and len(chunk.table)
-    greatest = pc.max(chunk.table[WEIGHT]).as_py() if weighted else 0.0
-    sizes = len(chunk.table), n_bytes, chunk.n_unlabelled, chunk.n_weightless, total
-    return chunk.survey, chunk.weightless_labels, greatest, *sizes
+    given = chunk.table.column_names
+    return _Measures(
+        chunk.survey,
+        chunk.weightless_labels,
+        (pc.max(chunk.table[WEIGHT]).as_py() or 0.0) if WEIGHT in given else 0.0,
+        chunk.table[GROUP].to_pandas().value_counts() if GROUP in given else None,
+        len(chunk.table),
+        n_bytes,
+        chunk.n_unlabelled,
+        chunk.n_weightless,
+        int(chunk.table[REPRESENTATIVE].to_numpy().sum()) if REPRESENTATIVE in given else 0,
+        total,
+    )
 
 
 def _rows_of_shard(table: pa.Table, target: int, n_shards: int) -> pa.Table:
@@ -173,14 +246,34 @@ def _shard(
 ) -> Shard:
     classes, _ = labels.encode(table[LABEL].combine_chunks())
     weights = weighting.of(table, classes) if weighting else np.ones(len(table), np.float32)
+    more = {
+        name: table[name].to_numpy()
+        for name in (_KEY, _COPIES, REPRESENTATIVE)
+        if name in table.column_names
+    }
     # Only equal rows tie on this, so that nothing is left of the order that they came in.
     odd_weights = 2 * weights.view(np.uint32).astype(np.uint64) + 1
-    order = (_text_hashes(table) + classes.hashes() * odd_weights).argsort()
+    ranks, soft = _text_hashes(table) + classes.hashes() * odd_weights, None
+    ranks += more[_KEY] if _COPIES in more else 0
+    ranks += more.get(REPRESENTATIVE, 0)
+    if SOFT_LABEL in table.column_names:
+        soft = SoftLabels.of(table[SOFT_LABEL].combine_chunks(), labels)
+        chances = soft.probabilities
+        ranks += chances._replace(values=chances.values.view(np.int64)).hashes()
+    order = ranks.argsort()
     order = order[np.random.default_rng(0).permutation(len(order))]  # Copies must not be adjacent.
     texts = table.select({TEXT, *options.columns}).take(order)
     batch = Batch.from_table(texts, options.columns, options.fold_width)
     quotable = pc.utf8_slice_codeunits(
         texts[TEXT][:_QUOTABLE_ROWS], 0, QUOTED_CHARACTERS
     ).combine_chunks()
-    targets, groups = Targets(classes, weights).take(order), table[_KEY].to_numpy()[order]
-    return Shard(batch, targets, groups, quotable=quotable)
+    more = {name: values[order] for name, values in more.items()}
+    return Shard(
+        batch,
+        Targets(classes, weights).take(order),
+        more[_KEY],
+        more.get(_COPIES),
+        more.get(REPRESENTATIVE),
+        soft and soft.take(order),
+        quotable=quotable,
+    )

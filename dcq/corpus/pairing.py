@@ -46,7 +46,9 @@ def paired_chunks(run: Run, texts: Any, *others: Any) -> list[Any]:
             check_length(bounds[at][-1], bounds[0][-1])
             columns.append(_recut(run, parts[at], bounds[at], bounds[0]))
         else:
-            values = other if hasattr(other, "shape") else as_arrow(other, "labels or weights")
+            values = (
+                other if hasattr(other, "shape") else as_arrow(other, "labels, weights or groups")
+            )
             check_length(n_rows(values), bounds[0][-1])
             columns.append([run.share(_rows(values, *span)) for span in pairwise(bounds[0])])
     return [list(pair) for pair in zip(*columns, strict=True)]

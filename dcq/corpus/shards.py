@@ -5,15 +5,17 @@ import math
 import pickle
 from collections.abc import Callable
 from copy import replace
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from dask.delayed import Delayed
 
 from dcq.conquer.labels import Labels, Targets
+from dcq.corpus.soft_labels import SoftLabels
 from dcq.running.run import Run
 from dcq.support.columns import TEXT
 from dcq.support.sized import Sized, size_of
@@ -24,36 +26,80 @@ COUNTED_SHARDS = 14  # Statistics come from no more than these.
 _MIN_SHARDS = 12
 _MIN_SAMPLED_SHARDS = 12
 _BYTES_PER_SHARD = 8 << 20
+_PSEUDO_TEXTS = (
+    5  # With no copies. A shard that has little but one template then still stresses it.
+)
+
+
+class Repeats(NamedTuple):
+    """What each row stands for, once a group of copies has been thinned to a few rows."""
+
+    shares: np.ndarray  # Its part of its group. These add up to 1 in each.
+    sizes: np.ndarray  # The number of rows that its group had.
+    counts: np.ndarray  # The representative rows with its label that it stands for.
+
+    def take(self, rows: np.ndarray) -> Repeats:
+        return Repeats._make(values[rows] for values in self)
 
 
 @dataclass(frozen=True)
 class Shard(Sized):
     batch: Batch
     targets: Targets
-    groups: np.ndarray  # A number that copies of one text share.
-    repeats: np.ndarray | None = None  # Where rows stand for their groups, the sizes of those.
+    groups: np.ndarray  # Rows with the same number stay on one side of a held-out split.
+    given_copies: np.ndarray | None = None  # See `copies`.
+    representative: np.ndarray | None = None  # None if all the rows are.
+    soft: SoftLabels | None = None
+    given_repeats: Repeats | None = None  # See `repeats`.
     borrows_types: bool = False  # From a shard that stays in memory, and answers for their size.
     quotable: pa.Array | None = None  # How its first texts start, for the dashboard.
-    origins: np.ndarray | None = None  # Where rows stand for their groups, their earlier places.
 
     def __sizeof__(self) -> int:
         return super().__sizeof__() - self.borrows_types * size_of(self.batch.tokens.types)
 
+    @property
+    def copies(self) -> np.ndarray:
+        """A number that the copies of a text share. It is their group, unless groups are given."""
+        return self.groups if self.given_copies is None else self.given_copies
+
+    @property
+    def repeats(self) -> Repeats:
+        return self.given_repeats or Repeats(*[np.ones(self.batch.n_rows, np.float32)] * 3)
+
+    @property
+    def emphasis(self) -> np.ndarray:
+        """How much more than a usual text each row's group counts for in the linear scorer.
+
+        It is the root of the group's size: enough for a repeated text to be learnt against the
+        evidence of its words, and too little for it to drown the others.
+        """
+        shares, sizes, _ = self.repeats
+        if self.given_repeats is None:
+            return sizes
+        usual = np.exp((shares * np.log(sizes)).sum() / (shares.sum() + _PSEUDO_TEXTS))
+        return np.sqrt(sizes / usual).clip(1)
+
+    @property
+    def n_representative(self) -> int:
+        return self.batch.n_rows if self.representative is None else int(self.representative.sum())
+
     @classmethod
     def concatenate(cls, parts: list[Shard]) -> Shard:
-        batches, targets, groups = (
-            [getattr(part, f.name) for part in parts] for f in fields(cls)[:3]
-        )
-        repeats = [part.repeats for part in parts if part.repeats is not None]
-        joined = np.concatenate(groups), np.concatenate(repeats) if repeats else None
-        return cls(Batch.concatenate(batches), Targets.concatenate(targets), *joined)
+        """Without any soft labels or flags."""
+        batch = Batch.concatenate([part.batch for part in parts])
+        targets = Targets.concatenate([part.targets for part in parts])
+        groups = np.concatenate([part.groups for part in parts])
+        copies = np.concatenate([part.copies for part in parts])
+        repeats = Repeats(*map(np.concatenate, zip(*(part.repeats for part in parts), strict=True)))
+        return cls(batch, targets, groups, copies, given_repeats=repeats)
 
     def compacted(self) -> Shard:
         return replace(self, batch=self.batch._replace(tokens=self.batch.tokens.compacted()))
 
     def take(self, rows: np.ndarray) -> Shard:
-        repeats = None if self.repeats is None else self.repeats[rows]
-        return Shard(self.batch.take(rows), self.targets.take(rows), self.groups[rows], repeats)
+        optional = self.given_copies, self.representative, self.soft, self.given_repeats
+        taken: list[Any] = [None if values is None else values.take(rows) for values in optional]
+        return Shard(self.batch.take(rows), self.targets.take(rows), self.groups[rows], *taken)
 
 
 @dataclass
@@ -67,6 +113,9 @@ class Corpus:
     n_bytes: int
     n_copies: int = 0  # The rows less the groups that they make.
     n_unlabelled: int = 0
+    n_groups: int | None = None  # If the user gave groups.
+    n_representative: int | None = None  # If the user flagged such rows.
+    has_soft_labels: bool = False
     digest: int = 0  # Of all that training reads, in whatever order and chunks.
     _whole: tuple[Corpus, list[Delayed]] | None = None  # Of a subset, with its rows there.
     _keeps_tags: bool = False
@@ -75,6 +124,11 @@ class Corpus:
     @property
     def rows_per_shard(self) -> int:
         return self.n_rows // len(self.shards)
+
+    @property
+    def n_scorable_rows(self) -> int:
+        """Those that may be scored when they are held out."""
+        return self.n_rows if self.n_representative is None else self.n_representative
 
     @property
     def priors(self) -> np.ndarray:
@@ -136,12 +190,34 @@ class Corpus:
         """Some rows of each shard, with the tokens and tags that they already have."""
         shards = self.map("split", Shard.take, self.shards, rows)
         sizes = self.map("split", _count_classes, shards, n_classes=len(self.labels.classes))
-        n_rows, n_groups, counts = map(sum, zip(*self.run.compute(*sizes), strict=True))
-        labels = replace(self.labels, counts=np.asarray(counts))
-        n_bytes = self.n_bytes * n_rows // self.n_rows
-        return Corpus(
-            self.run, shards, labels, n_rows, n_bytes, n_rows - n_groups, _whole=(self, rows)
+        n_rows, n_groups, n_representative, counts = map(
+            sum, zip(*self.run.compute(*sizes), strict=True)
         )
+        is_grouped = self.n_groups is not None
+        n_distinct = self._count_distinct(shards) if is_grouped else n_groups
+        return Corpus(
+            self.run,
+            shards,
+            replace(self.labels, counts=np.asarray(counts)),
+            n_rows,
+            self.n_bytes * n_rows // self.n_rows,
+            n_copies=n_rows - n_distinct,
+            n_groups=n_groups if is_grouped else None,
+            n_representative=self.n_representative and n_representative,
+            has_soft_labels=self.has_soft_labels,
+            _whole=(self, rows),
+        )
+
+    def distinct_copies(self, shards: list[Delayed]) -> Delayed:
+        """The numbers of the groups of copies that these shards have."""
+        return self.run.task("split", _distinct, self.map("split", attrgetter("copies"), shards))
+
+    def _count_distinct(self, shards: list[Delayed]) -> int:
+        return self.run.compute(self.run.task("split", len, self.distinct_copies(shards)))[0]
+
+
+def _distinct(parts: list[np.ndarray]) -> np.ndarray:
+    return np.unique(np.concatenate(parts))
 
 
 def _first_rows(shard: Shard, n_rows: int) -> tuple[pa.Array, Targets]:
@@ -149,9 +225,9 @@ def _first_rows(shard: Shard, n_rows: int) -> tuple[pa.Array, Targets]:
     return shard.batch.columns[TEXT].take(rows), shard.targets.take(rows)
 
 
-def _count_classes(shard: Shard, n_classes: int) -> tuple[int, int, np.ndarray]:
+def _count_classes(shard: Shard, n_classes: int) -> tuple[int, int, int, np.ndarray]:
     counts = np.bincount(shard.targets.classes.values, minlength=n_classes)
-    return shard.batch.n_rows, len(np.unique(shard.groups)), counts
+    return shard.batch.n_rows, len(np.unique(shard.groups)), shard.n_representative, counts
 
 
 def shards_for(n_bytes: int) -> int:

@@ -7,7 +7,8 @@ import pandas as pd
 from dask.delayed import Delayed
 
 from dcq.conquer.labels import Labels
-from dcq.corpus.loading import LabelledRows, LoadOptions, load_corpus
+from dcq.corpus.chunks import LabelledRows
+from dcq.corpus.loading import LoadOptions, load_corpus
 from dcq.corpus.shards import SHARDS_IN_MEMORY, Corpus, Shard
 from dcq.evaluation.folds import fit_for, predictions, stratified_folds
 from dcq.evaluation.peers import tally_peer
@@ -29,6 +30,7 @@ def cross_validate(
     y: Any,
     *,
     folds: int = 10,
+    groups: Any = None,
     n_clusters: Iterable[int] | None = None,
     positive_label: Any = None,
     random_state: int = 0,
@@ -40,6 +42,9 @@ def cross_validate(
     models : a model, or a dict of them by name
         Each is a DCQClassifier, or a scikit-learn pipeline that takes raw texts. A pipeline gets a
         fold's training rows in memory, and counts as one cluster.
+    groups : a value for each row, optional
+        Rows with the same value are in one fold. Copies of a fold's texts that other groups have
+        are left out of its training rows.
     n_clusters : list of int, optional
         Try each model with each of these. Include 1 to use `relative_f1`.
 
@@ -71,7 +76,7 @@ def cross_validate(
     rows = []
     with Run("compare") as run:
         options = LoadOptions(sorted(columns), random_state, separators.pop(), None)
-        corpus = load_corpus(run, LabelledRows(X, y), options).persisted()
+        corpus = load_corpus(run, LabelledRows(X, y, groups=groups), options).persisted()
         for fold, (train, test) in enumerate(stratified_folds(corpus, folds)):
             tasks = (
                 (_score if isinstance(own, Settings) else _score_peer)(

@@ -1,4 +1,4 @@
-"""Training on stratified folds, which keep a text's copies together."""
+"""Training on stratified folds, which keep a text's copies together, and any groups."""
 
 from collections.abc import Iterator
 from copy import replace
@@ -22,17 +22,59 @@ from dcq.training.encoder.vectors import KnownVectors, VectorStore
 from dcq.training.pipeline import fit_model, with_encoder
 from dcq.training.settings import Settings
 
+_GROUPS_DEALT_BY_SIZE = 10_000  # Any others are small enough to be dealt in turn.
+
 
 def stratified_folds(corpus: Corpus, folds: int) -> Iterator[tuple[Corpus, Corpus]]:
     """Each fold's training rows and test rows, of a corpus that is persisted."""
+    if corpus.n_groups is not None and corpus.n_groups < folds:
+        raise DCQError(f"{folds} folds need as many groups, but there are only {corpus.n_groups}")
     check_count("folds", folds, 2, corpus.n_rows - corpus.n_copies)
-    fold_of_rows = _stratify(corpus, folds)
+    fold_of_rows = (_stratify if corpus.n_groups is None else _deal_groups)(corpus, folds)
     for fold in range(folds):
-        train, test = (
-            corpus.subset(corpus.map("split", _rows, fold_of_rows, fold=fold, inside=inside))
-            for inside in (False, True)
-        )
+        test = corpus.subset(corpus.map("split", _rows, fold_of_rows, fold=fold, inside=True))
+        rows = corpus.map("split", _rows, fold_of_rows, fold=fold, inside=False)
+        if corpus.n_groups is not None and corpus.n_copies:  # Other groups may have copies.
+            tested = corpus.distinct_copies(test.shards)
+            rows = corpus.map("split", _without_copies_of, tested, corpus.shards, rows)
+        train = corpus.subset(rows)
+        if not train.n_rows:
+            raise DCQError(
+                "a fold has a copy of every text of the other groups, so none could train"
+            )
         yield train, test
+
+
+def _without_copies_of(tested: np.ndarray, shard: Shard, rows: np.ndarray) -> np.ndarray:
+    return rows[~np.isin(shard.copies[rows], tested)]
+
+
+def _deal_groups(corpus: Corpus, folds: int) -> list[Delayed]:
+    """The largest first, each of the user's groups goes to the fold that most lacks its class."""
+    parts = corpus.map("split", _groups_of, corpus.shards, counts=corpus.labels.counts)
+    dealt = corpus.run.task("split", _folds_of_groups, parts, folds=folds)
+    return corpus.run.persist(corpus.map("split", _look_up_folds, dealt, corpus.shards))
+
+
+def _groups_of(shard: Shard, counts: np.ndarray) -> pd.DataFrame:
+    groups, sizes = np.unique(shard.groups, return_counts=True)
+    return pd.DataFrame({"size": sizes, "stratum": _strata(shard, counts)}, groups)
+
+
+def _folds_of_groups(parts: list[pd.DataFrame], folds: int) -> pd.Series:
+    groups = pd.concat(parts).sort_index().sort_values("size", ascending=False, kind="stable")
+    large, small = groups[:_GROUPS_DEALT_BY_SIZE], groups[_GROUPS_DEALT_BY_SIZE:]
+    loads, totals, dealt = np.zeros((groups["stratum"].max() + 1, folds)), np.zeros(folds), []
+    for size, stratum in large.itertuples(index=False):
+        dealt.append(fold := np.lexsort((totals, loads[stratum], totals > 0))[0])
+        loads[stratum, fold] += size
+        totals[fold] += size
+    small = small.sort_values("stratum", kind="stable")
+    return pd.Series(np.r_[dealt, np.arange(len(small)) % folds], large.index.append(small.index))
+
+
+def _look_up_folds(folds: pd.Series, shard: Shard) -> np.ndarray:
+    return folds.loc[shard.groups].to_numpy()
 
 
 def _stratify(corpus: Corpus, folds: int) -> list[Delayed]:

@@ -9,6 +9,7 @@ from dcq.evaluation.report import Report
 
 _MAX_CLASSES_AS_A_MATRIX, _MAX_LISTED = 4, 8
 _MIN_SEEN_SHARE = 0.02
+_MIN_GAIN_OF_REPEATS = 0.01  # A smaller difference in accuracy is within the noise.
 _FORMAT = {"na_rep": "", "float_format": "{:.4f}".format}
 
 
@@ -54,6 +55,11 @@ def cautions(report: Report) -> list[str]:
 def remarks(report: Report) -> list[str]:
     ranges = [f"{name} {low:.4f} to {high:.4f}" for name, (low, high) in report.intervals.items()]
     found = [f"95% intervals: {', '.join(ranges)}"]
+    if repeats_matter(report):
+        found.append(
+            "These scores are for texts unlike any training text. Rows as they come often repeat "
+            f"one, and for those expect an accuracy of {report.with_repeats['accuracy']:.4f}."
+        )
     if report.multilabel:
         found.append("Accuracy is exact match: the share of texts with just their own labels.")
     if own := report.abstaining:
@@ -68,6 +74,10 @@ def remarks(report: Report) -> list[str]:
     return found
 
 
+def repeats_matter(report: Report) -> bool:
+    return abs(report.with_repeats["accuracy"] - report.accuracy) >= _MIN_GAIN_OF_REPEATS
+
+
 def _is_labelled(table: pd.DataFrame) -> bool:
     return not isinstance(table.index, pd.RangeIndex)
 
@@ -77,6 +87,8 @@ def _tables(report: Report, verbose: bool) -> dict[str, pd.DataFrame]:
     scores = {"dcq": {n: getattr(report, n) for n in ("accuracy", "precision", "recall", "f1")}}
     if report.shared and is_divided:
         scores["shared model alone"] = report.shared
+    if repeats_matter(report):
+        scores["with repeats"] = report.with_repeats
     if report.multilabel or (verbose and report.positive is None):
         scores["micro average"] = report.micro
     texts = "held-out texts" if report.is_validation else "texts"

@@ -178,6 +178,17 @@ class Report:
         return {"accuracy": accuracy, **self._headline(alone)}
 
     @property
+    def with_repeats(self) -> dict[str, float]:
+        """The scores to expect on rows as they come, some of which repeat training texts.
+
+        A validation's other scores are for new texts. Those of a test count every row already.
+        """
+        if (counts := self.tally.with_repeats) is None:
+            return {"accuracy": self.accuracy, **self._headline(self.tally.outcomes)}
+        by_class = counts[:, :-1] if self.positive is None else counts[:, [self.positive]]
+        return {"accuracy": float(counts[0, -1] / counts[1, -1]), **_macro(by_class)}
+
+    @property
     def calibration_curve(self) -> pd.DataFrame:
         """In ten bins of equal width: the cases, their mean probability, and the share true.
 
@@ -298,6 +309,7 @@ class Report:
             "precision_at_k": self.precision_at_k,
             "calibration_error": self.calibration_error,
             "shared_model": self.shared,
+            "with_repeats": self.with_repeats,
             "n_rows": self.n_rows,
             "n_unlabelled": self.tally.n_unlabelled,
             "classes": self.classes,

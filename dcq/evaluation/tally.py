@@ -50,6 +50,7 @@ class Tally(NamedTuple):
     mistakes: tuple[Mistake, ...] = ()  # The surest few.
     weight: Fraction = Fraction(0)  # Fractions, as a sum of floats can overflow.
     weight_right: Fraction = Fraction(0)
+    with_repeats: np.ndarray | None = None  # Of a validation, as `outcome_counts` gives them.
 
     @property
     def weighted_accuracy(self) -> float:
@@ -89,7 +90,10 @@ def tally_all(run: Run, model: Model, texts: Any, labels: Any, weights: Any = No
 
 
 def _tally_chunk(model: Model, pair: Any) -> Tally:
-    chunk, parts = labelled_chunk(pair, model.columns, model.labels.separator), []
+    chunk, parts = (
+        labelled_chunk(pair, model.columns, model.labels.separator, not model.labels.multilabel),
+        [],
+    )
     for table in model.batches(chunk.table):
         classes, unknown = model.labels.encode(table[LABEL].combine_chunks())
         weighted = WEIGHT in table.column_names

@@ -15,11 +15,12 @@ import pyarrow.compute as pc
 
 from dcq.files.records import is_integer_label
 from dcq.files.table import Part, ReadOptions, Table, find_column
-from dcq.support.label_dictionaries import labels_in
+from dcq.support.label_dictionaries import probabilities_in
 from dcq.support.spelling import without_decimals
 
 # Cells that no one Arrow type holds exactly. Each is a string, or else spelled in JSON.
 MIXED = pa.struct({"spelling": pa.large_string(), "is spelled in JSON": pa.bool_()})
+SOFT_LABELS = pa.map_(pa.large_string(), pa.float64())
 _SCALARS = {
     type(None): pa.null(),
     str: pa.large_string(),
@@ -47,7 +48,7 @@ class ColumnSurvey:
         self.label = label
         self.kinds: dict[str, Any] = {}
         self._labels: set[tuple[type, str]] = set()
-        self._lists = False
+        self._lists = self._soft = False
 
     def add(self, name: str, cells: list) -> None:
         cells = list(map(_undictionaried, cells)) if name == self.label else cells
@@ -55,7 +56,9 @@ class ColumnSurvey:
         found = kinds if kinds <= {str, _EMPTY} else dict.fromkeys(map(_kind, cells))
         self.kinds[name] = reduce(_merge, found, self.kinds.get(name, _EMPTY))
         if name == self.label:
-            self._lists |= list in map(type, cells)
+            self._lists |= list in kinds
+            self._soft |= dict in kinds
+            cells = [cell for cell in cells if not isinstance(cell, dict)]
             labels = (each for cell in cells for each in _listed(cell))
             self._labels |= {(type(each), _label(each) or "") for each in labels}
 
@@ -67,6 +70,7 @@ class ColumnSurvey:
             and self.kinds[self.label] not in (bool, _EMPTY)
         ):
             types[self.label] = pa.list_(pa.large_string()) if self._lists else pa.large_string()
+            types[self.label] = SOFT_LABELS if self._soft else types[self.label]
         return pa.schema(types)
 
     def written_types(self) -> dict[str, pa.DataType]:
@@ -80,7 +84,9 @@ class ColumnSurvey:
             is_integer_label(spelling) for _, spelling in self._labels
         )
         numbers = any(kind in (int, float) for kind, _ in self._labels)
-        return Table(self.schema(), parts, integers and (numbers or not typed_strings))
+        return Table(
+            self.schema(), parts, integers and (numbers or not typed_strings) and not self._soft
+        )
 
 
 def table_in_memory(
@@ -104,7 +110,9 @@ def table_in_memory(
 
 def as_column(cells: list, kind: pa.DataType, is_label: bool = False) -> pa.Array:
     cells = list(map(_undictionaried, cells)) if is_label else cells
-    if is_label and pa.types.is_list(kind):
+    if is_label and kind == SOFT_LABELS:
+        cells = list(map(_soft_label, cells))
+    elif is_label and pa.types.is_list(kind):
         cells = [cell if cell is None else list(map(_label, _listed(cell))) for cell in cells]
     elif is_label and kind == pa.large_string():
         cells = list(map(_label, cells))
@@ -187,9 +195,18 @@ def _mixed(cell: object) -> tuple[str, bool]:
 
 
 def _undictionaried(cell: Any) -> Any:
+    """A dictionary that is sure of one class is that label."""
     if not isinstance(cell, dict):
         return cell
-    return labels[0] if len(labels := labels_in(cell)) == 1 else labels
+    probabilities = probabilities_in(cell)
+    return next(iter(probabilities)) if list(probabilities.values()) == [1] else probabilities
+
+
+def _soft_label(cell: Any) -> list[tuple] | None:
+    if cell is None:
+        return None
+    pairs = cell.items() if isinstance(cell, dict) else ((label, 1.0) for label in _listed(cell))
+    return [(name, value) for label, value in pairs if (name := _label(label))]
 
 
 def _listed(cell: object) -> list:

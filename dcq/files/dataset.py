@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcq.files.cells import MIXED, as_column, as_strings, as_values
+from dcq.files.cells import MIXED, SOFT_LABELS, as_column, as_strings, as_values
 from dcq.files.source import Source
 from dcq.files.table import (
     RECORD,
@@ -22,8 +22,7 @@ from dcq.files.table import (
 from dcq.support.columns import LABEL, TEXT
 from dcq.support.errors import DCQError
 from dcq.support.fields import joined_fields
-
-_YES, _NO = ("1", "1.0", "true", "yes", "y", "x"), ("0", "0.0", "false", "no", "n")
+from dcq.support.spelling import NO, YES
 
 
 @dataclass(frozen=True)
@@ -151,7 +150,7 @@ def _flagged(columns: dict[str, Any], source: Source) -> pa.Array:
         for name, own in columns.items()
     }
     for name, cells in says.items():
-        if others := set(cells.unique().to_pylist()) - {"", *_YES, *_NO}:
+        if others := set(cells.unique().to_pylist()) - {"", *YES, *NO}:
             raise DCQError(
                 f"{source}: with a column for each label, {name!r} must hold 1 or 0, true or "
                 f"false, or yes or no, but it has {min(others)!r}"
@@ -160,7 +159,7 @@ def _flagged(columns: dict[str, Any], source: Source) -> pa.Array:
         np.column_stack(
             [pc.is_in(own, pa.array(words, pa.large_string())) for own in says.values()]
         )
-        for words in (_YES, [""])
+        for words in (YES, [""])
     )
     names = pa.array(list(columns), pa.large_string()).take(np.nonzero(yes)[1])
     bounds = np.append(0, yes.sum(axis=1).cumsum()).astype(np.int32)
@@ -185,6 +184,8 @@ def _common_schema(tables: list[Table], names: list[dict[str, str]], as_written:
             types.setdefault(name, set()).add(_type(table, own, name, as_written))
 
     def common(name: str, found: set[pa.DataType]) -> pa.DataType:
+        if SOFT_LABELS in found and name == LABEL and not as_written:
+            return SOFT_LABELS
         if len(found) > 1 and name == LABEL and not as_written and any(map(_is_list, found)):
             return pa.list_(common(name, {t.value_type if _is_list(t) else t for t in found}))
         if MIXED in found:
@@ -203,8 +204,10 @@ def _is_list(kind: pa.DataType) -> bool:
 
 
 def _cast(column: Any, target: pa.DataType, respell: bool = False) -> Any:
-    if column.type == target and not respell:
+    if column.type == target and (not respell or target == SOFT_LABELS):
         return column
+    if target == SOFT_LABELS:
+        return as_column(column.to_pylist(), target, is_label=True)
     if target == MIXED:
         return as_column(as_values(column), MIXED)
     if respell and _is_list(target):

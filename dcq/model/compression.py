@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from dcq.conquer.calibration import Calibrator
 from dcq.conquer.trees.scorer import LabelTrees
 from dcq.model.model import Model
 from dcq.model.packing import PackedScorer, Packer, with_names_kept
@@ -14,6 +13,7 @@ from dcq.support.errors import DCQError
 
 # The most of the size that each part may take, which it is then taking from the weights.
 _SHARE_OF_SCORERS, _SHARE_OF_OWN_WORDS, _SHARE_OF_TAGGER, _SHARE_OF_NAMES = 0.5, 0.7, 0.1, 0.03
+_SHARE_OF_REPEATS = 0.1
 _BYTES_PER_SEEN_TEXT = 400
 _BYTES_PER_TREE_WEIGHT = 0.5  # With less room, one tree does better than several.
 
@@ -35,9 +35,13 @@ def compress_model(model: Model, n_bytes: int, file_size: Callable[[Model], int]
     seen = tuple(own.thinned(n_bytes // _BYTES_PER_SEEN_TEXT) for own in model.seen[:1])
     model = replace(model, seen=seen)
     model = _with(model, linear=packer.empty.scorer(), share_correction=None)
-    least = file_size(_with_linear_alone(model))
+    without_repeats = _with(model, repeated=None)
+    if file_size(model) - file_size(without_repeats) > _SHARE_OF_REPEATS * n_bytes:
+        model = without_repeats
+        given_up.append("the counts of repeated texts")
+    least = file_size(model.with_linear_alone())
     if stacked.scorers and file_size(model.undivided()) - least > _SHARE_OF_SCORERS * n_bytes:
-        model = _with_linear_alone(model)
+        model = model.with_linear_alone()
         given_up.append("the scorers beside that on n-grams")
     share = (
         _SHARE_OF_OWN_WORDS
@@ -72,15 +76,3 @@ def compress_model(model: Model, n_bytes: int, file_size: Callable[[Model], int]
 
 def _with(model: Model, **parts: Any) -> Model:
     return replace(model, classifier=replace(model.stacked, **parts))
-
-
-def _with_linear_alone(model: Model) -> Model:
-    """And one cluster, as the others' calibrators weigh all the scorers."""
-    stacked = model.stacked
-    slopes, intercepts = stacked.shared_calibrator
-    # Without a calibrator of its own, it takes over the others' say.
-    rough = Calibrator(slopes[: stacked.linear.shape[1]] * (1 + bool(stacked.scorers)), intercepts)
-    calibrator = stacked.linear_calibrator or rough
-    return _with(
-        model, scorers=[], shared_calibrator=calibrator, linear_calibrator=None
-    ).undivided()

@@ -105,6 +105,10 @@ def packed_scorer(part: Any) -> bool:
     return plain and label_trees(part) and all(map(label_tree, part.trees))
 
 
+def repeated_texts(part: Any) -> bool:
+    return part.classes.n_rows == len(part.keys) and len(part.classes.values) == len(part.counts)
+
+
 def recurrent_network(part: Any) -> bool:
     return len(part.weights.words) == part.lexicon.n_inputs
 

@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 from dcq import __version__
 from dcq.model.codec import TreeReader, TreeWriter, check_size, checksum
 from dcq.model.format_1 import sections_of_format_1
+from dcq.model.format_2 import from_format_2
 from dcq.model.schema import Schema
 from dcq.support.atomic import atomic_write
 from dcq.support.errors import DCQError
@@ -73,10 +74,10 @@ def _current_sections(document: dict, path: object) -> dict[str, Any]:
             f"this is dcq {__version__}, which reads up to {FORMAT_VERSION}. Upgrade dcq"
         )
     if document["format"] == 1:
-        return sections_of_format_1(document["model"])
+        return from_format_2(sections_of_format_1(document["model"]))
     if _checksum(document["sections"]) != document["checksum"]:
         raise ValueError(f"{_DOCUMENT} does not match its checksum")
-    return document["sections"]
+    return from_format_2(document["sections"]) if document["format"] == 2 else document["sections"]
 
 
 def _checksum(tree: dict) -> str:

@@ -1,4 +1,4 @@
-"""The migration from format 1, whose tree named Python classes and their attributes."""
+"""The migration to format 2 from format 1, whose tree named Python classes and their attributes."""
 
 from typing import Any
 

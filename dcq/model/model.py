@@ -80,7 +80,7 @@ class Model(Sized):
         if (correction := self.stacked.share_correction) is None:
             raise DCQError(
                 "this model has no record of its held-out errors, as it is from dcq 0.1.0, was "
-                "compressed or took new classes; fit it again"
+                "compressed or took new classes; fit it again, or give a labelled sample"
             )
         return correction
 
@@ -91,6 +91,9 @@ class Model(Sized):
         )
         sizes = self.cluster_sizes.sum(keepdims=True)
         return replace(self, router=HashRouter(1, 0), classifier=stacked, cluster_sizes=sizes)
+
+    def with_linear_alone(self) -> Model:
+        return replace(self, classifier=self.stacked.with_linear_alone()).undivided()
 
     def batches(self, table: pa.Table) -> list[pa.Table]:
         """Slices whose texts, and whose scores, take little memory."""
@@ -103,7 +106,9 @@ class Model(Sized):
             isinstance(texts, str) and len(texts) <= MAX_CHARACTERS and FIELD_BREAK not in texts
         )
         if is_short and isinstance(own, StackedClassifier) and own.is_linear:
-            return own.predict_text(texts, self.folds_width, self.labels)
+            prediction = own.predict_text(texts, self.folds_width, self.labels)
+            if prediction is not None:
+                return prediction
         if self.classifier.uses_clusters or self.classifier.annotator:
             return self.predict_batch(texts)[1]
         batch = self._batch(texts, self.classifier.columns)

@@ -32,6 +32,8 @@ _TREE_MODELS = {
     "RandomForestClassifier": "sklearn.ensemble",
 }
 MODULES = _LINEAR_MODELS | _TREE_MODELS
+# A file from before scikit-learn 1.10 has these values though nobody set them, and they now warn.
+_FORMER_DEFAULTS = {"LogisticRegression": {"C": 1.0, "dual": False, "intercept_scaling": 1}}
 _NODE_FIELDS = (
     *("left_child", "right_child", "feature", "threshold", "missing_go_to_left"),
     *("impurity", "n_node_samples", "weighted_n_node_samples"),
@@ -90,6 +92,9 @@ def bring_up_to_date(estimator: BaseEstimator) -> None:
     Its tree, if it has one, may be a dict with the state of a tree.
     """
     state = vars(estimator)
+    for name, default in _FORMER_DEFAULTS.get(type(estimator).__name__, {}).items():
+        if state.get(name) == default:
+            del state[name]
     state |= _defaults(type(estimator)) | state
     if isinstance(state.get("tree_"), dict):
         state["tree_"] = _tree(state["tree_"], estimator.n_features_in_)

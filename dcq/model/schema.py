@@ -133,6 +133,7 @@ MODEL_PARTS: Schema = {
         shortest_piece=int,
         longest_piece=int,
         piece_share=float,
+        links=bool,
     ),
     "hashed vocabulary": part(
         "dcq.conquer.linear.vocabulary:Vocabulary.from_flags",
@@ -245,6 +246,16 @@ MODEL_PARTS: Schema = {
         choices=dict,
         share_correction=object,
         linear_calibrator=object,
+        repeated=object,
+    ),
+    "repeated texts": part(
+        "dcq.conquer.repeats:RepeatedTexts",
+        consistency.repeated_texts,
+        keys=_array("u8", "keys"),
+        sizes=_array("f4", "keys"),
+        classes=tuple,
+        counts=_array("f4", "counts"),
+        bands=_array("u8", "bands"),
     ),
     "share correction": part(
         "dcq.conquer.shares:ShareCorrection",

@@ -4,6 +4,9 @@ import re
 import unicodedata
 from typing import Any
 
+# What a cell may hold for a flag, in lower case.
+YES, NO = ("1", "1.0", "true", "yes", "y", "x"), ("0", "0.0", "false", "no", "n")
+
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]+)\.0*")
 
 

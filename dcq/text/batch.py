@@ -44,10 +44,7 @@ class Batch(NamedTuple):
         shifted = (
             Ragged(own.values + first, own.offsets) for own, first in zip(ids, firsts, strict=False)
         )
-        forms, words, *flat = zip(*types, strict=True)
-        joined = Types(
-            Ragged.concatenate(forms), Ragged.concatenate(words), *map(np.concatenate, flat)
-        )
+        joined = Types.concatenate(types)
         columns = {
             name: pa.concat_arrays([p.columns[name] for p in parts]) for name in parts[0].columns
         }

@@ -55,7 +55,7 @@ def sketch(texts: Ragged, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @inlined
-def _after_retweet_marks(data: np.ndarray, at: int, stop: int) -> int:
+def after_retweet_marks(data: np.ndarray, at: int, stop: int) -> int:
     while stop - at > len(_RETWEET):
         for step in range(len(_RETWEET)):
             if data[at + step] != _RETWEET[step]:
@@ -93,7 +93,7 @@ def _hash_exactly(texts: Ragged, hashes: np.ndarray) -> None:
     for row in range(len(hashes)):
         stop = texts.offsets[row + 1]
         hashes[row] = hash_bytes(
-            texts.values, _after_retweet_marks(texts.values, texts.offsets[row], stop), stop
+            texts.values, after_retweet_marks(texts.values, texts.offsets[row], stop), stop
         )
 
 
@@ -108,7 +108,7 @@ def _sketch(
 ) -> None:
     for number, row in enumerate(rows):
         stop = texts.offsets[row + 1]
-        start = _after_retweet_marks(texts.values, texts.offsets[row], stop)
+        start = after_retweet_marks(texts.values, texts.offsets[row], stop)
         lengths[number], n_words = stop - start, _hash_words(texts.values[start:stop], words)
         if not n_words:
             words[0], n_words = hash_bytes(texts.values, start, stop), 1

@@ -1,6 +1,7 @@
 """The tokeniser: one compiled pass over Arrow's bytes, then work per type rather than per token."""
 
 import unicodedata
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -31,6 +32,11 @@ class Types(NamedTuple):
     form_hashes: np.ndarray
     word_hashes: np.ndarray
     kinds: np.ndarray
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Types]) -> Types:
+        forms, words, *flat = zip(*parts, strict=True)
+        return cls(Ragged.concatenate(forms), Ragged.concatenate(words), *map(np.concatenate, flat))
 
 
 class Tokens(NamedTuple):
@@ -79,6 +85,20 @@ def tokenise_one(text: str, fold_width: bool = True) -> Tokens:
     return _tokenise(composed_row(text), characters(fold_width), split=True)
 
 
+def tokenise_strings(texts: list[str]) -> Tokens:
+    """The same without Arrow, which a server that answers one text at a time never imports."""
+    return _tokenise(
+        _as_rows([unicodedata.normalize("NFC", text) for text in texts]),
+        characters(True),
+        split=True,
+    )
+
+
+def _as_rows(texts: list[str]) -> Ragged:
+    encoded = list(map(str.encode, texts))
+    return Ragged.from_lengths(np.frombuffer(b"".join(encoded), np.uint8), list(map(len, encoded)))
+
+
 def composed_row(text: str) -> Ragged:
     data = unicodedata.normalize("NFC", text).encode()
     return Ragged(np.frombuffer(data, np.uint8), np.array((0, len(data)), np.int64))
@@ -122,10 +142,9 @@ def _composed(texts: pa.LargeStringArray) -> Ragged:
     composed = [unicodedata.normalize("NFC", text) for text in written]
     if composed == written:
         return rows
-    encoded, order = list(map(str.encode, composed)), np.arange(rows.n_rows)
-    new = Ragged.from_lengths(np.frombuffer(b"".join(encoded), np.uint8), list(map(len, encoded)))
+    order = np.arange(rows.n_rows)
     order[places] = rows.n_rows + np.arange(len(places))
-    rows = Ragged.concatenate([rows, new]).take(order)
+    rows = Ragged.concatenate([rows, _as_rows(composed)]).take(order)
     rows.values.flags.writeable = False
     return rows
 

@@ -2,14 +2,19 @@
 
 import numpy as np
 
+from dcq.conquer.calibration import Calibrator
 from dcq.conquer.decision import Decision
 from dcq.conquer.labels import Labels, Targets
 from dcq.conquer.metrics import f1
 from dcq.conquer.prediction import every_class
+from dcq.conquer.stacked import calibrated
+from dcq.training.held_out import ENOUGH_SCORES, OutOfFoldScores
 
 METRICS = ("f1", "accuracy")
 _IMBALANCE = 1.5  # Below this ratio of the commonest class to the rarest, the likeliest class wins.
 _MIN_ROWS, _MIN_ROWS_PER_CLASS = 100, 5
+_MAX_REPEATS = 20
+_MAX_COST_IN_ACCURACY = 0.025  # Of favouring rare classes. The best rule for F1 seldom costs more.
 
 
 def fit_decision(
@@ -54,6 +59,28 @@ def fit_decision(
         counts = np.array([hits, true, claimed])
         return f1(*(counts.sum(axis=1) if labels.multilabel else counts)).mean()
 
+    if not labels.multilabel:
+        rows = np.arange(len(truth))
+        right = [weights @ truth[rows, rule.choose(probabilities, candidates)] for rule in rules]
+        costs = np.maximum.accumulate(right[0] - np.array(right)) / weights.sum()
+        rules = rules[: np.count_nonzero(costs <= _MAX_COST_IN_ACCURACY)]
     # Smoothing over neighbouring rules keeps noise in the held-out rows from choosing.
     scores = np.pad([merit(rule) for rule in rules], 1, "edge")
     return rules[np.convolve(scores, [1, 2, 1], "valid").argmax()]
+
+
+def decide(
+    calibrator: Calibrator,
+    held_out: list[OutOfFoldScores],
+    repeats: list[np.ndarray],
+    labels: Labels,
+    metric: str,
+) -> Decision:
+    """A decision is judged on texts as often as they come, short of letting one dominate."""
+    scores, targets, _, found = OutOfFoldScores.pooled(held_out).first(*ENOUGH_SCORES)
+    candidates, probabilities = calibrated(calibrator.logits(scores), found, labels)
+    times = np.concatenate(
+        [own[: len(part.scores)] for own, part in zip(repeats, held_out, strict=True)]
+    )[: len(scores)]
+    as_met = targets._replace(weights=targets.weights * times.clip(max=_MAX_REPEATS))
+    return fit_decision(probabilities, as_met, labels, candidates, metric)

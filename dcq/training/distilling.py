@@ -1,7 +1,7 @@
-"""A model labels unlabelled texts, as the rows that a faster model learns from.
+"""Distilling (Hinton et al., 2015): a model labels texts with its probabilities, for a faster one.
 
-Each text comes several times, with labels drawn from the teacher's probabilities. Copies count by
-their labels' shares, so the student learns those probabilities, and is calibrated as they are.
+The student starts as the teacher's linear scorer and is updated with those soft labels. So it keeps
+what the teacher learnt from true labels, even of classes that the texts lack.
 """
 
 import time
@@ -12,49 +12,34 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dcq.compiled.ragged import Ragged
-from dcq.conquer.labels import Labels, Targets
-from dcq.conquer.prediction import Prediction
-from dcq.conquer.shares import probability_sums
+from dcq.conquer.labels import Labels
+from dcq.conquer.prediction import Prediction, picked
 from dcq.corpus.chunks import chunked
 from dcq.corpus.pairing import paired_chunks
-from dcq.corpus.shards import COUNTED_SHARDS, Corpus
 from dcq.model.model import Model
 from dcq.running.run import Run
 from dcq.support.columns import LABEL, TEXT
 from dcq.support.errors import DCQError
 from dcq.text.inputs import in_chunks, text_table
 from dcq.text.tokens import utf8_rows
+from dcq.training.shares import correction_for_student
 
-N_DRAWS = 8
-_MAX_LABELLED_ROWS = 20_000
 _UNSEEN_ONE_IN, _MAX_UNSEEN_ROWS = 20, 2_000
 _MIN_TEXTS = 20
-_CLEAR_SHIFT = 2  # In half-widths of a share's 95% interval.
+_NEGLIGIBLE = 1e-4  # A probability that is not worth its memory.
 _KEY = "sample key"
 
 
 class Lesson(NamedTuple):
-    rows: pa.Table  # To train on, with labels.
+    rows: pa.Table  # To train on, with soft labels.
     unseen: pa.Table  # Texts that are kept back,
-    answers: Ragged  # and the teacher's classes for them.
-
-
-def labelled_sample(corpus: Corpus) -> pa.Table:
-    """Training rows for a student to see too."""
-    shards = range(len(corpus.shards))[:COUNTED_SHARDS]
-    size = (
-        corpus.n_rows if corpus.n_rows <= _MAX_LABELLED_ROWS else _MAX_LABELLED_ROWS // len(shards)
-    )
-    texts, targets = zip(*corpus.first_rows(dict.fromkeys(shards, size)), strict=True)
-    labels = corpus.labels.as_arrow(Targets.concatenate(list(targets)).classes)
-    return pa.table({TEXT: pa.concat_arrays(texts), LABEL: labels})
+    answers: Prediction  # and what the teacher says of them.
 
 
 def prepare_lesson(
     run: Run, teacher: Model, texts: Any, max_rows: int, max_seconds: float | None
 ) -> Lesson:
-    deadline, labels = time.monotonic() + (max_seconds or np.inf), teacher.labels
+    deadline = time.monotonic() + (max_seconds or np.inf)
     pairs = paired_chunks(run, chunked(texts, teacher.columns))
     parts = [
         run.task("sample", _keyed, pair, columns=teacher.columns, size=max_rows) for pair in pairs
@@ -71,16 +56,12 @@ def prepare_lesson(
         )
         if time.monotonic() > deadline:
             break
-    candidates, stated, predicted = (
-        np.concatenate([own[n] for own in predictions]) for n in range(3)
-    )
-    said = Prediction(candidates, stated, predicted, None)
-    n_unseen = min(_MAX_UNSEEN_ROWS, -(-len(said.predicted) // _UNSEEN_ONE_IN))
-    drawn = _draw(said.candidates[n_unseen:], _for_these_texts(said, teacher)[n_unseen:], labels)
-    rows = sample.take(n_unseen + np.arange(drawn.n_rows) // N_DRAWS).append_column(
-        LABEL, labels.as_arrow(drawn)
-    )
-    return Lesson(rows, sample[:n_unseen], said.classes().slice(0, n_unseen))
+    said = Prediction.concatenate(predictions)
+    n_rows = len(said.predicted)
+    n_unseen = min(_MAX_UNSEEN_ROWS, -(-n_rows // _UNSEEN_ONE_IN))
+    labels = _soft_labels(said.take(slice(n_unseen, None)), teacher.labels)
+    rows = sample[n_unseen:n_rows].append_column(LABEL, labels)
+    return Lesson(rows, sample[:n_unseen], said.take(slice(n_unseen)))
 
 
 def _keyed(pair: Any, columns: list[str], size: int) -> pa.Table:
@@ -95,65 +76,32 @@ def _first_distinct(tables: list[pa.Table], size: int) -> pa.Table:
     return table.take(np.unique(table[_KEY].to_numpy(), return_index=True)[1][:size])
 
 
-def _for_these_texts(said: Prediction, teacher: Model) -> np.ndarray:
-    """The probabilities, moved by Bayes' rule if these texts' shares of classes clearly differ."""
-    correction = teacher.stacked.share_correction
-    labels = teacher.labels
-    stated = said.probabilities
-    if correction is None:
-        return stated
-    n_rows = np.array([len(stated)])
-    means = probability_sums(said, np.zeros(len(stated), int), 1, len(labels.classes)) / n_rows
-    shares, low, high = correction.estimate(means, n_rows, not labels.multilabel)[:, 0]
-    priors = correction.priors
-    moved = abs(shares - priors) > _CLEAR_SHIFT * np.maximum(high - shares, shares - low)
-    if not moved.any():
-        return stated
-    shares = np.where(moved, shares.clip(priors / 50, 0.99), priors)
-    weighted = stated * (shares / priors)[said.candidates]
-    if labels.multilabel:
-        return weighted / (weighted + (1 - stated) * ((1 - shares) / (1 - priors))[said.candidates])
-    return weighted / weighted.sum(axis=1, keepdims=True)
-
-
-def _draw(candidates: np.ndarray, probabilities: np.ndarray, labels: Labels) -> Ragged:
-    """`N_DRAWS` rows for each text, at evenly spaced levels, so that the shares come out close."""
-    random, draws = np.random.default_rng(0), []
-    start = random.random(probabilities.shape if labels.multilabel else (len(probabilities), 1))
-    totals = probabilities.cumsum(axis=1)
-    for turn in range(N_DRAWS):
-        levels = (start + turn / N_DRAWS) % 1
-        predicted = (
-            probabilities > levels
-            if labels.multilabel
-            else (totals >= levels * totals[:, -1:]).argmax(axis=1)
-        )
-        draws.append(Prediction(candidates, probabilities, predicted, None).classes())
-    return Ragged.concatenate(draws).take(
-        np.arange(N_DRAWS * len(start)).reshape(N_DRAWS, -1).T.ravel()
+def _soft_labels(said: Prediction, labels: Labels) -> pa.MapArray:
+    kept = said.probabilities > _NEGLIGIBLE
+    classes = picked(kept, said.candidates)
+    names = pa.array(labels.classes).take(classes.values)
+    return pa.MapArray.from_arrays(
+        classes.offsets.astype(np.int32), names, said.probabilities[kept]
     )
 
 
-def with_true_rows(rows: pa.Table, labelled: pa.Table | None) -> pa.Table:
-    if labelled is None or labelled.column_names != rows.column_names:
-        return rows
-    return pa.concat_tables([rows, *[labelled] * N_DRAWS])
+def first_student(teacher: Model, keeps_clusters: bool) -> Model:
+    if teacher.encodes:
+        return teacher.with_linear_alone()
+    return teacher if keeps_clusters else teacher.undivided()
 
 
 def graduated(student: Model, teacher: Model, lesson: Lesson) -> tuple[Model, float]:
-    """The student with its counts in texts, not draws; and how often it agrees with the teacher."""
-    batches = (student.predict_unrouted(own).classes() for own in student.batches(lesson.unseen))
-    agreement = float(np.mean(Ragged.concatenate(batches).hashes() == lesson.answers.hashes()))
+    """The student with its own correction of shares; and how often it agrees with the teacher."""
+    batches = student.batches(lesson.unseen)
+    said = Prediction.concatenate([student.predict_unrouted(batch) for batch in batches])
+    agreement = float(np.mean(said.classes().hashes() == lesson.answers.classes().hashes()))
     why = f"it gave its teacher's answer for this share of {len(lesson.unseen):,} unseen texts"
-    choices = {name: own for name, own in student.choices.items() if name != "copies"} | {
-        "agreement": (round(agreement, 4), why)
-    }
-    correction, known = student.share_correction, teacher.stacked.share_correction
-    # It knows no more of the true classes than its teacher's held-out rows showed.
-    bounded = known and correction._replace(sizes=np.minimum(correction.sizes, known.sizes))
-    return replace(
-        student,
-        labels=replace(student.labels, counts=student.labels.counts // N_DRAWS),
-        classifier=replace(student.stacked, choices=choices, share_correction=bounded),
-        cluster_sizes=student.cluster_sizes // N_DRAWS,
-    ), agreement
+    choices = {name: own for name, own in student.choices.items() if name != "encoder"}
+    correction = teacher.stacked.share_correction
+    classifier = replace(
+        student.stacked,
+        choices=choices | {"agreement": (round(agreement, 4), why)},
+        share_correction=correction and correction_for_student(correction, lesson.answers, said),
+    )
+    return replace(student, classifier=classifier, seen=teacher.seen), agreement

@@ -52,7 +52,7 @@ def fit_estimators(
     )
     fitted = []
     for cluster, (own, estimator) in enumerate(zip(by_cluster, estimators, strict=True)):
-        seeded = _reproducible(estimator, settings.seed)
+        seeded = _by_class_number(_reproducible(estimator, settings.seed), corpus.labels)
         train = partial(_train, estimator=seeded, labels=corpus.labels, cluster=cluster)
         task = run.task("conquer", train, own, borrowed, rows=corpus.n_rows // n_clusters)
         fitted.append(run.checkpoint(f"cluster-{cluster}", task))
@@ -86,6 +86,18 @@ def _reproducible(estimator: Any, seed: int) -> Any:
     unset = [name for name, value in estimator.get_params().items() if value is None]
     wanted = {name: defaults.get(name.rpartition("__")[2]) for name in unset}
     return estimator.set_params(**{name: v for name, v in wanted.items() if v is not None})
+
+
+def _by_class_number(estimator: Any, labels: Labels) -> Any:
+    """It is fitted on class numbers, so any weights that it has by label must go by those."""
+    if labels.multilabel:  # Each label then has an estimator of its own, whose classes are 0 and 1.
+        return estimator
+    for name, weights in estimator.get_params().items():
+        if name.rpartition("__")[2] == "class_weight" and isinstance(weights, dict):
+            by_number = dict.fromkeys(range(len(labels.classes)), 1)
+            by_number |= zip(labels.numbers(list(weights)), weights.values(), strict=True)
+            estimator.set_params(**{name: by_number})
+    return estimator
 
 
 def _train(

@@ -1,5 +1,6 @@
 """Rows that are held out of training, and their scores, on which later steps are fitted."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,7 +11,6 @@ from dask.delayed import Delayed
 from dcq.conquer.labels import Labels, Targets
 from dcq.conquer.prediction import every_class
 from dcq.conquer.scorer import at_candidates, side_by_side
-from dcq.corpus.distinct import shares_of_groups
 from dcq.corpus.shards import SHARDS_IN_MEMORY, Corpus, Shard
 from dcq.running.run import URGENT
 from dcq.support.errors import DCQError
@@ -21,6 +21,7 @@ MAX_ENCODED_HELD_OUT_ROWS = 3_000
 ENOUGH_ROWS = 3_000
 ENOUGH_SCORES = 700_000, 20_000  # For rules by class: so many, or those of so many rows.
 _N_FOLDS = 6
+_ENOUGH_GROUPS = 200  # With fewer, the calibration would follow the habits of a few.
 _ROWS_OF_A_LARGE_CORPUS = 500_000
 
 
@@ -30,11 +31,18 @@ def is_large(corpus: Corpus) -> bool:
 
 
 def choose_folds(corpus: Corpus, n_rows: int = ENOUGH_ROWS) -> Folds:
-    """The last shard of a large corpus; of another, sixths of the rows until there are `n_rows`."""
+    """Sixths of the rows, until they hold `n_rows` that can be scored and enough of any groups.
+
+    Of a large corpus it is only the last shard, if that will do.
+    """
     n_shards = len(corpus.shards)
-    if is_large(corpus):
+    share = n_rows / max(1, corpus.n_scorable_rows)
+    if corpus.n_groups is not None:
+        share = max(share, _ENOUGH_GROUPS / corpus.n_groups)
+    is_plain = corpus.n_groups is None and corpus.n_representative is None
+    if is_large(corpus) and (is_plain or share * n_shards <= 1):
         return [[n_shards - 1]]
-    n_folds = min(_N_FOLDS, -(-_N_FOLDS * n_rows // corpus.n_rows))
+    n_folds = min(_N_FOLDS, math.ceil(_N_FOLDS * share))
     return [list(range(fold, n_shards, _N_FOLDS)) for fold in range(n_folds)]
 
 
@@ -62,6 +70,7 @@ class OutOfFoldScores(NamedTuple):
             len(own.scores) if isinstance(own, FirstScores) else shard.batch.n_rows
             for own in scores
         )
+        n_rows = min(n_rows, shard.n_representative)  # These come first.
         for own in others:
             expected = shard.batch.n_rows, n_outputs
             if not isinstance(own, FirstScores) and np.shape(own)[:2] != expected:
@@ -70,7 +79,7 @@ class OutOfFoldScores(NamedTuple):
         others = [getattr(own, "scores", own)[:n_rows] for own in others]
         joined = side_by_side([first[:n_rows], *(at_candidates(own, candidates) for own in others)])
         targets = shard.targets.take(np.arange(n_rows))
-        return cls(joined, targets, shares_of_groups(shard.groups)[:n_rows], candidates)
+        return cls(joined, targets, shard.repeats.shares[:n_rows].astype(float), candidates)
 
     @classmethod
     def pooled(cls, parts: list[OutOfFoldScores]) -> OutOfFoldScores:

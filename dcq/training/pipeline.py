@@ -21,6 +21,7 @@ from dcq.training.stacking import fit_stacked
 class Fit(NamedTuple):
     model: Delayed
     validation: Delayed | None = None  # Only the default classifier holds rows out.
+    summary: Delayed | None = None  # The `TrainingSummary` of a dense table of weights.
 
 
 def fit_model(corpus: Corpus, settings: Settings) -> Fit:
@@ -34,12 +35,13 @@ def fit_model(corpus: Corpus, settings: Settings) -> Fit:
     if settings.estimators:
         from dcq.training.estimators import fit_estimators  # Only this needs scikit-learn.
 
-        classifier, validation = fit_estimators(corpus, clusters, n_clusters, settings), None
+        classifier = fit_estimators(corpus, clusters, n_clusters, settings)
+        validation, summary = None, None
     else:
-        classifier, validation = fit_stacked(corpus, clusters, n_clusters, settings)
+        classifier, validation, summary = fit_stacked(corpus, clusters, n_clusters, settings)
     sizes = run.task("assign", cluster_sizes, clusters, n_clusters=n_clusters)
     model = run.task("conquer", partial(Model, corpus.labels), router, classifier, sizes)
-    return Fit(model, validation)
+    return Fit(model, validation, summary)
 
 
 def sample_seen(corpus: Corpus) -> Delayed:

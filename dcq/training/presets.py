@@ -32,6 +32,7 @@ class NgramTraining(NamedTuple):
     trained: TrainedScorer
     folds: Folds
     choices: Delayed
+    summary: Delayed | None = None  # Of a dense table.
 
 
 def train_on_ngrams(
@@ -68,9 +69,10 @@ def train_on_ngrams(
     whole = run.task("trial", _completed, plan, priors, trees=(n_trees, why), priority=FIRST)
     tasks = LinearTasks(corpus, whole, first_plan=plan)
     if not n_trees:
-        trained, choices = train_linear(tasks, folds)
-        return NgramTraining(trained, folds, choices)
-    held = folds[0][: 1 if corpus.rows_per_shard >= _ENOUGH_HELD_OUT_ROWS else None]
+        trained, choices, summary = train_linear(tasks, folds)
+        return NgramTraining(trained, folds, choices, summary)
+    is_enough = corpus.n_scorable_rows >= _ENOUGH_HELD_OUT_ROWS * len(corpus.shards)
+    held = folds[0][: 1 if is_enough else None]
     trained, choices = train_trees(tasks, held, n_trees, seed, fixed)
     return NgramTraining(trained, [held], choices)
 

@@ -1,6 +1,6 @@
-"""The parts that only an estimator's parameters, or a work folder, have in their files."""
+"""The parts that only an estimator's own state, or a work folder, has in their files."""
 
-from dcq.model.schema import MODEL_PARTS, PartSpec, Schema
+from dcq.model.schema import MODEL_PARTS, Array, PartSpec, Schema, part
 
 _CLARA, _BASELINES = "dcq.training.partitioners.clara", "dcq.training.partitioners.baselines"
 
@@ -22,6 +22,16 @@ ALL_PARTS: Schema = {
     ),
     "selection": _plain("dcq.training.selection:Select", "by top"),
     "linear settings": _plain("dcq.training.linear.options:Linear", "ngrams characters C trees"),
+    "training summary": _plain(
+        "dcq.training.summary:TrainingSummary",
+        "counts cost difficulty sampled class_weights pending",
+    ),
+    "class counts": part(
+        "dcq.training.linear.steps:ClassCounts",
+        table=Array("u4", ("columns", "width")),
+        totals=Array("i8", ("width",)),
+        is_piece=Array("?", ("columns",)),
+    ),
     "targets": _plain("dcq.conquer.labels:Targets", "classes weights"),
     "out-of-fold scores": _plain(
         "dcq.training.held_out:OutOfFoldScores", "scores targets shares candidates"

@@ -4,6 +4,7 @@ import numpy as np
 
 from dcq.conquer.calibration import Calibrator
 from dcq.conquer.labels import Labels
+from dcq.conquer.prediction import Prediction
 from dcq.conquer.shares import ShareCorrection
 from dcq.conquer.stacked import calibrated
 from dcq.support.blas import one_blas_thread
@@ -52,8 +53,7 @@ def fit_share_correction(
         variances = factors[:, None] ** 2 * (squares - means**2).clip(0)
         parts = np.column_stack([factors, -factors * means[:, 1]]), variances, sizes, priors
         return _correction(parts, False, drift)
-    dense = np.zeros((len(shares), n_classes), np.float32)
-    np.put_along_axis(dense, candidates, probabilities, 1)
+    dense = _dense(candidates, probabilities, n_classes)
     members = (
         count_matrix(classes, n_classes).multiply(shares[:, None]).T.tocsr().astype(np.float32)
     )
@@ -68,6 +68,41 @@ def fit_share_correction(
     variances = ((members @ squares).T + _PSEUDO_ROWS * _PSEUDO_VARIANCE * unmixing**2) / sizes
     parts = unmixing, variances, np.tile(sizes, (n_classes, 1)), priors
     return _correction(parts, True, drift)
+
+
+@one_blas_thread()
+def correction_for_student(
+    correction: ShareCorrection, teacher: Prediction, student: Prediction
+) -> ShareCorrection:
+    """The teacher's correction, after a map from the student's mean probabilities to its own.
+
+    Only the teacher has met true labels. The map is a regression on texts that the student did not
+    see, with the teacher's probabilities as instruments, and is drawn towards changing nothing.
+    """
+    n_classes, pull = len(correction.priors), _PSEUDO_ROWS
+    wanted, given = (
+        _dense(side.candidates, side.probabilities, n_classes) for side in (teacher, student)
+    )
+    if correction.is_joint:
+        to_teacher, to_student = (
+            side.T @ wanted + pull * np.eye(n_classes) for side in (wanted, given)
+        )
+        unmixing = correction.unmixing @ to_teacher @ np.linalg.pinv(to_student)
+    else:
+        centred = wanted - wanted.mean(axis=0)
+        slopes = ((centred * wanted).sum(axis=0) + pull) / (
+            (centred * given).sum(axis=0).clip(0) + pull
+        )
+        shifts = (wanted - slopes * given).sum(axis=0) / (len(given) + pull)
+        factors, offsets = correction.unmixing.T
+        unmixing = np.column_stack([factors * slopes, offsets + factors * shifts])
+    return correction._replace(unmixing=np.array(unmixing, np.float32, order="C"))
+
+
+def _dense(candidates: np.ndarray, probabilities: np.ndarray, n_classes: int) -> np.ndarray:
+    dense = np.zeros((len(candidates), n_classes), np.float32)
+    np.put_along_axis(dense, candidates, probabilities, 1)
+    return dense
 
 
 def _correction(parts: tuple[np.ndarray, ...], is_joint: bool, drift: float) -> ShareCorrection:

@@ -3,7 +3,7 @@
 from functools import partial
 from itertools import chain
 from operator import itemgetter, or_
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from dask.delayed import Delayed
@@ -13,18 +13,17 @@ from dcq.conquer.decision import Decision
 from dcq.conquer.encoder.encoder import Encoder
 from dcq.conquer.labels import Labels
 from dcq.conquer.linear.scorer import NgramScorer
-from dcq.conquer.stacked import StackedClassifier, calibrated
+from dcq.conquer.stacked import StackedClassifier
 from dcq.corpus.distinct import without_copies
 from dcq.corpus.shards import COUNTED_SHARDS, Corpus
 from dcq.running.run import FIRST, URGENT
 from dcq.training.abstaining import NEVER, ROWS_FOR_A_THRESHOLD, fit_threshold
 from dcq.training.calibration import fit_shared_calibrator
 from dcq.training.clusters import fit_clusters
-from dcq.training.decision import fit_decision
+from dcq.training.decision import decide
 from dcq.training.encoder.trainer import ENCODER_SHARE, train_on_vectors
 from dcq.training.held_out import (
     ENOUGH_ROWS,
-    ENOUGH_SCORES,
     OutOfFoldScores,
     held_out_task,
     is_large,
@@ -33,18 +32,24 @@ from dcq.training.linear.plan import priors_of
 from dcq.training.linear.trial import MIN_TRIAL_ROWS
 from dcq.training.presets import other_trainers, train_on_ngrams
 from dcq.training.protocols import TrainedScorer
+from dcq.training.repeats import count_repeats
 from dcq.training.settings import Settings
 from dcq.training.shares import fit_share_correction
-from dcq.training.validation import HeldOutRows, Validation, Validator, groups_and_repeats
+from dcq.training.validation import HeldOutRows, Validation, Validator, origins_of
+from dcq.training.with_repeats import RepeatedRows, counts_with_repeats, sample_repeated_rows
 
-_MAX_REPEATS = 20
+
+class StackedFit(NamedTuple):
+    classifier: Delayed
+    validation: Delayed
+    summary: Delayed | None
 
 
 def fit_stacked(
     whole: Corpus, clusters: list[Delayed], n_clusters: int, settings: Settings
-) -> tuple[Delayed, Delayed]:
-    """The classifier, and its `Validation`."""
-    (corpus, clusters), run, labels = without_copies(whole, clusters), whole.run, whole.labels
+) -> StackedFit:
+    thinned, run, labels = without_copies(whole, clusters), whole.run, whole.labels
+    corpus, clusters = thinned.corpus, thinned.by_row
     priors = run.task(
         "scales",
         priors_of,
@@ -52,7 +57,7 @@ def fit_stacked(
         n_outputs=labels.n_outputs,
         priority=FIRST,
     )
-    linear, folds, choices = train_on_ngrams(
+    linear, folds, choices, summary = train_on_ngrams(
         corpus,
         priors,
         settings.preset,
@@ -63,7 +68,7 @@ def fit_stacked(
     trainers = [*other_trainers(settings.preset, labels.n_outputs), *settings.scorers]
     trained = [linear, *(trainer.train(corpus, folds) for trainer in trainers)]
     more_choices: dict[str, tuple[Any, str]] = {
-        "copies": (whole.n_copies, "so many rows repeated another, and counted with it as one")
+        "copies": (whole.n_copies, "so many rows repeated another, and were held out with it")
     }
     encoder_share = 0.0
     if isinstance(settings.encoder, Encoder):
@@ -83,21 +88,23 @@ def fit_stacked(
         held_out[number] = run.checkpoint(f"held-out-{number}", task)
     calibrate = partial(run.task, "calibrate", priority=2 * URGENT)
     fit_shared = partial(_fit_shared, labels=labels, last_share=encoder_share)
+    if corpus.n_representative is not None:
+        priors = calibrate(_priors_of, list(held_out.values()), labels=labels)
     priors = run.checkpoint("priors", priors)
     shared = calibrate(fit_shared, list(held_out.values()), priors)
     about = [
-        run.checkpoint(f"groups-{n}", run.task("calibrate", groups_and_repeats, corpus.shards[n]))
+        run.checkpoint(f"groups-{n}", run.task("calibrate", origins_of, corpus.shards[n]))
         for n in held_out
     ]
-    decide = partial(_decide, labels=labels, metric=settings.metric)
-    repeats = [calibrate(itemgetter(1), own) for own in about]
-    decision = calibrate(decide, shared, list(held_out.values()), repeats)
+    deciding = partial(decide, labels=labels, metric=settings.metric)
+    repeats = [calibrate(itemgetter(2), own) for own in about]
+    decision = calibrate(deciding, shared, list(held_out.values()), repeats)
     fitted = fit_clusters(corpus, clusters, n_clusters, shared, held_out, folds)
     by_cluster = run.task("conquer", _nth, fitted, n=0)
     meets_trial = corpus.n_rows >= MIN_TRIAL_ROWS and not is_large(corpus)
     held_clusters = [run.checkpoint(f"held-out-clusters-{n}", clusters[n]) for n in held_out]
     rows = calibrate(HeldOutRows.of, list(held_out.values()), about, held_clusters)
-    validator = Validator(labels, fit_shared, decide, settings.min_precision, meets_trial)
+    validator = Validator(labels, fit_shared, deciding, settings.min_precision, meets_trial)
     validation = validator.tasks(calibrate, rows, run.task("conquer", _nth, fitted, n=1), priors)
     choices = run.task("trial", or_, run.checkpoint("choices", choices), run.share(more_choices))
     if settings.min_precision is not None:
@@ -109,8 +116,42 @@ def fit_stacked(
         if others
         else None
     )
-    parts = first, others, shared, by_cluster, decision, choices, correction, alone
-    return run.task("conquer", StackedClassifier, *parts), validation
+    repeated = count_repeats(whole, thinned)
+    if repeated is not None:  # In a list, as a work folder takes None for a stage that is not done.
+        listed = run.checkpoint("repeated", run.task("copies", list, [repeated]))
+        repeated = run.task("copies", itemgetter(0), listed)
+    parts = first, others, shared, by_cluster, decision, choices, correction, alone, repeated
+    classifier = run.task("conquer", StackedClassifier, *parts)
+    if whole.n_copies:
+        samples = sample_repeated_rows(corpus)
+        counts = run.task(
+            "calibrate", _with_repeats, classifier, samples, validation, labels=labels
+        )
+        validation = run.task(
+            "calibrate", _extended, validation, run.checkpoint("with-repeats", counts)
+        )
+    summary = None if summary is None else run.checkpoint("summary", summary)
+    return StackedFit(classifier, validation, summary)
+
+
+def _priors_of(held_out: list[OutOfFoldScores], labels: Labels) -> np.ndarray:
+    rows = OutOfFoldScores.pooled(held_out)
+    outputs = rows.targets.positive_outputs(labels.n_outputs)
+    positives = np.bincount(outputs.values, rows.shares.repeat(outputs.lengths), labels.n_outputs)
+    return (positives + 0.5) / (rows.shares.sum() + 1)
+
+
+def _with_repeats(
+    classifier: StackedClassifier,
+    samples: list[RepeatedRows],
+    validation: Validation,
+    labels: Labels,
+) -> np.ndarray:
+    return counts_with_repeats(classifier, samples, validation.of_single_rows(), labels)
+
+
+def _extended(validation: Validation, with_repeats: np.ndarray) -> Validation:
+    return validation._replace(with_repeats=with_repeats)
 
 
 def _nth(pairs: list[tuple], n: int) -> list:
@@ -140,20 +181,3 @@ def _fit_shared(
     held_out: list[OutOfFoldScores], priors: np.ndarray, labels: Labels, last_share: float
 ) -> Calibrator:
     return fit_shared_calibrator(held_out, labels, priors, last_share)
-
-
-def _decide(
-    calibrator: Calibrator,
-    held_out: list[OutOfFoldScores],
-    repeats: list[np.ndarray],
-    labels: Labels,
-    metric: str,
-) -> Decision:
-    """A decision is judged on texts as often as they come, short of letting one dominate."""
-    scores, targets, _, found = OutOfFoldScores.pooled(held_out).first(*ENOUGH_SCORES)
-    candidates, probabilities = calibrated(calibrator.logits(scores), found, labels)
-    times = np.concatenate(
-        [own[: len(part.scores)] for own, part in zip(repeats, held_out, strict=True)]
-    )[: len(scores)]
-    as_met = targets._replace(weights=targets.weights * times.clip(max=_MAX_REPEATS))
-    return fit_decision(probabilities, as_met, labels, candidates, metric)

@@ -32,17 +32,26 @@ class Validation(NamedTuple):
     targets: Targets
     thresholds: np.ndarray | None  # Below which each row's answer is withheld.
     judged_trial: np.ndarray  # Flags for the rows that helped to choose the settings.
+    sizes: np.ndarray  # Of each row's group of copies.
+    with_repeats: np.ndarray | None = None  # See `with_repeats.outcome_counts`.
 
     def take(self, rows: np.ndarray) -> Validation:
-        prediction = Prediction._make(own if own is None else own[rows] for own in self.prediction)
         thresholds = None if self.thresholds is None else self.thresholds[rows]
         return Validation(
             self.clusters[rows],
-            prediction,
+            self.prediction.take(rows),
             self.targets.take(rows),
             thresholds,
             self.judged_trial[rows],
+            self.sizes[rows],
+            self.with_repeats,
         )
+
+    def of_single_rows(self) -> tuple[Prediction, Targets]:
+        """Of the texts that have no copy, which are those most like new texts; or else of all."""
+        is_single = self.sizes == 1
+        rows = self.take(np.flatnonzero(~self.judged_trial & (is_single | (not is_single.any()))))
+        return rows.prediction, rows.targets
 
 
 class HeldOutRows(NamedTuple):
@@ -56,14 +65,14 @@ class HeldOutRows(NamedTuple):
     def of(
         cls, held_out: list[OutOfFoldScores], about: list[tuple], clusters: list[np.ndarray]
     ) -> HeldOutRows:
-        """`about` has each shard's `groups_and_repeats`."""
+        """`about` has each shard's `origins_of`."""
         sizes, pooled = [len(own.scores) for own in held_out], OutOfFoldScores.pooled(held_out)
-        groups, repeats, cluster_of = (
+        groups, copies, repeats, counts, cluster_of = (
             np.concatenate([own[:size] for own, size in zip(parts, sizes, strict=True)])
             for parts in (*zip(*about, strict=True), clusters)
         )
         most = min(_MAX_ROWS, _MAX_SCORES // pooled.scores.shape[1])
-        scored = _one_of_each_group(groups, pooled.targets.weights)[:most]
+        scored = _one_of_each_group(copies, counts + 1e-9 * pooled.shares)[:most]
         return cls(pooled, groups, repeats, cluster_of, scored)
 
     def in_half(self, half: int) -> np.ndarray:
@@ -137,16 +146,22 @@ class Validator(NamedTuple):
                 for half, own in zip(halves, sides, strict=True)
             ]
             thresholds = np.repeat(found[::-1], list(map(len, sides)))
-        prediction = Prediction._make(map(np.concatenate, zip(*halves, strict=True)))
+        prediction = Prediction.concatenate(halves)
         scored = np.concatenate(sides)
         judged = judges_trial(rows.groups[scored]) & self.meets_trial
         return Validation(
-            rows.clusters[scored], prediction, targets.take(scored), thresholds, judged
+            rows.clusters[scored],
+            prediction,
+            targets.take(scored),
+            thresholds,
+            judged,
+            rows.repeats[scored],
         )
 
 
-def groups_and_repeats(shard: Shard) -> tuple[np.ndarray, np.ndarray]:
-    return shard.groups, np.ones(shard.batch.n_rows) if shard.repeats is None else shard.repeats
+def origins_of(shard: Shard) -> tuple[np.ndarray, ...]:
+    """For each row: its group, its copies, how many those are, and how many have its label."""
+    return shard.groups, shard.copies, shard.repeats.sizes, shard.repeats.counts
 
 
 def _one_of_each_group(groups: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -30,6 +30,7 @@ def contributions(scorer: NgramScorer, tokens: Tokens, output: int, n: int | Non
 
     A word's effect includes those of its written form, its place and its characters.
     """
+    tokens = scorer.vocabulary.ngrams.read(tokens)
     vocabulary, rows = scorer.vocabulary, scorer.vocabulary.encode(tokens)
     known, effects = rows.columns.values, _effects(scorer, rows, np.array([output]))
     text = source(tokens, vocabulary.ngrams, whole_keys=True)[0]

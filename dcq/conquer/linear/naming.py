@@ -36,6 +36,7 @@ class Census(NamedTuple):
 
 def take_census(vocabulary: Vocabulary, batches: list[Tokens], whole: bool) -> Census:
     """If the batches are the `whole` corpus and it is small, every n-gram is counted."""
+    batches = list(map(vocabulary.ngrams.read, batches))
     sources = [source(tokens, vocabulary.ngrams, whole_keys=True) for tokens in batches]
     total = sum(size for _, size in sources)
     share = 1 if whole and total <= _MAX_NGRAMS_SEARCHED_WHOLE else min(1, _NGRAMS_SEARCHED / total)

@@ -7,6 +7,7 @@ import numpy as np
 from dcq.compiled import inlined, kernel
 from dcq.compiled.hashing import extend
 from dcq.compiled.ragged import Ragged
+from dcq.text.links import with_links_opened
 from dcq.text.pieces import piece_hashes
 from dcq.text.tokens import Tokens
 
@@ -25,6 +26,11 @@ class Ngrams(NamedTuple):
     shortest_piece: int
     longest_piece: int
     piece_share: float = 0.5  # Of a text's squared length. The rest is that of its words.
+    links: bool = False  # Whether the host and the path of a link are words of the text.
+
+    def read(self, tokens: Tokens) -> Tokens:
+        """The tokens that the n-grams are made of."""
+        return with_links_opened(tokens) if self.links else tokens
 
     @property
     def piece_sizes(self) -> tuple[int, int]:
@@ -67,12 +73,13 @@ def source(tokens: Tokens, ngrams: Ngrams, whole_keys: bool = False) -> tuple[Ng
 
     With `whole_keys`, buckets are the n-grams' 64-bit hashes.
     """
-    (families, _, shortest, longest, _), words = ngrams, tokens.types.words
+    tokens = ngrams.read(tokens)
+    families, words = ngrams.families, tokens.types.words
     pieces = Ragged(np.empty(0, np.uint64), np.zeros(words.n_rows + 1, np.int64))
     total = len({WORD, *families} - {PIECE}) * len(tokens.ids.values) + tokens.ids.n_rows
     size = (N_FAMILIES - 1) * tokens.ids.longest + 3
     if PIECE in families:
-        pieces = piece_hashes(words, shortest, longest)
+        pieces = piece_hashes(words, *ngrams.piece_sizes)
         of_texts = Ragged(pieces.lengths[tokens.ids.values], tokens.ids.offsets).sums()
         total, size = total + int(of_texts.sum()), size + int(of_texts.max(initial=0))
     hashes = tokens.types.word_hashes, tokens.types.form_hashes

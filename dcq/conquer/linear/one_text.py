@@ -14,9 +14,11 @@ from dcq.conquer.linear import svm
 from dcq.conquer.linear.ngrams import N_FAMILIES, PIECE, Ngrams, NgramSource
 from dcq.conquer.linear.scorer import LinearScorer
 from dcq.conquer.linear.vocabulary import Rows, encode_rows
+from dcq.conquer.repeats import NOT_REPEATED, RepeatedTexts, find_keys
 from dcq.text.characters import characters
 from dcq.text.pieces import cut_pieces
-from dcq.text.tokens import Scratch, TypeTable, composed_row, normalise, scan
+from dcq.text.scanner import LINK
+from dcq.text.tokens import Scratch, Types, TypeTable, composed_row, normalise, scan
 
 MAX_CHARACTERS = 1_000
 _MAX_POINTS = 3 * MAX_CHARACTERS + 1  # Composing can make three characters of one.
@@ -24,12 +26,17 @@ _NO_SPANS = np.empty((0, 2), np.int32)
 _of_thread = threading.local()
 
 
-def scores_of_text(scorer: LinearScorer, text: str, fold_width: bool) -> np.ndarray:
-    """As `scorer.scores`, for a text of up to MAX_CHARACTERS."""
+def scores_of_text(
+    scorer: LinearScorer, text: str, fold_width: bool, repeated: RepeatedTexts | None
+) -> np.ndarray | None:
+    """As `scorer.scores`, for a text of up to MAX_CHARACTERS.
+
+    It is None if the text needs the whole path: it has a link to open, or is among the `repeated`.
+    """
     key, kept = (scorer.vocabulary.ngrams, fold_width), vars(_of_thread).setdefault("buffers", {})
     if key not in kept:
         kept[key] = _Buffers(*key)
-    return kept[key].scores(scorer, text)
+    return kept[key].scores(scorer, text, repeated)
 
 
 class _Buffers:
@@ -55,11 +62,17 @@ class _Buffers:
         self.rows = Rows(columns, codes, float(ngrams.piece_share))
         self.positions = np.empty(2 << most.bit_length(), np.int64)
         self.values = np.empty(most, np.float32)
-        self.kernels = list(map(Pinned, (scan, normalise, cut_pieces, encode_rows, svm.score)))
+        hashes = self.source.form_hashes, self.source.word_hashes
+        self.named = Types(self.types.forms, self.words, *hashes, self.types.kinds)
+        self.place = np.empty(1, np.int64)
+        kernels = scan, normalise, find_keys, cut_pieces, encode_rows, svm.score
+        self.kernels = list(map(Pinned, kernels))
 
-    def scores(self, scorer: LinearScorer, text: str) -> np.ndarray:
+    def scores(
+        self, scorer: LinearScorer, text: str, repeated: RepeatedTexts | None
+    ) -> np.ndarray | None:
         source, types, words, rows = self.source, self.types, self.words, self.rows
-        scan, normalise, cut, encode, score = self.kernels
+        scan, normalise, find, cut, encode, score = self.kernels
         index = np.ascontiguousarray(scorer.vocabulary.index, np.uint64)
         table = np.ascontiguousarray(scorer.table, np.float32)
         types.table.fill(0)
@@ -67,6 +80,12 @@ class _Buffers:
         normalise.call(self.tables, types.forms, types.kinds[:n_types], words)
         hash_rows(*types.forms, source.form_hashes[:n_types])
         hash_rows(*words, source.word_hashes[:n_types])
+        if scorer.vocabulary.ngrams.links and LINK in types.kinds[:n_types].tobytes():
+            return None
+        if repeated is not None:
+            find.call(source.ids, self.named, repeated.keys, self.place)
+            if self.place.item() != NOT_REPEATED:
+                return None
         most = N_FAMILIES * source.ids.offsets.item(1) + 1
         if self.piece_sizes:
             used = Ragged(words.values, words.offsets[: n_types + 1])

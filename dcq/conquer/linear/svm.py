@@ -15,7 +15,10 @@ from dcq.conquer.linear.vocabulary import COUNT_BITS, MAX_COUNT, Rows
 
 # For a single output, `score` also gives each family's part, and the greatest and least terms.
 N_DETAILS = N_FAMILIES + 2
-_FIRST_PIECE_CODE = PIECE << COUNT_BITS
+# A row may count as part of a text. Counts are whole numbers of these parts, as those add up to the
+# same in any order.
+ONE_TEXT = 16
+FIRST_PIECE_CODE = PIECE << COUNT_BITS
 _LENGTH_FLOOR = np.float32(60)  # Added to a squared length, so one weak word is not made strong.
 
 
@@ -37,29 +40,39 @@ _CODE_VALUES = _code_values()
 
 
 @kernel
-def count_classes(rows: Rows, outputs: Ragged, counts: np.ndarray) -> None:
-    """Add to each column's row of `counts`: the texts that have it, then those of each output."""
+def count_classes(rows: Rows, outputs: Ragged, amounts: np.ndarray, counts: np.ndarray) -> None:
+    """Add to each column's row of `counts`: the texts that have it, then those of each output.
+
+    Each text counts for its amount, where ONE_TEXT is usual.
+    """
     width = counts.shape[1]
     for row in range(len(outputs.offsets) - 1):
         columns = rows.columns.values[rows.columns.offsets[row] : rows.columns.offsets[row + 1]]
+        amount = amounts[row]
         for column in columns:
             simd.prefetch(counts, column * width)
         for column in columns:
-            counts[column, 0] += 1
+            counts[column, 0] += amount
         for output in outputs.values[outputs.offsets[row] : outputs.offsets[row + 1]]:
             for column in columns:
-                counts[column, np.uint64(1 + output)] += 1
+                counts[column, np.uint64(1 + output)] += amount
 
 
 @kernel
-def set_scales(counts: np.ndarray, n_rows: int, priors: np.ndarray, table: np.ndarray) -> None:
+def flag_pieces(rows: Rows, is_piece: np.ndarray) -> None:
+    for at, code in enumerate(rows.codes):
+        is_piece[rows.columns.values[at]] |= code >= FIRST_PIECE_CODE
+
+
+@kernel
+def set_scales(counts: np.ndarray, n_rows: float, priors: np.ndarray, table: np.ndarray) -> None:
     """Inverse document frequency, times the root of how far a feature moves the odds of a class."""
     for column in range(len(counts)):
-        document_frequency, greatest = counts[column, 0], 1.0
+        document_frequency, greatest = counts[column, 0] / ONE_TEXT, 1.0
         if not document_frequency:
             continue
         for output in range(len(priors)):
-            hits, prior = counts[column, 1 + output], priors[output]
+            hits, prior = counts[column, 1 + output] / ONE_TEXT, priors[output]
             if hits or len(priors) == 1:
                 odds = (
                     (hits + 2 * prior)
@@ -80,7 +93,7 @@ def load_row(
     start, stop = rows.columns.offsets[row], rows.columns.offsets[row + 1]
     columns, codes = rows.columns.values[start:stop], rows.codes[start:stop]
     n_words = len(codes)
-    while n_words and codes[n_words - 1] >= _FIRST_PIECE_CODE:  # Pieces come last.
+    while n_words and codes[n_words - 1] >= FIRST_PIECE_CODE:  # Pieces come last.
         n_words -= 1
     ahead, last = 48, len(rows.codes) - 1
     share, squared_length = np.float32(1 - rows.piece_share * (n_words < len(codes))), np.float32(0)

@@ -100,7 +100,7 @@ class Vocabulary:
         values, codes = np.empty(room, np.uint32), np.empty(room, np.uint8)
         for start in range(0, tokens.ids.n_rows or 1, step):
             yield self._encode(
-                text._replace(ids=tokens.ids.slice(start, start + step)), values, codes
+                text._replace(ids=text.ids.slice(start, start + step)), values, codes
             )
 
     def _encode(self, text: NgramSource, values: np.ndarray, codes: np.ndarray) -> Rows:

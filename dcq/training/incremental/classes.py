@@ -5,24 +5,22 @@ from copy import replace
 import numpy as np
 
 from dcq.conquer.calibration import Calibrator
-from dcq.conquer.labels import Labels
 from dcq.conquer.linear.ngrams import N_FAMILIES
 from dcq.conquer.linear.scorer import LinearScorer
 from dcq.conquer.linear.svm import N_DETAILS
 from dcq.conquer.scorer import Scorer, WithNewClasses
 from dcq.conquer.stacked import ClusterClassifier, StackedClassifier
+from dcq.training.incremental.evidence import Update
 
 
-def with_classes(old: StackedClassifier, before: Labels, after: Labels) -> StackedClassifier:
+def with_classes(old: StackedClassifier, update: Update) -> StackedClassifier:
     """Label trees place new classes themselves, as that takes their rows."""
-    places, n_classes = np.array(after.numbers(before.classes.tolist())), len(after.classes)
-    if len(places) == n_classes:
+    if not update.adds_classes:
         return old
+    before, places, n_classes = update.before, update.places, len(update.after.classes)
 
     def spread(values: np.ndarray) -> np.ndarray:
-        wide = np.full(n_classes, np.median(values), values.dtype)
-        wide[places] = values
-        return wide
+        return update.spread(values, float(np.median(values)))
 
     def linear(own: LinearScorer) -> LinearScorer:
         weights, offsets = own.table[:, 1:], own.offsets
@@ -33,31 +31,41 @@ def with_classes(old: StackedClassifier, before: Labels, after: Labels) -> Stack
         table[:, 0], table[:, 1 + places], all_offsets[places] = own.table[:, 0], weights, offsets
         return replace(own, table=table, offsets=all_offsets)
 
-    def calibrator(own: Calibrator) -> Calibrator:
+    def calibrator(own: Calibrator, dense: LinearScorer) -> Calibrator:
         slopes, intercepts = own
         if before.n_outputs == 1:  # The score has no parts any more, and is shared by two classes.
             whole = slopes[0] + slopes[1 : 1 + N_FAMILIES].mean()
             slopes = np.r_[whole, slopes[1 + N_DETAILS :]] / 2
             intercepts = np.r_[-intercepts, intercepts] / 2
-        return Calibrator(slopes, spread(intercepts))
+        # A new class starts with the SVM offset of one that has no rows, which is -1.
+        offsets = np.r_[-dense.offsets, dense.offsets][-len(places) :]
+        usual = np.median(intercepts - slopes[0] * (offsets + 1))
+        return Calibrator(slopes, update.spread(intercepts, float(usual)))
 
-    scorers: list[Scorer] = [WithNewClasses(each, places, n_classes) for each in old.scorers]
+    repeated = old.repeated
+    scorers: list[Scorer] = [
+        WithNewClasses(each, places.astype(np.int64), n_classes) for each in old.scorers
+    ]
     new = replace(
         old,
         scorers=scorers,
         share_correction=None,
+        repeated=repeated
+        and repeated._replace(
+            classes=repeated.classes._replace(values=places[repeated.classes.values])
+        ),
         linear_calibrator=None,
         decision=old.decision._replace(thresholds=spread(old.decision.thresholds)),
     )
     if not isinstance(old.linear, LinearScorer):
         return new
     clusters = [
-        ClusterClassifier(calibrator(each.calibrator), each.own and linear(each.own))
+        ClusterClassifier(calibrator(each.calibrator, old.linear), each.own and linear(each.own))
         for each in old.clusters
     ]
     return replace(
         new,
         linear=linear(old.linear),
-        shared_calibrator=calibrator(old.shared_calibrator),
+        shared_calibrator=calibrator(old.shared_calibrator, old.linear),
         clusters=clusters,
     )

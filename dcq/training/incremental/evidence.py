@@ -16,7 +16,6 @@ from dcq.conquer.linear.vocabulary import Vocabulary
 _FEW_TEXTS = 30
 _USUAL_MARGIN = 1.1  # What a new class's own rows are to score, on average.
 _MAX_STRETCH = 8
-_MAX_SKEW = 0.3  # The share of the rows that would have to change class.
 
 
 class Update(NamedTuple):
@@ -24,22 +23,26 @@ class Update(NamedTuple):
     after: Labels  # With the counts of the new rows alone.
     n_old_rows: int
     fade: float
+    is_sample: bool  # Whether the new rows show how common each class is.
+
+    @property
+    def places(self) -> np.ndarray:
+        """Of the old classes, among all."""
+        return np.array(self.after.numbers(self.before.classes.tolist()), np.int32)
+
+    def spread(self, values: np.ndarray, fill: float) -> np.ndarray:
+        """From a value for each old class to one for every class."""
+        wide = np.full(len(self.after.classes), fill, values.dtype)
+        wide[self.places] = values
+        return wide
 
     @property
     def old_counts(self) -> np.ndarray:
-        counts = np.zeros(len(self.after.classes), np.int64)
-        counts[self.after.numbers(self.before.classes.tolist())] = self.before.counts
-        return counts
+        return self.spread(self.before.counts, 0)
 
     @property
     def adds_classes(self) -> bool:
         return len(self.after.classes) > len(self.before.classes)
-
-    @property
-    def is_skewed(self) -> bool:
-        """Whether the new rows' classes are far from being mixed as the old rows' were."""
-        old, new = (counts / counts.sum() for counts in (self.old_counts, self.after.counts))
-        return abs(old - new).sum() / 2 > _MAX_SKEW or bool(new[old == 0].any())
 
 
 def shares_of_evidence(old: np.ndarray, new: np.ndarray) -> np.ndarray:

@@ -1,106 +1,157 @@
-"""Updating a dense table of weights."""
+"""Updating a dense table of weights, by going on with the SVMs' dual coordinate descent.
+
+Replayed rows stand in for the old ones. They start with the dual variables that they would have if
+the old weights had been trained on them. So they pull on nothing at first, and resist just as far
+as the new rows would move their scores.
+"""
 
 from copy import replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from dask.delayed import Delayed
-from scipy import sparse
 
-from dcq.conquer.linear.scorer import LinearScorer, values_of
+from dcq.conquer.labels import indicator
+from dcq.conquer.linear.ngrams import PIECE
+from dcq.conquer.linear.scorer import LinearScorer, linear_scores
 from dcq.conquer.linear.vocabulary import Vocabulary
 from dcq.corpus.shards import SHARDS_IN_MEMORY
-from dcq.training.incremental.evidence import Update, old_columns, shares_of_evidence, stretch
+from dcq.training.incremental import mix
+from dcq.training.incremental.evidence import Update, old_columns
+from dcq.training.incremental.replay import replayed
 from dcq.training.linear import steps
-from dcq.training.linear.plan import Plan
-from dcq.training.linear.steps import Examples, SvmState
-from dcq.training.linear.trainer import LinearTasks
-from dcq.training.protocols import TrainedScorer
+from dcq.training.linear.plan import Plan, offsets_for
+from dcq.training.linear.steps import ClassCounts, Examples
+from dcq.training.summary import TrainingSummary, class_sizes
 
-# A new class starts with a share of its rivals' weights, and they give way to it faster than usual.
-_INHERITED, _YIELDING, _MARGIN = 0.1, 2, 0.7
+# Rows of a class that has enough already teach mostly that their rare n-grams count for it, as no
+# other class had the chance to show them. At full weight they cost up to 3 points of accuracy.
+_WEIGHT_OF_SURPLUS = 0.3
 
 
-def update_linear(
-    tasks: LinearTasks, old: Delayed, vocabulary: Delayed, held: list[int], update: Update
-) -> TrainedScorer:
-    """`old` is a task that gives the `LinearScorer`, which has room for all the classes."""
-    run, examples = tasks.corpus.run, tasks.examples(vocabulary)
-    counts = tasks.class_counts(vocabulary, examples)
-    start = tasks.task("scales", partial(_start, update=update), old, vocabulary, counts)
-    temper = partial(
-        run.task,
-        "shared",
-        _temper,
-        old,
-        vocabulary,
-        start,
-        examples[:SHARDS_IN_MEMORY],
-        update=update,
+class Learnt(NamedTuple):
+    scorer: LinearScorer
+    summary: TrainingSummary
+    shrinkage: float = 1.0  # What fading has left of the scores' size.
+
+
+def with_room(
+    old: LinearScorer, summary: TrainingSummary, vocabulary: Vocabulary, update: Update
+) -> Learnt:
+    """With the new n-grams and classes. `old` has room for the classes already."""
+    columns, (table, totals, is_piece) = old_columns(old, vocabulary), summary.counts
+    places = np.arange(table.shape[1])
+    if update.adds_classes:
+        places = np.r_[0, 1 + update.places]
+        if update.before.n_outputs == 1:
+            table = np.insert(table, 1, table[:, 0] - np.minimum(*table.T), axis=1)
+            totals = np.insert(totals, 1, totals[0] - totals[1])
+    counts = ClassCounts.empty(vocabulary.n_columns, len(old.offsets))
+    counts.table[columns[:, None], places], counts.totals[places] = table, totals
+    counts.is_piece[columns] = is_piece
+    weights = np.zeros(counts.table.shape, np.float32)
+    weights[columns] = old.table
+    summary = summary._replace(
+        counts=counts,
+        sampled=update.spread(summary.sampled, 0),
+        class_weights=update.spread(summary.class_weights, 1),
     )
-    state = tasks.partial_fit(start, [e for number, e in enumerate(examples) if number not in held])
-    so_far, last = temper(state), [examples[number] for number in held]
-    state = temper(tasks.partial_fit(state, last)) if last else so_far
-    out_of_fold = {number: tasks.scores(so_far, examples[number]) for number in held}
-    return TrainedScorer(run.task("shared", steps.finish, vocabulary, state), out_of_fold)
-
-
-def _start(
-    old: LinearScorer, vocabulary: Vocabulary, counts: steps.ClassCounts, plan: Plan, update: Update
-) -> SvmState:
-    state, weighted = steps.start(counts, plan, update.n_old_rows), old.table[:, 0] > 0
-    state.table[old_columns(old, vocabulary)[weighted]] = old.table[weighted]
-    state.table[:, 1:] *= 1 - update.fade
-    return replace(state, offsets=old.offsets)
-
-
-def _temper(
-    old: LinearScorer,
-    vocabulary: Vocabulary,
-    start: SvmState,
-    shards: list[Examples],
-    end: SvmState,
-    update: Update,
-) -> SvmState:
-    earlier = np.zeros_like(end.document_frequency)
-    earlier[old_columns(old, vocabulary)] = (1 - update.fade) * old.document_frequency
-    shares = shares_of_evidence(earlier, end.document_frequency)
-    if update.is_skewed and not update.adds_classes:
-        shares **= 2  # With few rows against them, the new rows pull on every word that they have.
-    change = shares[:, None] * (end.average - start.table)
-    if update.is_skewed:
-        _even_out(
-            change[:, 1:], Examples.concatenate(shards), start, earlier / update.n_old_rows, update
-        )
-    table = start.table + change
-    return SvmState(table, table, start.offsets, earlier + end.document_frequency)
-
-
-def _even_out(
-    change: np.ndarray, batch: Examples, start: SvmState, old_shares: np.ndarray, update: Update
-) -> None:
-    """Rows of few classes would claim all texts for those. So old rows keep their mean scores."""
-    columns, shape = batch.rows.columns, (batch.outputs.n_rows, len(change))
-    vectors = sparse.csr_matrix((values_of(batch.rows, start.table), *columns), shape)
-    frequencies, rows = vectors.getnnz(axis=0), batch.outputs.row_of_each_value()
-    new = np.flatnonzero(update.old_counts == 0)[: None if change.shape[1] > 1 else 0]
-    by_class = {n: vectors[own] for n in new if len(own := rows[batch.outputs.values == n])}
-    if by_class:
-        change[:, update.old_counts > 0] *= _YIELDING
-        familiar = (1 - frequencies / (frequencies + old_shares * update.n_old_rows + 1e-9)) ** 4
-        for output, own in by_class.items():
-            change[:, output] += _INHERITED * familiar * _of_rivals(own, start.table)
-    old_mean = old_shares * vectors.sum(axis=0).A1 / np.maximum(frequencies, 1)
-    change -= np.outer(
-        old_mean / ((old_mean**2).sum() + 1e-9), np.einsum("c,co->o", old_mean, change)
+    scorer = LinearScorer(
+        vocabulary=vocabulary,
+        table=weights,
+        offsets=old.offsets,
+        document_frequency=counts.document_frequency,
     )
-    for output, own in by_class.items():
-        change[:, output] *= stretch(
-            (own @ change[:, output]).mean(), start.offsets[output], _MARGIN
+    return Learnt(scorer, summary)
+
+
+class Rehearsal(NamedTuple):
+    """Replayed rows, and how the old weights fare on them."""
+
+    rows: Examples
+    signs: np.ndarray  # By row and output: 1 where the score should be high, and otherwise -1.
+    margins: np.ndarray  # Without the offsets.
+
+
+def rehearse(before: Learnt) -> Rehearsal:
+    scorer, counts = before.scorer, before.summary.counts
+    random = np.random.default_rng(int(counts.totals[0]))  # Each update gets other rows.
+    rows = replayed(counts, scorer.vocabulary.ngrams.piece_share, random)
+    signs = 2 * indicator(rows.outputs, len(scorer.offsets)).astype(np.float32) - 1
+    return Rehearsal(rows, signs, signs * linear_scores(scorer.table, rows.rows)[:, :, 0])
+
+
+def learn(
+    before: Learnt, rehearsal: Rehearsal, shards: list[Examples], plan: Plan, update: Update
+) -> Learnt:
+    """`plan.costs` are those of a C that the user gave, or else 0."""
+    (scorer, old, shrinkage), (replay, signs, margins) = before, rehearsal
+    summary, kept = _with_rows(old, shards, scorer.vocabulary, update), 1 - update.fade
+    sizes, cost = class_sizes(summary.counts), plan.costs[0] or _cost(old, summary)
+    priors, weighted_priors = (
+        ((by_class + 0.5) / (summary.counts.n_rows + 1)).clip(max=0.999)[-len(scorer.offsets) :]
+        for by_class in (sizes, sizes * summary.class_weights)
+    )
+    plan = replace(plan, priors=priors, costs=(cost, cost))
+    state = steps.start(summary.counts, plan)
+    state.table[:, 1:] = kept * scorer.table[:, 1:]
+    state = replace(state, average=state.table.copy(), offsets=offsets_for(weighted_priors))
+
+    # At the optimum of the squared hinge loss, a dual variable is 2 C times the row's shortfall.
+    # Fading shrinks the weights, and the replayed rows win some back, but less the more has faded.
+    costs = old.cost * kept * _weighted(replay, old.class_weights).targets.weights
+    duals = (
+        2 * costs[:, None] * (1 - (1 - update.fade**2) * margins - signs * scorer.offsets).clip(0)
+    )
+    faded = _weighted(replay, max(kept, 1e-9) * summary.class_weights)
+    caution = 1 - (1 - _WEIGHT_OF_SURPLUS) * mix.unwanted_growth(old, summary) * (
+        not update.is_sample
+    )
+    new = [_weighted(shard, summary.class_weights * caution) for shard in shards]
+    turns, all_duals = _interleaved(faded, duals, new)
+    state = steps.train_in_place(state, turns, plan, all_duals)
+    if update.fade and margins.sum() > 0:
+        after = signs * steps.score(state, replay)[:, :, 0]
+        shrinkage *= float(np.clip(after.sum() / margins.sum(), kept, 1))
+    return Learnt(steps.finish(scorer.vocabulary, state), summary._replace(cost=cost), shrinkage)
+
+
+def _with_rows(
+    old: TrainingSummary, shards: list[Examples], vocabulary: Vocabulary, update: Update
+) -> TrainingSummary:
+    counts, kept = old.counts.copy(), 1 - update.fade
+    if update.fade:
+        counts.table[:], counts.totals[:] = (
+            np.rint(kept * counts.table),
+            np.rint(kept * counts.totals),
         )
+    earlier = class_sizes(counts)
+    for shard in shards:
+        counts.add(shard, with_pieces=PIECE in vocabulary.ngrams.families)
+    sizes = class_sizes(counts)
+    sampled = kept * old.sampled + (sizes - earlier) * update.is_sample
+    weights = np.ones(len(sizes)) if update.after.multilabel else mix.class_weights(sizes, sampled)
+    return old._replace(counts=counts, sampled=sampled, class_weights=weights)
 
 
-def _of_rivals(vectors: sparse.csr_matrix, table: np.ndarray) -> np.ndarray:
-    """The positive weights of the classes that these rows were taken for."""
-    rivals, counts = np.unique((vectors @ table)[:, 1:].argmax(axis=1), return_counts=True)
-    return np.einsum("cr,r->c", table[:, 1 + rivals].clip(0), np.sqrt(counts / counts.sum()))
+def _cost(old: TrainingSummary, new: TrainingSummary) -> float:
+    """The old C, changed as the usual one changes with the numbers of rows and of classes."""
+    return old.cost * new.usual_cost / old.usual_cost
+
+
+def _weighted(shard: Examples, by_class: np.ndarray) -> Examples:
+    classes, weights = shard.targets
+    factors = by_class[classes.values] if (classes.lengths == 1).all() else by_class.mean()
+    return replace(
+        shard, targets=shard.targets._replace(weights=(weights * factors).astype(np.float32))
+    )
+
+
+def _interleaved(
+    replay: Examples, duals: np.ndarray, shards: list[Examples]
+) -> tuple[list[Examples], list[np.ndarray]]:
+    """Old and new rows in a random order, with their dual variables."""
+    whole = Examples.concatenate([replay, *shards])
+    n_rows = whole.outputs.n_rows
+    duals = np.pad(duals.astype(np.float32), [(0, n_rows - len(duals)), (0, 0)])
+    parts = np.array_split(np.random.default_rng(0).permutation(n_rows), SHARDS_IN_MEMORY)
+    return [whole.take(rows) for rows in parts], [duals[rows] for rows in parts]

@@ -48,7 +48,7 @@ def _start(
     columns = old_columns(old, vocabulary)
     new.table[columns], new.document_frequency[:] = old.table, 0
     new.document_frequency[columns] = (1 - update.fade) * old.document_frequency
-    places = np.array(update.after.numbers(update.before.classes.tolist()), np.int32)
+    places = update.places
     trees = []
     for tree in old.trees:
         lengths = np.zeros(vocabulary.n_columns, np.int64)

@@ -25,6 +25,7 @@ class Plan:
     costs: tuple[float, float]  # For easy rows and for hard ones.
     priors: np.ndarray  # The share of rows in which each output is positive.
     increments: np.ndarray | None = None  # What an n-gram of each class counts for in selection.
+    mixes_shards: bool = False  # Shards are no uniform samples if they hold the user's groups.
     choices: dict[str, tuple[Any, str]] = field(default_factory=dict)
 
     @property
@@ -32,8 +33,12 @@ class Plan:
         return offsets_for(self.priors)
 
     def cost(self, difficulty: float) -> float:
-        """The SVM's C. Labels that are hard to predict are mostly noisy, and not to be trusted."""
-        return float(np.interp(difficulty, (0.37, 0.46), self.costs))
+        return cost_for(difficulty, self.costs)
+
+
+def cost_for(difficulty: float, costs: tuple[float, float]) -> float:
+    """The SVM's C. Labels that are hard to predict are mostly noisy, and not to be trusted."""
+    return float(np.interp(difficulty, (0.37, 0.46), costs))
 
 
 def offsets_for(priors: np.ndarray) -> np.ndarray:
@@ -42,12 +47,18 @@ def offsets_for(priors: np.ndarray) -> np.ndarray:
 
 
 def priors_of(shards: list[Shard], n_outputs: int) -> np.ndarray:
-    positives = np.concatenate(
-        [shard.targets.positive_outputs(n_outputs).values for shard in shards]
-    )
-    return (np.bincount(positives, minlength=n_outputs) + 0.5) / (
-        sum(s.batch.n_rows for s in shards) + 1
-    )
+    positives, n_rows = np.zeros(n_outputs), 0.0
+    for shard in shards:
+        outputs = shard.targets.positive_outputs(n_outputs)
+        amounts = shard.repeats.shares * shard.emphasis
+        positives += np.bincount(outputs.values, amounts.repeat(outputs.lengths), n_outputs)
+        n_rows += amounts.sum(dtype=float)
+    return (positives + 0.5) / (n_rows + 1)
+
+
+def significant(cost: float) -> float:
+    """C as it is shown, to three significant digits."""
+    return float(f"{cost:.3g}")
 
 
 def draft_plan(corpus: Corpus, preset: str) -> Plan:
@@ -68,6 +79,7 @@ def draft_plan(corpus: Corpus, preset: str) -> Plan:
         costs=usual_costs(n_rows, len(labels.classes)),
         priors=corpus.priors,
         increments=rarity.clip(1, _MAX_INCREMENT).astype(np.uint8),
+        mixes_shards=corpus.n_groups is not None,
     )
 
 

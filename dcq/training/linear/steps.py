@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from copy import replace
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,12 +12,13 @@ from dcq.compiled.ragged import Ragged
 from dcq.conquer.labels import Targets
 from dcq.conquer.linear import svm
 from dcq.conquer.linear.naming import Census, take_census
+from dcq.conquer.linear.ngrams import PIECE
 from dcq.conquer.linear.scorer import LinearScorer, linear_scores, room_for_a_row, rounded
 from dcq.conquer.linear.vocabulary import Rows, Vocabulary, count_buckets, select
 from dcq.corpus.shards import Shard
 from dcq.running.events import log_progress
 from dcq.support.sized import Sized
-from dcq.training.linear.plan import Plan
+from dcq.training.linear.plan import Plan, significant
 from dcq.training.rounds import merged_rows
 
 _FEW_COLUMNS = 100_000
@@ -30,15 +31,19 @@ class Examples(Sized):
     rows: Rows
     outputs: Ragged  # The outputs that should be positive.
     targets: Targets
+    amounts: np.ndarray  # What each row counts for in statistics, in the units of `svm.ONE_TEXT`.
 
     @classmethod
     def concatenate(cls, parts: list[Examples]) -> Examples:
-        rows = Rows.concatenate([p.rows for p in parts])
-        outputs = Ragged.concatenate(p.outputs for p in parts)
-        return cls(rows, outputs, Targets.concatenate([part.targets for part in parts]))
+        return cls(
+            Rows.concatenate([part.rows for part in parts]),
+            Ragged.concatenate(part.outputs for part in parts),
+            Targets.concatenate([part.targets for part in parts]),
+            np.concatenate([part.amounts for part in parts]),
+        )
 
     def take(self, rows: np.ndarray) -> Examples:
-        return Examples(self.rows.take(rows), self.outputs.take(rows), self.targets.take(rows))
+        return Examples(*(part.take(rows) for part in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -70,10 +75,40 @@ def choose_vocabulary(counts: np.ndarray, plan: Plan) -> Vocabulary:
 
 def examples(vocabulary: Vocabulary, shard: Shard, plan: Plan) -> Examples:
     rows = vocabulary.encode(shard.batch.tokens, on_small_pages)
-    return Examples(rows, shard.targets.positive_outputs(len(plan.priors)), shard.targets)
+    targets = shard.targets._replace(weights=shard.targets.weights * (emphasis := shard.emphasis))
+    amounts = np.rint(svm.ONE_TEXT * shard.repeats.shares * emphasis).clip(1).astype(np.uint32)
+    return Examples(rows, targets.positive_outputs(len(plan.priors)), targets, amounts)
 
 
-ClassCounts = tuple[np.ndarray, int]  # As `svm.count_classes` fills it, and the rows counted.
+class ClassCounts(NamedTuple):
+    """How many texts have each n-gram: in all, and then for each output."""
+
+    table: np.ndarray  # A row for each column of the vocabulary, as `svm.count_classes` fills it.
+    totals: np.ndarray  # One such row, for all the texts.
+    is_piece: np.ndarray  # Flags for the columns of character n-grams.
+
+    @classmethod
+    def empty(cls, n_columns: int, n_outputs: int) -> ClassCounts:
+        table = np.zeros((n_columns, 1 + n_outputs), np.uint32)
+        return cls(table, np.zeros(1 + n_outputs, np.int64), np.zeros(n_columns, bool))
+
+    @property
+    def n_rows(self) -> float:
+        return self.totals[0] / svm.ONE_TEXT
+
+    @property
+    def document_frequency(self) -> np.ndarray:
+        return np.multiply(self.table[:, 0], 1 / svm.ONE_TEXT, dtype=np.float32)
+
+    def copy(self) -> ClassCounts:
+        return ClassCounts._make(part.copy() for part in self)
+
+    def add(self, part: Examples, with_pieces: bool) -> None:
+        svm.count_classes(part.rows, part.outputs, part.amounts, self.table)
+        self.totals[0] += int(part.amounts.sum())
+        np.add.at(self.totals, 1 + part.outputs.values, part.amounts.repeat(part.outputs.lengths))
+        if with_pieces:
+            svm.flag_pieces(part.rows, self.is_piece)
 
 
 def count_classes(
@@ -85,51 +120,51 @@ def count_classes(
     """A `Shard` is encoded only for this, where keeping it encoded would take too much room."""
     if vocabulary.n_columns > _FEW_COLUMNS:
         release_unused()  # Memory peaks here.
-    shape = vocabulary.n_columns, 1 + len(plan.priors)
-    counts, n_rows = (
-        (np.zeros(shape, np.int32), 0) if earlier is None else (earlier[0].copy(), earlier[1])
+    counts = (
+        earlier.copy() if earlier else ClassCounts.empty(vocabulary.n_columns, len(plan.priors))
     )
     for shard in shards:
-        own = examples(vocabulary, shard, plan) if isinstance(shard, Shard) else shard
-        svm.count_classes(own.rows, own.outputs, counts)
-        n_rows += own.outputs.n_rows
-    return counts, n_rows
+        part = examples(vocabulary, shard, plan) if isinstance(shard, Shard) else shard
+        counts.add(part, with_pieces=PIECE in vocabulary.ngrams.families)
+    return counts
 
 
 def added(parts: list[ClassCounts]) -> ClassCounts:
-    tables, sizes = zip(*parts, strict=True)
-    return sum(tables[1:], tables[0]), sum(sizes)
+    return ClassCounts._make(sum(arrays[1:], arrays[0]) for arrays in zip(*parts, strict=True))
 
 
-def start(counted: ClassCounts, plan: Plan, n_earlier_rows: int = 0) -> SvmState:
-    counts, n_rows = counted
-    table = np.zeros(counts.shape, np.float32)
-    svm.set_scales(counts, n_rows + n_earlier_rows, plan.priors, table)
-    return SvmState(table, table, plan.offsets, counts[:, 0].astype(np.float32))
+def start(counts: ClassCounts, plan: Plan) -> SvmState:
+    table = np.zeros(counts.table.shape, np.float32)
+    svm.set_scales(counts.table, counts.n_rows, plan.priors, table)
+    return SvmState(table, table, plan.offsets, counts.document_frequency)
 
 
 def train(state: SvmState, shards: list[Examples], plan: Plan) -> SvmState:
     # A task may be run again after a fault, so its input must stay as it was.
     state = replace(state, table=state.table.copy(), average=state.average.copy())
-    return _train_in_place(state, shards, plan)
+    return train_in_place(state, shards, plan)
 
 
 def start_and_train(counts: ClassCounts, shards: list[Examples], plan: Plan) -> SvmState:
     """In one task, which spares copying the tables."""
     state = start(counts, plan)
-    return _train_in_place(replace(state, average=state.table.copy()), shards, plan)
+    return train_in_place(replace(state, average=state.table.copy()), shards, plan)
 
 
-def fit(vocabulary: Vocabulary, shards: list[Examples], plan: Plan) -> SvmState:
-    """All of the training, so that no more than two tables exist at a time."""
-    state = start_and_train(count_classes(None, shards, vocabulary, plan), shards, plan)
+def fit(counts: ClassCounts, shards: list[Examples], plan: Plan) -> SvmState:
+    """All of the training, after which only the average is kept."""
+    state = start_and_train(counts, shards, plan)
     return replace(state, table=state.average)
+
+
+def count_and_fit(vocabulary: Vocabulary, shards: list[Examples], plan: Plan) -> SvmState:
+    return fit(count_classes(None, shards, vocabulary, plan), shards, plan)
 
 
 def train_lane(state: SvmState, shards: list[Examples], plan: Plan) -> SvmState:
     """With no average, as that is taken of the merged weights."""
     lane = replace(state, table=state.table.copy(), average=np.empty(0, np.float32))
-    return _train_in_place(lane, shards, plan)
+    return train_in_place(lane, shards, plan)
 
 
 def merge(before: SvmState, lanes: list[SvmState], share_of_lane: float) -> SvmState:
@@ -154,9 +189,14 @@ def train_pass(problem: svm.Problem, table: np.ndarray) -> float:
     return svm.train_pass(problem, table, room_for_a_row(problem.rows), room)
 
 
-def _train_in_place(state: SvmState, shards: list[Examples], plan: Plan) -> SvmState:
+def train_in_place(
+    state: SvmState, shards: list[Examples], plan: Plan, duals: list[np.ndarray] | None = None
+) -> SvmState:
+    """`duals` are each shard's dual variables, if the weights already reflect its rows."""
     table, n_averaged, n_outputs = state.table, state.n_averaged, len(plan.priors)
-    duals = [np.zeros((shard.outputs.n_rows, n_outputs), np.float32) for shard in shards]
+    if duals is None:
+        shards = mixed(shards) if plan.mixes_shards else shards
+        duals = [np.zeros((shard.outputs.n_rows, n_outputs), np.float32) for shard in shards]
     turns, work = list(zip(shards, duals, strict=True)) * plan.passes, 0
     difficulty, loss_by_chance = state.difficulty, float((1 - state.offsets**2).sum())
     for turn, (shard, own_duals) in enumerate(turns, 1):
@@ -171,6 +211,13 @@ def _train_in_place(state: SvmState, shards: list[Examples], plan: Plan) -> SvmS
             n_averaged, work = n_averaged + 1, 0
             _add_to_average(state.average, table, n_averaged)
     return replace(state, n_averaged=n_averaged, difficulty=difficulty)
+
+
+def mixed(shards: list[Examples]) -> list[Examples]:
+    """The same rows, shuffled into as many shards."""
+    whole = Examples.concatenate(shards)
+    order = np.random.default_rng(0).permutation(whole.outputs.n_rows)
+    return [whole.take(rows) for rows in np.array_split(order, len(shards))]
 
 
 def score(state: SvmState, examples: Examples) -> np.ndarray:
@@ -193,7 +240,7 @@ def finish(vocabulary: Vocabulary, state: SvmState) -> LinearScorer:
 
 def choices(state: SvmState, plan: Plan) -> dict[str, tuple[Any, str]]:
     """With the C that the first pass ended on."""
-    return plan.choices | {"C": (round(plan.cost(state.difficulty), 3), plan.choices["C"][1])}
+    return plan.choices | {"C": (significant(plan.cost(state.difficulty)), plan.choices["C"][1])}
 
 
 def fit_at_once(shards: list[Shard], plan: Plan) -> LinearScorer:
@@ -201,5 +248,5 @@ def fit_at_once(shards: list[Shard], plan: Plan) -> LinearScorer:
     counts = count_buckets([shard.batch.tokens for shard in shards], plan.ngrams)
     vocabulary = choose_vocabulary(counts, plan)
     return finish(
-        vocabulary, fit(vocabulary, [examples(vocabulary, s, plan) for s in shards], plan)
+        vocabulary, count_and_fit(vocabulary, [examples(vocabulary, s, plan) for s in shards], plan)
     )

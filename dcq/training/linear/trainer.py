@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from dask.delayed import Delayed
 
@@ -15,27 +15,42 @@ from dcq.training.held_out import Folds, is_large
 from dcq.training.linear import steps
 from dcq.training.protocols import TrainedScorer
 from dcq.training.rounds import in_rounds
+from dcq.training.summary import TrainingSummary
 
 _SHARDS_PER_STEP = 4  # Of a corpus that is too large for memory: what a task reads cannot spill.
 _MAX_COUNTING_LANES, _MAX_TRAINING_LANES = 16, 6
 _MIN_ROUNDS = 7
 
 
-def train_linear(tasks: LinearTasks, folds: Folds) -> tuple[TrainedScorer, Delayed]:
-    """Also return a task that gives the choices that were made."""
+class LinearTraining(NamedTuple):
+    trained: TrainedScorer
+    choices: Delayed
+    summary: Delayed  # What an update needs to know of the rows.
+
+
+def train_linear(tasks: LinearTasks, folds: Folds) -> LinearTraining:
     vocabulary, out_of_fold = tasks.vocabulary(), dict[int, Delayed]()
     examples = tasks.examples(vocabulary)
     for fold in folds:
-        state = tasks.fit(vocabulary, examples, fold)
+        rest = [own for number, own in enumerate(examples) if number not in fold]
+        if tasks.one_pass:
+            state = tasks.fit(counts := tasks.class_counts(vocabulary, examples, fold), rest)
+        else:  # In one task, so that no fold's counts wait in memory.
+            state = tasks.train(steps.count_and_fit, vocabulary, rest)
         out_of_fold |= {number: tasks.scores(state, examples[number]) for number in fold}
-    if tasks.one_pass:  # Too long to repeat, so it goes on to the rows it scored.
+    if tasks.one_pass and len(folds) == 1 and tasks.corpus.n_groups is None:
+        # A fit is too long to repeat, so it goes on to the rows it scored, which are like the rest.
         state = tasks.partial_fit(state, [examples[number] for number in fold])
     else:
-        state = tasks.fit(vocabulary, examples, [])
+        state = tasks.fit(counts := tasks.class_counts(vocabulary, examples), examples)
     scorer = tasks.named(
         vocabulary, tasks.corpus.run.task("shared", steps.finish, vocabulary, state)
     )
-    return TrainedScorer(scorer, out_of_fold), tasks.task("shared", steps.choices, state)
+    return LinearTraining(
+        TrainedScorer(scorer, out_of_fold),
+        tasks.task("shared", steps.choices, state),
+        tasks.task("shared", TrainingSummary.of_fit, counts, state),
+    )
 
 
 @dataclass
@@ -69,27 +84,26 @@ class LinearTasks:
         parts = [part for number, part in enumerate(parts) if number not in held]
         return self._in_lanes("scales", (steps.count_classes, steps.added), parts, vocabulary)
 
-    def fit(self, vocabulary: Delayed, examples: list[Delayed], held: list[int]) -> Delayed:
-        rest, step = [own for n, own in enumerate(examples) if n not in held], self._shards_per_step
+    def fit(self, counts: Delayed, rest: list[Delayed]) -> Delayed:
         if not self.one_pass:
-            return self._train(steps.fit, vocabulary, rest)
-        counts = self.class_counts(vocabulary, examples, held)
+            return self.train(steps.fit, counts, rest)
+        step = self._shards_per_step
         batches = [rest[first : first + step] for first in range(0, len(rest), step)]
         n_lanes = min(_MAX_TRAINING_LANES, 1 + len(batches) // _MIN_ROUNDS)
         (first,), *rounds = in_rounds(batches, n_lanes)
-        state = self._train(steps.start_and_train, counts, first)
+        state = self.train(steps.start_and_train, counts, first)
         merge = partial(steps.merge, share_of_lane=step / len(rest))
         for own in rounds:
             if len(own) == 1:
-                state = self._train(steps.train, state, own[0])
+                state = self.train(steps.train, state, own[0])
             else:
-                lanes = [self._train(steps.train_lane, state, batch) for batch in own]
+                lanes = [self.train(steps.train_lane, state, batch) for batch in own]
                 state = self.corpus.run.task("shared", merge, state, lanes, priority=URGENT + 1)
         return state
 
     def partial_fit(self, state: Delayed, examples: list[Delayed]) -> Delayed:
         for first in range(0, len(examples), self._shards_per_step):
-            state = self._train(steps.train, state, examples[first : first + self._shards_per_step])
+            state = self.train(steps.train, state, examples[first : first + self._shards_per_step])
         return state
 
     def scores(self, state: Delayed, examples: Delayed) -> Delayed:
@@ -128,7 +142,7 @@ class LinearTasks:
         tables = [table for table in lanes if table is not None]
         return self.corpus.run.reduce(stage, add, tables, fan_in=3, priority=URGENT + 1)
 
-    def _train(self, step: Callable, start: Any, examples: list[Delayed]) -> Delayed:
+    def train(self, step: Callable, start: Any, examples: list[Delayed]) -> Delayed:
         return self.task(
             "shared", step, start, examples, rows=self.corpus.rows_per_shard * len(examples)
         )

@@ -17,10 +17,11 @@ from dcq.compiled.ragged import Ragged
 from dcq.conquer.linear.ngrams import FORM, PAIR, PIECE, PLACE, SKIP, TRIPLE, WORD, Ngrams, source
 from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
 from dcq.running.run import FIRST
+from dcq.text.links import has_links
 from dcq.training.linear import steps
 from dcq.training.linear.margins import STANDARD_ERRORS, gain_over, losses_of, margins_of
 from dcq.training.linear.options import FAMILIES, GIVEN, Linear
-from dcq.training.linear.plan import MAX_WEIGHTS, Plan, priors_of, usual_costs
+from dcq.training.linear.plan import MAX_WEIGHTS, Plan, priors_of, significant, usual_costs
 
 MIN_TRIAL_ROWS = 200
 _SAMPLE_BYTES, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_BYTES = 300_000, 1_200, 1_000_000
@@ -40,6 +41,9 @@ _WORDS_OF_A_LONG_TEXT = 50  # Such a text says the same in many ways, so context
 _DECISIVE_GAIN = 0.2  # Nor does it where character n-grams gain this much.
 _PRICE = {"fast": 0.25, "default": 0.03, "accurate": 0.015}  # The gain that 100M steps must bring.
 _MIN_GAIN = {"fast": 0.08, "default": 0, "accurate": 0}
+_MIN_GAIN_OF_LINKS = 0.003  # Opening them takes about a microsecond each, which this pays for.
+_USUAL_GAIN_OF_LINKS = 0.02  # On the texts that have one.
+_MAX_ROWS_WITH_LINKS = 2_000
 _FACTORS_OF_C = (1, 1 / 3, 3)
 _MIN_GAINS_OF_C = (0, 0.04, 0.01)  # A low C flatters the loss, at the cost of rare classes.
 
@@ -49,6 +53,11 @@ class Sample(NamedTuple):
     held_out: Shard
     n_outputs: int
     scale: float  # How many times as many rows its classes have in the corpus.
+    links: tuple[bool, str] | None = None  # Whether to open them, and why, if the texts have any.
+
+    @property
+    def n_corpus_rows(self) -> float:
+        return self.scale * (self.train.batch.n_rows + self.held_out.batch.n_rows)
 
 
 class Result(NamedTuple):
@@ -57,6 +66,7 @@ class Result(NamedTuple):
     ngrams_per_row: float
     words_per_row: float
     scale: float
+    links: tuple[bool, str] | None
 
 
 class Brief(NamedTuple):
@@ -80,7 +90,7 @@ class Trial:
     def __init__(self, corpus: Corpus, brief: Brief) -> None:
         self._run, self._brief = corpus.run, brief
         self._task = partial(corpus.run.task, "trial", priority=FIRST + 1)
-        self._sample = _sample(corpus) if corpus.n_rows >= MIN_TRIAL_ROWS else None
+        self._sample = _sample(corpus, brief) if corpus.n_rows >= MIN_TRIAL_ROWS else None
         self._tried = [
             self._task(_try, self._sample, ngrams=each, factor=1) for each in _candidates(brief)
         ]
@@ -137,7 +147,7 @@ def judges_trial(groups: np.ndarray) -> np.ndarray:
     return groups % np.uint64(1000) < 1000 * _HELD_OUT_SHARE
 
 
-def _sample(corpus: Corpus) -> Delayed:
+def _sample(corpus: Corpus, brief: Brief) -> Delayed:
     """Of very many classes it has a few, with enough rows of each."""
     counts, classes, n_rows = corpus.labels.counts, None, corpus.n_rows
     if len(counts) > _MAX_CLASSES:
@@ -147,14 +157,23 @@ def _sample(corpus: Corpus) -> Delayed:
     row_bytes = max(1, corpus.n_bytes / corpus.n_rows)
     size = min(max(_SAMPLE_BYTES / row_bytes, _MIN_SAMPLE_ROWS), _MAX_SAMPLE_BYTES / row_bytes)
     n_shards = min(COUNTED_SHARDS, math.ceil(len(corpus.shards) * size / n_rows))
-    draw = partial(
-        _draw,
-        size=max(4, int(size)),
-        n_rows=n_rows,
-        classes=classes,
-        n_outputs=corpus.labels.n_outputs,
-    )
-    return corpus.run.task("trial", draw, corpus.shards[:n_shards], priority=FIRST + 1)
+    n_shards = n_shards if corpus.n_groups is None else COUNTED_SHARDS  # For all kinds of group.
+    task = partial(corpus.run.task, "trial", priority=FIRST + 1)
+    about: dict[str, Any] = {
+        "n_rows": n_rows,
+        "classes": classes,
+        "n_outputs": corpus.labels.n_outputs,
+    }
+    sample = task(_draw, corpus.shards[:n_shards], size=max(4, int(size)), **about)
+    size = max(4, min(int(size), _MAX_ROWS_WITH_LINKS))
+    with_links = task(_draw_with_links, corpus.shards[:n_shards], size=size, **about)
+    return task(_with_links_tried, sample, with_links, brief=brief)
+
+
+def _draw_with_links(shards: list[Shard], size: int, n_rows: int, **about: Any) -> Sample:
+    parts = [shard.take(np.flatnonzero(has_links(shard.batch.tokens))) for shard in shards]
+    n_with, n_all = (sum(shard.batch.n_rows for shard in side) for side in (parts, shards))
+    return _draw(parts, size, n_rows * n_with // max(1, n_all), **about)
 
 
 def _draw(
@@ -184,7 +203,8 @@ def _draw(
 
 
 def _try(sample: Sample, ngrams: Ngrams, factor: float) -> Result:
-    train, held_out, n_outputs, scale = sample
+    train, held_out, n_outputs, scale, links = sample
+    ngrams = ngrams._replace(links=links[0]) if links else ngrams
     n_rows, max_columns = max(1, train.batch.n_rows), MAX_WEIGHTS // 4 // n_outputs
     easy, hard = usual_costs(n_rows, max(2, n_outputs))
     plan = Plan(
@@ -205,7 +225,23 @@ def _try(sample: Sample, ngrams: Ngrams, factor: float) -> Result:
         n_ngrams / n_rows,
         n_words / n_rows,
         scale,
+        links,
     )
+
+
+def _with_links_tried(sample: Sample, with_links: Sample, brief: Brief) -> Sample:
+    """Hosts and paths are tried on texts that have links, and must help the corpus as a whole."""
+    if not with_links.train.batch.n_rows + with_links.held_out.batch.n_rows:
+        return sample
+    share = min(1, with_links.n_corpus_rows / brief.n_rows)
+    ngrams = brief.draft.ngrams._replace(families=_BASIC)
+    closed, opened = (_try(with_links, ngrams._replace(links=flag), 1) for flag in (False, True))
+    measured, gain = gain_over(closed.losses, opened.losses, _USUAL_GAIN_OF_LINKS, 1)
+    reason = (
+        f"{share:.0%} of the texts have one. Reading hosts and paths as words cut the loss on "
+        f"{len(closed.losses):,} such held-out texts by {measured:.1%}"
+    )
+    return sample._replace(links=(share * gain > _MIN_GAIN_OF_LINKS, reason))
 
 
 class _Best(NamedTuple):
@@ -302,13 +338,17 @@ def _planned(best: _Best, tried: list[Result], by_cost: list[Result], brief: Bri
         reason = (
             f"{_FACTORS_OF_C[number]:.2g} times the usual cut the loss by {gains[number][0]:.1%}"
         )
-    return _plan(brief, best.ngrams, _FACTORS_OF_C[number], best.reasons | {"C": reason})
+    # With no links to judge by, they are opened. That costs nothing, and an update may bring some.
+    ngrams = best.ngrams._replace(links=base.links is None or base.links[0])
+    plan = _plan(brief, ngrams, _FACTORS_OF_C[number], best.reasons | {"C": reason})
+    return replace(plan, choices=plan.choices | ({"links": base.links} if base.links else {}))
 
 
 def _without_trial(brief: Brief) -> Plan:
     fixed, rich = brief.fixed, brief.preset != "fast"
     pieces = (2, 5) if fixed.characters is None and rich else fixed.characters
     ngrams = _ngrams(brief, fixed.families() or (_CONTEXT if rich else _BASIC), pieces)
+    ngrams = ngrams._replace(links=True)
     return _plan(
         brief, ngrams, 1, dict.fromkeys(["ngrams", "characters", "C"], "too few rows for a trial")
     )
@@ -320,7 +360,7 @@ def _plan(brief: Brief, ngrams: Ngrams, factor: float, reasons: dict[str, str]) 
     values = {
         "ngrams": [name for name, family in FAMILIES.items() if family in ngrams.families],
         "characters": ngrams.piece_sizes if PIECE in ngrams.families else False,
-        "C": round(costs[0], 3),
+        "C": significant(costs[0]),
     }
     choices = {
         name: (value, reasons[name] if getattr(fixed, name) is None else GIVEN)

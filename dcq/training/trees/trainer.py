@@ -9,7 +9,6 @@ import numpy as np
 from dask.delayed import Delayed
 
 from dcq.compiled.ragged import Ragged
-from dcq.conquer.linear import svm
 from dcq.conquer.linear.ngrams import PIECE
 from dcq.conquer.linear.vocabulary import Vocabulary
 from dcq.conquer.trees.scorer import LabelTrees
@@ -127,24 +126,25 @@ def _of_group(pair: tuple[np.ndarray, Examples], target: int) -> Examples:
 
 
 def count_texts(vocabulary: Vocabulary, shards: list[Examples]) -> ClassCounts:
-    counts = np.zeros((vocabulary.n_columns, 1), np.int32)
+    counts = ClassCounts.empty(vocabulary.n_columns, 0)
     for shard in shards:
         no_outputs = Ragged(np.empty(0, np.int32), 0 * shard.outputs.offsets)
-        svm.count_classes(shard.rows, no_outputs, counts)
-    return counts, sum(shard.outputs.n_rows for shard in shards)
+        counts.add(replace(shard, outputs=no_outputs), with_pieces=False)
+    return counts
 
 
 def treeless(
     vocabulary: Vocabulary, parts: list[ClassCounts], plan: Plan, n_earlier_rows: int = 0
 ) -> LabelTrees:
     """With the scales of its features, from their inverse document frequency."""
-    counts, n_rows = added(parts)
-    idf = 1 + np.log(np.float32(1 + n_earlier_rows + n_rows) / (1 + counts).astype(np.float32))
+    counts = added(parts)
+    frequencies = counts.document_frequency
+    idf = 1 + np.log(np.float32(1 + n_earlier_rows + counts.n_rows) / (1 + frequencies[:, None]))
     power = _IDF_POWER_WITH_PIECES if PIECE in plan.ngrams.families else 1
     return LabelTrees(
         vocabulary=vocabulary,
         table=(_USUAL_IDF * (idf / _USUAL_IDF) ** power).astype(np.float32),
-        document_frequency=counts[:, 0].astype(np.float32),
+        document_frequency=frequencies,
         trees=[],
         n_candidates=min(_N_CANDIDATES, len(plan.priors) - 1),
     )

@@ -1,0 +1,132 @@
+"""Bringing the calibrators, the decision and the correction of shares in line with new weights.
+
+They follow the SVMs' own offsets at once, and are fitted again when enough rows have been scored by
+a model that had not seen them.
+"""
+
+from copy import replace
+
+import numpy as np
+
+from dcq.conquer.calibration import Calibrator
+from dcq.conquer.decision import Decision
+from dcq.conquer.labels import Labels
+from dcq.conquer.linear.ngrams import N_FAMILIES
+from dcq.conquer.stacked import StackedClassifier
+from dcq.training.calibration import refit_calibrator
+from dcq.training.decision import decide
+from dcq.training.held_out import ENOUGH_ROWS, OutOfFoldScores
+from dcq.training.incremental.linear import Learnt
+from dcq.training.incremental.mix import unwanted_growth
+from dcq.training.shares import fit_share_correction
+from dcq.training.summary import class_sizes
+
+_LEAST_SHRINKAGE = 0.5  # If fading takes more, the scores are mostly the new rows' work.
+_MAX_REWEIGHTING = 5  # More would let a few held-out rows speak for a whole class.
+
+
+def following(
+    old: StackedClassifier, start: Learnt, learnt: Learnt, is_sample: bool
+) -> StackedClassifier:
+    """The classifier with the new weights, as far as that takes no held-out rows."""
+    before, after = start.scorer.offsets, learnt.scorer.offsets
+    (slopes, intercepts), n_kinds = old.shared_calibrator, start.scorer.shape[1]
+    slope = slopes[0] + (slopes[1 : 1 + N_FAMILIES].mean() if n_kinds > 1 else 0)
+    # What held-out rows added to the offsets counts for less as other rows of all classes come.
+    added = intercepts - slope * before
+    usual = np.median(added) if len(added) > 1 else 0
+    kept = min(1, start.summary.counts.n_rows / learnt.summary.counts.n_rows) if is_sample else 1
+    growth = 1.0 if old.decision.multilabel else _steepness(learnt) / _steepness(start)
+    steeper = slopes[:n_kinds] * growth / max(learnt.shrinkage, _LEAST_SHRINKAGE)
+    intercepts = growth * (slope * after + usual + kept * (added - usual))
+    calibrator = Calibrator(np.r_[steeper, slopes[n_kinds:]], intercepts)
+    decision = _rescaled(old.decision, _expected_sizes(start), _expected_sizes(learnt))
+    return replace(with_calibrator(old, calibrator), linear=learnt.scorer, decision=decision)
+
+
+def _steepness(learnt: Learnt) -> float:
+    """A class needs a lead of about the log of its rivals' number more, to be as likely."""
+    sizes = class_sizes(learnt.summary.counts)
+    shares = sizes[sizes > 0] / sizes.sum()
+    n_classes = np.exp(-(shares * np.log(shares)).sum())  # Tiny ones hardly count.
+    return float(1 + np.log(max(1, n_classes - 1)))
+
+
+def held_back(
+    old: StackedClassifier,
+    start: Learnt,
+    learnt: Learnt,
+    changes: list[OutOfFoldScores],
+    share_learnt: float,
+) -> StackedClassifier:
+    """Undo the lead that a class gains on all texts when more of its rows come, and none of others.
+
+    Its new n-grams count for it alone, which weighting its rows down cannot prevent. `changes` are
+    those of held-out rows' linear scores, from learning that share of the batch.
+    """
+    rows, (slopes, intercepts) = OutOfFoldScores.pooled(changes), old.shared_calibrator
+    unwanted = unwanted_growth(start.summary, learnt.summary)
+    logits = rows.scores @ slopes[: rows.scores.shape[2]]
+    logits = np.hstack([0 * logits, logits]) if logits.shape[1] == 1 else logits
+    classes, n_classes = rows.targets.classes.values, logits.shape[1]
+    of_own = logits[np.arange(len(classes)), classes]
+    leads = of_own - (logits.sum(axis=1) - of_own) / (n_classes - 1)
+    totals, sizes = (
+        np.bincount(classes, values, n_classes) for values in (leads * rows.shares, rows.shares)
+    )
+    shifts = -unwanted * totals / sizes.clip(1e-9) / share_learnt
+    shifts = np.diff(shifts) if len(intercepts) == 1 else shifts
+    return with_calibrator(old, Calibrator(slopes, intercepts + shifts))
+
+
+def _expected_sizes(learnt: Learnt) -> np.ndarray:
+    return class_sizes(learnt.summary.counts) * learnt.summary.class_weights
+
+
+def _rescaled(decision: Decision, before: np.ndarray, after: np.ndarray) -> Decision:
+    """Thresholds are a power of the classes' sizes. No class is favoured more than any was."""
+    known = before > 0
+    sizes = np.log(1 + before[known])
+    if decision.multilabel or np.ptp(sizes) == 0:
+        return decision
+    power = np.polyfit(sizes, np.log(decision.thresholds[known]), 1)[0].clip(0, 1)
+    least = before[known].min() / before.max() * after.max()
+    return decision._replace(thresholds=(1 + after.clip(least)) ** power)
+
+
+def with_calibrator(old: StackedClassifier, after: Calibrator) -> StackedClassifier:
+    """Each cluster's calibrator changes by as much as the shared one does."""
+    before = old.shared_calibrator
+
+    def moved(calibrator: Calibrator) -> Calibrator:
+        if all(map(np.array_equal, calibrator, before, strict=True)):
+            return after
+        slopes = calibrator.slopes.copy()
+        slopes[: len(after.slopes)] += after.slopes - before.slopes
+        return Calibrator(slopes, calibrator.intercepts + after.intercepts - before.intercepts)
+
+    clusters = [replace(cluster, calibrator=moved(cluster.calibrator)) for cluster in old.clusters]
+    return replace(old, shared_calibrator=after, clusters=clusters)
+
+
+def refitted(
+    old: StackedClassifier, learnt: Learnt, held_out: OutOfFoldScores, labels: Labels, metric: str
+) -> StackedClassifier:
+    sizes, (classes, weights) = _expected_sizes(learnt), held_out.targets
+    if not labels.multilabel:  # The batches need not have had the shares of all the rows.
+        met = np.bincount(classes.values, held_out.shares, len(sizes))
+        ratios = sizes / sizes.sum() / (met.clip(1e-9) / met.sum())
+        weights = weights * ratios.clip(1 / _MAX_REWEIGHTING, _MAX_REWEIGHTING)[classes.values]
+    parts = [held_out._replace(targets=held_out.targets._replace(weights=weights))]
+    n_earlier = max(0, round(learnt.summary.counts.n_rows) - len(weights))
+    calibrator = refit_calibrator(old.shared_calibrator, parts, labels, n_earlier)
+    decision = decide(calibrator, parts, [np.ones(len(weights))], labels, metric)
+    # One batch's best rule is noisy, so the old one keeps the say of the rows that chose it.
+    say = len(weights) / (len(weights) + min(n_earlier, ENOUGH_ROWS))
+    thresholds = decision.thresholds**say * old.decision.thresholds ** (1 - say)
+    at_least_one = decision.at_least_one and old.decision.at_least_one
+    return replace(
+        with_calibrator(old, calibrator),
+        decision=old.decision._replace(thresholds=thresholds, at_least_one=at_least_one),
+        share_correction=fit_share_correction(calibrator, parts, labels),
+    )
