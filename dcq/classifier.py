@@ -66,6 +66,8 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Learner):
         The parameters as `fit` used them, as text.
     n_copies_ : int
         Rows that were copies or near-copies of another.
+    training_summary_ : object
+        Counts of n-grams by class, which `partial_fit` uses in place of the earlier rows.
     seconds_ : dict
         The time that tasks of each stage took, added over cores, and under "fit" that on the clock.
     n_unlabelled_ : int

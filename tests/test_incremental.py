@@ -1,13 +1,19 @@
 import copy
+from copy import replace
 from pathlib import Path
 
 import dask.dataframe as dd
+import numpy as np
 import pytest
 from sklearn.naive_bayes import MultinomialNB
+from test_copies import noisy_rows
 
 import dcq
 from dcq.cli import main
+from dcq.conquer.linear.svm import ONE_TEXT
 from dcq.corpus.generated import generate_classes
+from dcq.training.incremental.replay import replayed
+from dcq.training.linear.steps import ClassCounts
 
 
 def slang(rows):
@@ -110,6 +116,52 @@ def test_self_training_is_capped_and_picks_up_slang(model, unseen):
     assert (taught[0].predict_proba(texts) == taught[1].predict_proba(texts)).all()
     assert taught[0].predict(["zorp", "blick"]).tolist() == ["positive", "negative"]
     assert copy.copy(model).self_train(texts, min_probability=1).n_self_taught_ == 0
+
+
+def test_replayed_rows_have_the_counts_of_the_real_ones():
+    rows = noisy_rows(600, 0).assign(label=np.arange(600) % 4)
+    model = dcq.DCQClassifier(linear=dcq.Linear(characters=(3, 4))).fit(rows["text"], rows["label"])
+    counts = model.training_summary_.counts
+    made_up = replayed(counts, 0.5, np.random.default_rng(0))
+    found = ClassCounts.empty(len(counts.table), 4)
+    found.add(replace(made_up, amounts=np.full(600, ONE_TEXT, np.uint32)), with_pieces=True)
+    assert (found.totals == counts.totals).all()
+    assert (found.is_piece == counts.is_piece).all()
+    assert abs(found.table.astype(int) - counts.table).sum() < 0.02 * counts.table.sum()
+
+
+@pytest.mark.parametrize("has_summary", [True, False])
+def test_classes_that_come_one_at_a_time_end_near_one_fit(has_summary):
+    rows, new = (generate_classes(1_200, 12, seed) for seed in (0, 1))
+    model = dcq.DCQClassifier()
+    for _, batch in rows.groupby(rows["label"].clip(lower=1)):
+        model.partial_fit(batch["text"], batch["label"])
+        if not has_summary:  # As in a model that was compressed, or saved by 0.2.0.
+            model.training_summary_ = None
+    whole = dcq.DCQClassifier().fit(rows["text"], rows["label"])
+    assert model.score(new["text"], new["label"]) > whole.score(new["text"], new["label"]) - 0.03
+
+
+def test_a_stray_label_claims_no_texts(model, train, unseen):
+    updated = copy.copy(model).partial_fit(
+        [*train["text"][:300], "the film"], [*train["label"][:300], "typo"]
+    )
+    assert (updated.predict(unseen["text"]) == "typo").sum() == 0
+
+
+def test_a_small_cost_is_kept_exactly(train):
+    model = dcq.DCQClassifier(linear=dcq.Linear(C=1e-4)).fit(
+        train["text"][:500], train["label"][:500]
+    )
+    model.partial_fit(["zorp"] * 3 + ["blick"] * 3, ["positive"] * 3 + ["negative"] * 3)
+    assert model.choices_["C"][0] == model.training_summary_.cost == 1e-4
+    assert np.diff(model.predict_proba(["blick", "zorp"])[:, 1]) > 0
+
+
+def test_a_new_fit_forgets_the_figures_of_the_old_model(model, train):
+    texts, labels = train["text"][:300], train["label"][:300]
+    student = model.distill(texts).compress("100kB", texts, labels).fit(texts, labels)
+    assert not {"agreement_", "compression_cost_"} & set(vars(student))
 
 
 def test_independent_estimators_cannot_learn_on():

@@ -77,3 +77,9 @@ def test_one_that_will_not_load_names_the_version_that_saved_it(name):
     content = saved_by_an_old_version(lambda schema: schema.replace(name, "Renamed"))
     with pytest.raises(dcq.DCQError, match=r"scikit-learn 1\.2\.3"):
         estimator_file.loads(content, set())
+
+
+def test_an_estimator_s_class_weights_go_by_label(train):
+    texts, labels = train["text"][:400], (train["label"][:400] == "positive") + 1
+    model = dcq.DCQClassifier(1, estimator=LogisticRegression(class_weight={1: 100}))
+    assert (model.fit(texts, labels).predict(texts) == 1).mean() > 0.9

@@ -54,6 +54,15 @@ def test_a_student_keeps_the_classes_and_the_form_of_several_labels(tiny_encoder
     assert (student.predict(texts) == teacher.predict(texts)).mean() > 0.93
 
 
+def test_a_loaded_teacher_passes_on_classes_that_the_texts_lack(tiny_encoder, tmp_path):
+    rows, pool, new = (topic_rows(n_rows, n_rows, 4) for n_rows in (400, 3_000, 2_000))
+    fitted(rows, encoder=tiny_encoder).save(tmp_path / "teacher.dcq")
+    student = dcq.load(tmp_path / "teacher.dcq").distill(pool.query("label < 't2'")["text"])
+    lacking = new.query("label >= 't2'")
+    scores = [model.score(lacking["text"], lacking["label"]) for model in (student, fitted(rows))]
+    assert scores[0] > scores[1] - 0.15
+
+
 def test_shares_are_corrected_and_their_intervals_hold_the_truth():
     truths, errors, held = np.array([0.1, 0.3, 0.9]), [], []
     pools = [topic_rows(3_000, 99, shares=[1 - share, share]) for share in truths]

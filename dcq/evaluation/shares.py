@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from dcq.conquer.labels import Labels, indicator
 from dcq.conquer.prediction import Prediction
+from dcq.conquer.repeats import NOT_REPEATED
 from dcq.conquer.shares import counted, probability_sums, within_bounds
 from dcq.conquer.stacked import StackedClassifier
 from dcq.corpus.chunks import chunked
@@ -132,8 +133,8 @@ def _with_labels(found: GroupSums, labelled: GroupSums, labels: Labels) -> np.nd
     n_found, places = len(found.keys), groups[len(found.keys) :]
     if (places >= n_found).all():
         raise DCQError(
-            f"no labelled row is in a group of the texts: one has {labelled.keys.iloc[0].tolist()}, "
-            f"and a text has {found.keys.iloc[0].tolist()}"
+            "no labelled row is in any group of the texts: a labelled row has "
+            f"{labelled.keys.iloc[0].tolist()}, and a text has {found.keys.iloc[0].tolist()}"
         )
     sums = np.zeros((groups.max() + 1, labelled.sums.shape[1]))
     sums[places] = labelled.sums
@@ -187,7 +188,7 @@ def _sums(query: Query, known: np.ndarray, pair: Any) -> GroupSums:
     repeated = classifier.repeated if isinstance(classifier, StackedClassifier) else None
     for rows, batch, prediction in _predicted(query, table):
         if repeated is not None:
-            is_repeat[rows] = repeated.has_like(batch.tokens)
+            is_repeat[rows] = repeated.find(batch.tokens) != NOT_REPEATED
         present, places = np.unique(groups[rows], return_inverse=True)
         both = probability_sums(
             prediction, 2 * places + is_repeat[rows], 2 * len(present), n_classes

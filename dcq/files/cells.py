@@ -125,6 +125,8 @@ def as_column(cells: list, kind: pa.DataType, is_label: bool = False) -> pa.Arra
 
 def as_labels(cells: pa.Array, kind: pa.DataType) -> pa.Array:
     """What `as_column` gives for labels, with the work done once for each that is distinct."""
+    if kind == SOFT_LABELS or pa.types.is_struct(cells.type):
+        return as_column(cells.to_pylist(), kind, is_label=True)
     is_list = pa.types.is_list(cells.type)
     if not is_list and not pa.types.is_list(kind):
         coded = cells.dictionary_encode()

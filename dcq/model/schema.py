@@ -255,7 +255,7 @@ MODEL_PARTS: Schema = {
         sizes=_array("f4", "keys"),
         classes=tuple,
         counts=_array("f4", "counts"),
-        bands=_array("u8", "bands"),
+        patterns=_array("u8", 65, 8),
     ),
     "share correction": part(
         "dcq.conquer.shares:ShareCorrection",

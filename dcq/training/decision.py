@@ -8,6 +8,7 @@ from dcq.conquer.labels import Labels, Targets
 from dcq.conquer.metrics import f1
 from dcq.conquer.prediction import every_class
 from dcq.conquer.stacked import calibrated
+from dcq.corpus.shards import Repeats
 from dcq.training.held_out import ENOUGH_SCORES, OutOfFoldScores
 
 METRICS = ("f1", "accuracy")
@@ -69,18 +70,23 @@ def fit_decision(
     return rules[np.convolve(scores, [1, 2, 1], "valid").argmax()]
 
 
+def frequencies_of(repeats: Repeats) -> np.ndarray:
+    """A decision is judged on plain labels as often as they come, short of letting one dominate."""
+    return repeats.counts / repeats.shares * (_MAX_REPEATS / repeats.sizes).clip(max=1)
+
+
 def decide(
     calibrator: Calibrator,
     held_out: list[OutOfFoldScores],
-    repeats: list[np.ndarray],
+    frequencies: list[np.ndarray],
     labels: Labels,
     metric: str,
 ) -> Decision:
-    """A decision is judged on texts as often as they come, short of letting one dominate."""
+    """`frequencies` are those of each shard's rows, as `frequencies_of` gives them."""
     scores, targets, _, found = OutOfFoldScores.pooled(held_out).first(*ENOUGH_SCORES)
     candidates, probabilities = calibrated(calibrator.logits(scores), found, labels)
     times = np.concatenate(
-        [own[: len(part.scores)] for own, part in zip(repeats, held_out, strict=True)]
+        [own[: len(part.scores)] for own, part in zip(frequencies, held_out, strict=True)]
     )[: len(scores)]
-    as_met = targets._replace(weights=targets.weights * times.clip(max=_MAX_REPEATS))
+    as_met = targets._replace(weights=targets.weights * times)
     return fit_decision(probabilities, as_met, labels, candidates, metric)

@@ -11,9 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import logit
 
+from dcq.conquer.calibration import Calibrator
 from dcq.conquer.labels import Labels
 from dcq.conquer.prediction import Prediction, picked
+from dcq.conquer.shares import probability_sums
+from dcq.conquer.trees.scorer import LabelTrees
 from dcq.corpus.chunks import chunked
 from dcq.corpus.pairing import paired_chunks
 from dcq.model.model import Model
@@ -22,6 +26,7 @@ from dcq.support.columns import LABEL, TEXT
 from dcq.support.errors import DCQError
 from dcq.text.inputs import in_chunks, text_table
 from dcq.text.tokens import utf8_rows
+from dcq.training.incremental.recalibration import with_calibrator
 from dcq.training.shares import correction_for_student
 
 _UNSEEN_ONE_IN, _MAX_UNSEEN_ROWS = 20, 2_000
@@ -34,6 +39,7 @@ class Lesson(NamedTuple):
     rows: pa.Table  # To train on, with soft labels.
     unseen: pa.Table  # Texts that are kept back,
     answers: Prediction  # and what the teacher says of them.
+    shares: np.ndarray  # Each class's mean probability in all the texts.
 
 
 def prepare_lesson(
@@ -61,7 +67,8 @@ def prepare_lesson(
     n_unseen = min(_MAX_UNSEEN_ROWS, -(-n_rows // _UNSEEN_ONE_IN))
     labels = _soft_labels(said.take(slice(n_unseen, None)), teacher.labels)
     rows = sample[n_unseen:n_rows].append_column(LABEL, labels)
-    return Lesson(rows, sample[:n_unseen], said.take(slice(n_unseen)))
+    (totals,) = probability_sums(said, np.zeros(n_rows, int), 1, len(teacher.labels.classes))
+    return Lesson(rows, sample[:n_unseen], said.take(slice(n_unseen)), totals / n_rows)
 
 
 def _keyed(pair: Any, columns: list[str], size: int) -> pa.Table:
@@ -91,10 +98,36 @@ def first_student(teacher: Model, keeps_clusters: bool) -> Model:
     return teacher if keeps_clusters else teacher.undivided()
 
 
+def _answers(model: Model, texts: pa.Table) -> Prediction:
+    return Prediction.concatenate([model.predict_unrouted(batch) for batch in model.batches(texts)])
+
+
+def _with_teachers_priors(student: Model, teacher: Model, lesson: Lesson) -> Model:
+    """As far as a student cannot see what its teacher does, it falls back on the lesson's shares.
+
+    That would cost it the classes that the lesson lacks. So Bayes' rule moves it back to the
+    teacher's shares, by the part of each class's variance that it leaves unexplained.
+    """
+    # It has all the features of any other teacher. And the intercepts of trees are not by class.
+    if not teacher.encodes or isinstance(student.stacked.linear, LabelTrees):
+        return student
+    labels, wanted = teacher.labels, lesson.answers.probabilities
+    errors = np.square(_answers(student, lesson.unseen).probabilities - wanted).mean(axis=0)
+    unexplained = (errors / (wanted.var(axis=0) + _NEGLIGIBLE)).clip(0, 1)
+    correction = teacher.stacked.share_correction
+    priors = correction.priors if correction else labels.counts / teacher.cluster_sizes.sum()
+    to_log = logit if labels.multilabel else np.log
+    bounds = _NEGLIGIBLE, 1 - _NEGLIGIBLE
+    shifts = unexplained * (to_log(priors.clip(*bounds)) - to_log(lesson.shares.clip(*bounds)))
+    slopes, intercepts = student.stacked.shared_calibrator
+    moved = Calibrator(slopes, intercepts + (np.diff(shifts) if labels.n_outputs == 1 else shifts))
+    return replace(student, classifier=with_calibrator(student.stacked, moved))
+
+
 def graduated(student: Model, teacher: Model, lesson: Lesson) -> tuple[Model, float]:
     """The student with its own correction of shares; and how often it agrees with the teacher."""
-    batches = student.batches(lesson.unseen)
-    said = Prediction.concatenate([student.predict_unrouted(batch) for batch in batches])
+    student = _with_teachers_priors(student, teacher, lesson)
+    said = _answers(student, lesson.unseen)
     agreement = float(np.mean(said.classes().hashes() == lesson.answers.classes().hashes()))
     why = f"it gave its teacher's answer for this share of {len(lesson.unseen):,} unseen texts"
     choices = {name: own for name, own in student.choices.items() if name != "encoder"}

@@ -9,42 +9,57 @@ from dask.delayed import Delayed
 from scipy import sparse
 
 from dcq.compiled.ragged import Ragged
-from dcq.conquer.repeats import MIN_REPEATS, RepeatedTexts, band_keys, template_keys
+from dcq.conquer.repeats import IS_TEMPLATE, MIN_REPEATS, RepeatedTexts, template_keys, text_keys
 from dcq.corpus.distinct import Outcomes, Selection, Thinned, outcomes_of
-from dcq.corpus.shards import Corpus, Shard
+from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
 from dcq.text.terms import count_matrix
+from dcq.training.slots import count_patterns, find_patterns, table_of_patterns
 
-_MAX_KEYS = 100_000  # The commonest are kept.
+_MAX_KEYS, _MIN_KEYS_OF_A_SHARD = 100_000, 2_000  # The commonest are kept.
 # If a template's rows agree less than this, the parts that vary may be what decides the label.
 _MIN_AGREEMENT = 0.9
 _ROUNDING = 0.01
 
 
 class _Counts(NamedTuple):
-    """For each of some hashes: its rows, their weight, and that weight by class."""
+    """For each of some hashes: its rows, its distinct texts, their weight, and that by class."""
 
     keys: np.ndarray
     sizes: np.ndarray
+    n_texts: np.ndarray
     weights: np.ndarray
     by_class: sparse.csr_matrix
 
     @classmethod
     def of(cls, keys: np.ndarray, shard: Shard, chances: np.ndarray, n_classes: int) -> _Counts:
         classes, weights = shard.targets
+        is_new = ~pd.Index(shard.batch.tokens.fingerprints).duplicated()
         by_class = count_matrix(classes, n_classes).multiply(weights[:, None]).tocsr()
-        return cls.added([cls(keys, chances, weights, by_class)])
+        return cls.added([cls(keys, chances, is_new, weights, by_class)])
 
     @classmethod
     def added(cls, parts: list[_Counts]) -> _Counts:
-        keys, sizes, weights, by_class = zip(*parts, strict=True)
+        keys, *flat, by_class = zip(*parts, strict=True)
         distinct, place = np.unique(np.concatenate(keys), return_inverse=True)
         entries = np.ones(len(place)), (place, np.arange(len(place)))
         adding = sparse.csr_matrix(entries, (len(distinct), len(place)))
-        summed = np.concatenate(sizes), np.concatenate(weights), sparse.vstack(by_class, "csr")
-        return cls(distinct, *(adding @ values for values in summed))
+        stacked = *map(np.concatenate, flat), sparse.vstack(by_class, "csr")
+        return cls(distinct, *(adding @ values for values in stacked))
 
-    def take(self, rows: np.ndarray) -> _Counts:
-        return _Counts._make(values[rows] for values in self)
+    def where(self, flags: np.ndarray) -> _Counts:
+        return _Counts._make(values[np.flatnonzero(flags)] for values in self)
+
+    @property
+    def is_disputed(self) -> np.ndarray:
+        """Flags for the templates whose rows disagree."""
+        shares = self.by_class.multiply(1 / self.weights[:, None]).tocsr()
+        is_split = Ragged(abs(shares.data - 0.5) < _MIN_AGREEMENT - 0.5, shares.indptr).sums() > 0
+        return is_split & (self.keys & IS_TEMPLATE > 0)
+
+    def commonest(self, n: int, least: float) -> _Counts:
+        """At most `n`, which each have at least so many rows."""
+        ranks = np.argsort(-self.sizes, kind="stable").argsort()
+        return self.where((ranks < n) & (self.sizes > least - _ROUNDING))
 
 
 class _Sightings(NamedTuple):
@@ -52,44 +67,68 @@ class _Sightings(NamedTuple):
 
     texts: _Counts
     templates: _Counts
-    variants: np.ndarray  # A template's key for each distinct text that has it.
-    bands: pd.Series  # The number of rows with each band of MinHashes.
+    patterns: pd.Series
 
 
 def count_repeats(
-    whole: Corpus, thinned: Thinned, earlier: Delayed | None = None, fade: float = 0
+    whole: Corpus,
+    thinned: Thinned,
+    earlier: Delayed | None = None,
+    fade: float = 0,
+    finds_templates: bool = True,
 ) -> Delayed | None:
-    """A task that gives the `RepeatedTexts`, if there are any. These rows add to any `earlier`."""
-    run, n_classes = whole.run, len(whole.labels.classes)
+    """A task that gives the `RepeatedTexts`, if there are any. These rows add to any `earlier`.
+
+    Rows that were chosen by class agree whatever varies in them, so they can show no templates.
+    """
+    task, n_classes = partial(whole.run.task, "copies"), len(whole.labels.classes)
+    meet = partial(_met, n_classes=n_classes, multilabel=whole.labels.multilabel)
     sightings, again = [], []
     if whole.n_copies:
-        sightings = whole.map(
-            "copies", _sightings, thinned.outcomes, thinned.selections, n_classes=n_classes
-        )
+        # Only the user's groups can spread the copies of a text over several shards.
+        least = MIN_REPEATS if whole.n_groups is None else 0
+        size = max(_MIN_KEYS_OF_A_SHARD, _MAX_KEYS // len(whole.shards))
+        look = partial(_sightings, n_classes=n_classes, size=size, least=least)
+        sightings = whole.map("copies", look, thinned.outcomes, thinned.selections)
     if earlier is not None:
-        meet = partial(_met_again, n_classes=n_classes, multilabel=whole.labels.multilabel)
         again = whole.map("copies", meet, earlier, whole.shards)
     elif not sightings:
         return None
-    return run.task("copies", _repeated, sightings, earlier, again, fade=fade, n_classes=n_classes)
+    settings = {"fade": fade, "n_classes": n_classes, "finds_templates": finds_templates}
+    repeated = task(partial(_repeated, **settings), sightings, earlier, again)
+    # Rows outside a group of copies may fit its template too, and have other labels.
+    templates = task(_templates_of, repeated)
+    met = [task(meet, templates, shard) for shard in whole.shards[:COUNTED_SHARDS]]
+    return task(_without_disputed, repeated, met)
 
 
-def _sightings(outcomes: Outcomes, selection: Selection, n_classes: int) -> _Sightings:
-    rows = np.flatnonzero(
-        (selection.all_sizes >= MIN_REPEATS) & (outcomes.shard.batch.tokens.ids.lengths > 0)
+def _templates_of(repeated: RepeatedTexts | None) -> RepeatedTexts | None:
+    rows = [] if repeated is None else np.flatnonzero(repeated.keys & IS_TEMPLATE)
+    return repeated.take(np.asarray(rows)) if repeated is not None and len(rows) else None
+
+
+def _without_disputed(repeated: RepeatedTexts | None, met: list[_Counts]) -> RepeatedTexts | None:
+    if repeated is None or met[0] is None:
+        return repeated
+    counts = _Counts.added(met)
+    return repeated.take(np.flatnonzero(~np.isin(repeated.keys, counts.keys[counts.is_disputed])))
+
+
+def _sightings(
+    outcomes: Outcomes, selection: Selection, n_classes: int, size: int, least: int
+) -> _Sightings:
+    lengths = outcomes.shard.batch.tokens.ids.lengths
+    rows = np.flatnonzero((selection.all_sizes >= MIN_REPEATS) & (lengths > 0))
+    shard, chances = outcomes.shard.take(rows), outcomes.chances[rows]
+    patterns = find_patterns(shard)
+    texts, templates = (
+        _Counts.of(keys, shard, chances, n_classes).commonest(size, least)
+        for keys in (text_keys(shard.batch.tokens), template_keys(shard.batch.tokens, patterns))
     )
-    shard, chances = outcomes.shard.take(rows).compacted(), outcomes.chances[rows]
-    tokens, templates = shard.batch.tokens, template_keys(shard.batch.tokens)
-    bands = band_keys(tokens)
-    return _Sightings(
-        _Counts.of(tokens.fingerprints, shard, chances, n_classes),
-        _Counts.of(templates, shard, chances, n_classes),
-        templates[np.unique(tokens.fingerprints, return_index=True)[1]],
-        pd.Series(chances.repeat(bands.shape[1]), bands.ravel()).groupby(level=0).sum(),
-    )
+    return _Sightings(texts, templates, count_patterns(patterns, lengths[rows]))
 
 
-def _met_again(
+def _met(
     earlier: RepeatedTexts | None, shard: Shard, n_classes: int, multilabel: bool
 ) -> _Counts | None:
     if earlier is None:
@@ -106,27 +145,18 @@ def _repeated(
     again: list[_Counts],
     fade: float,
     n_classes: int,
+    finds_templates: bool,
 ) -> RepeatedTexts | None:
-    parts, bands = [], [np.empty(0, np.uint64)]
-    if sightings:
-        parts = _new_counts(sightings)
-        by_band = pd.concat([shard.bands for shard in sightings]).groupby(level=0).sum()
-        bands.append(
-            by_band[by_band > MIN_REPEATS - _ROUNDING].nlargest(4 * _MAX_KEYS).index.to_numpy()
-        )
+    parts = _new_counts(sightings)[: 1 + finds_templates] if sightings else []
     if earlier is not None:
-        shape, kept = (len(earlier.keys), n_classes), 1 - fade
-        by_class = sparse.csr_matrix((kept * earlier.counts, *earlier.classes), shape)
-        old = _Counts(earlier.keys, kept * earlier.sizes, kept * earlier.sizes, by_class)
-        parts = [part.take(np.flatnonzero(~np.isin(part.keys, old.keys))) for part in parts]
-        parts += [old, *again]
-        bands.append(earlier.bands[: None if kept else 0])
+        shape, sizes = (len(earlier.keys), n_classes), (1 - fade) * earlier.sizes
+        by_class = sparse.csr_matrix(((1 - fade) * earlier.counts, *earlier.classes), shape)
+        parts = [part.where(~np.isin(part.keys, earlier.keys)) for part in parts]
+        parts += [_Counts(earlier.keys, sizes, sizes, sizes, by_class), *again]
     if not parts:
         return None
-    counts, all_bands = _Counts.added(parts), np.unique(np.concatenate(bands))
-    commonest = np.argsort(-counts.sizes, kind="stable")[:_MAX_KEYS]
-    counts = counts.take(np.sort(commonest[counts.sizes[commonest] > 1]))
-    if not len(counts.keys) and not len(all_bands):
+    counts = _Counts.added(parts).commonest(_MAX_KEYS, 2)  # What has faded to less is forgotten.
+    if not len((counts := counts.where(~counts.is_disputed)).keys):
         return None
     by_class = counts.by_class.multiply((counts.sizes / counts.weights)[:, None]).tocsr()
     return RepeatedTexts(
@@ -134,7 +164,9 @@ def _repeated(
         counts.sizes.astype(np.float32),
         Ragged(by_class.indices.astype(np.int32), by_class.indptr.astype(np.int64)),
         by_class.data.astype(np.float32),
-        all_bands.astype(np.uint64),
+        table_of_patterns(
+            [shard.patterns for shard in sightings], None if earlier is None else earlier.patterns
+        ),
     )
 
 
@@ -142,13 +174,7 @@ def _new_counts(sightings: list[_Sightings]) -> list[_Counts]:
     """Those of the texts that are repeated often enough, and of the templates that are."""
     texts = _Counts.added([shard.texts for shard in sightings])
     templates = _Counts.added([shard.templates for shard in sightings])
-    n_variants = np.unique(
-        np.concatenate([shard.variants for shard in sightings]), return_counts=True
-    )[1]
-    shares = templates.by_class.multiply(1 / templates.weights[:, None]).tocsr()
-    disputed = Ragged(abs(shares.data - 0.5) < _MIN_AGREEMENT - 0.5, shares.indptr)
-    is_template = (n_variants >= MIN_REPEATS) & (disputed.where(disputed.values).lengths == 0)
     return [
-        counts.take(np.flatnonzero(flags & (counts.sizes > MIN_REPEATS - _ROUNDING)))
-        for counts, flags in ((texts, True), (templates, is_template))
+        texts.commonest(_MAX_KEYS, MIN_REPEATS),
+        templates.where(templates.n_texts >= MIN_REPEATS),
     ]

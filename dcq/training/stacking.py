@@ -97,8 +97,8 @@ def fit_stacked(
         for n in held_out
     ]
     deciding = partial(decide, labels=labels, metric=settings.metric)
-    repeats = [calibrate(itemgetter(2), own) for own in about]
-    decision = calibrate(deciding, shared, list(held_out.values()), repeats)
+    frequencies = [calibrate(itemgetter(2), own) for own in about]
+    decision = calibrate(deciding, shared, list(held_out.values()), frequencies)
     fitted = fit_clusters(corpus, clusters, n_clusters, shared, held_out, folds)
     by_cluster = run.task("conquer", _nth, fitted, n=0)
     meets_trial = corpus.n_rows >= MIN_TRIAL_ROWS and not is_large(corpus)

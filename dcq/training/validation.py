@@ -19,6 +19,7 @@ from dcq.conquer.stacked import calibrated
 from dcq.corpus.shards import Shard
 from dcq.training.abstaining import fit_threshold
 from dcq.training.calibration import fit_cluster_calibrator
+from dcq.training.decision import frequencies_of
 from dcq.training.held_out import OutOfFoldScores
 from dcq.training.linear.trial import judges_trial
 
@@ -57,7 +58,8 @@ class Validation(NamedTuple):
 class HeldOutRows(NamedTuple):
     pooled: OutOfFoldScores
     groups: np.ndarray
-    repeats: np.ndarray
+    frequencies: np.ndarray
+    sizes: np.ndarray  # Of the groups of copies.
     clusters: np.ndarray
     scored: np.ndarray  # The rows that a validation is of.
 
@@ -67,13 +69,13 @@ class HeldOutRows(NamedTuple):
     ) -> HeldOutRows:
         """`about` has each shard's `origins_of`."""
         sizes, pooled = [len(own.scores) for own in held_out], OutOfFoldScores.pooled(held_out)
-        groups, copies, repeats, counts, cluster_of = (
+        groups, copies, frequencies, sizes_of_groups, cluster_of = (
             np.concatenate([own[:size] for own, size in zip(parts, sizes, strict=True)])
             for parts in (*zip(*about, strict=True), clusters)
         )
         most = min(_MAX_ROWS, _MAX_SCORES // pooled.scores.shape[1])
-        scored = _one_of_each_group(copies, counts + 1e-9 * pooled.shares)[:most]
-        return cls(pooled, groups, repeats, cluster_of, scored)
+        scored = _one_of_each_group(copies, (frequencies + 1e-9) * pooled.shares)[:most]
+        return cls(pooled, groups, frequencies, sizes_of_groups, cluster_of, scored)
 
     def in_half(self, half: int) -> np.ndarray:
         return self.groups >> np.uint64(20) & np.uint64(1) != half
@@ -103,7 +105,7 @@ class Validator(NamedTuple):
         others = np.flatnonzero(~rows.in_half(half))[:_MAX_ROWS_FITTED]
         held_out = [rows.pooled.take(others)]
         shared = self.calibrate(held_out, priors)
-        return shared, self.decide(shared, held_out, [rows.repeats[others]])
+        return shared, self.decide(shared, held_out, [rows.frequencies[others]])
 
     def _predict(
         self,
@@ -155,13 +157,13 @@ class Validator(NamedTuple):
             targets.take(scored),
             thresholds,
             judged,
-            rows.repeats[scored],
+            rows.sizes[scored],
         )
 
 
 def origins_of(shard: Shard) -> tuple[np.ndarray, ...]:
-    """For each row: its group, its copies, how many those are, and how many have its label."""
-    return shard.groups, shard.copies, shard.repeats.sizes, shard.repeats.counts
+    """For each row: its group, its copies, how often it comes, and how many copies it had."""
+    return shard.groups, shard.copies, frequencies_of(shard.repeats), shard.repeats.sizes
 
 
 def _one_of_each_group(groups: np.ndarray, weights: np.ndarray) -> np.ndarray:

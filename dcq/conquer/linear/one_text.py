@@ -83,7 +83,7 @@ class _Buffers:
         if scorer.vocabulary.ngrams.links and LINK in types.kinds[:n_types].tobytes():
             return None
         if repeated is not None:
-            find.call(source.ids, self.named, repeated.keys, self.place)
+            find.call(source.ids, self.named, repeated.keys, repeated.patterns, self.place)
             if self.place.item() != NOT_REPEATED:
                 return None
         most = N_FAMILIES * source.ids.offsets.item(1) + 1

@@ -31,16 +31,13 @@ def with_classes(old: StackedClassifier, update: Update) -> StackedClassifier:
         table[:, 0], table[:, 1 + places], all_offsets[places] = own.table[:, 0], weights, offsets
         return replace(own, table=table, offsets=all_offsets)
 
-    def calibrator(own: Calibrator, dense: LinearScorer) -> Calibrator:
+    def calibrator(own: Calibrator) -> Calibrator:
         slopes, intercepts = own
         if before.n_outputs == 1:  # The score has no parts any more, and is shared by two classes.
             whole = slopes[0] + slopes[1 : 1 + N_FAMILIES].mean()
             slopes = np.r_[whole, slopes[1 + N_DETAILS :]] / 2
             intercepts = np.r_[-intercepts, intercepts] / 2
-        # A new class starts with the SVM offset of one that has no rows, which is -1.
-        offsets = np.r_[-dense.offsets, dense.offsets][-len(places) :]
-        usual = np.median(intercepts - slopes[0] * (offsets + 1))
-        return Calibrator(slopes, update.spread(intercepts, float(usual)))
+        return Calibrator(slopes, spread(intercepts))
 
     repeated = old.repeated
     scorers: list[Scorer] = [
@@ -60,12 +57,12 @@ def with_classes(old: StackedClassifier, update: Update) -> StackedClassifier:
     if not isinstance(old.linear, LinearScorer):
         return new
     clusters = [
-        ClusterClassifier(calibrator(each.calibrator, old.linear), each.own and linear(each.own))
+        ClusterClassifier(calibrator(each.calibrator), each.own and linear(each.own))
         for each in old.clusters
     ]
     return replace(
         new,
         linear=linear(old.linear),
-        shared_calibrator=calibrator(old.shared_calibrator, old.linear),
+        shared_calibrator=calibrator(old.shared_calibrator),
         clusters=clusters,
     )

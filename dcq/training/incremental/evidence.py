@@ -15,7 +15,7 @@ from dcq.conquer.linear.vocabulary import Vocabulary
 # their share of the evidence. This many texts are "few".
 _FEW_TEXTS = 30
 _USUAL_MARGIN = 1.1  # What a new class's own rows are to score, on average.
-_MAX_STRETCH = 8
+_MAX_STRETCH = 1.4  # With more, new classes take the old ones' texts once they are many.
 
 
 class Update(NamedTuple):

@@ -1,7 +1,7 @@
 """Bringing the calibrators, the decision and the correction of shares in line with new weights.
 
-They follow the SVMs' own offsets at once, and are fitted again when enough rows have been scored by
-a model that had not seen them.
+They follow the shares of the classes at once, and are fitted again when enough rows have been
+scored by a model that had not seen them.
 """
 
 from copy import replace
@@ -16,32 +16,52 @@ from dcq.conquer.stacked import StackedClassifier
 from dcq.training.calibration import refit_calibrator
 from dcq.training.decision import decide
 from dcq.training.held_out import ENOUGH_ROWS, OutOfFoldScores
+from dcq.training.incremental.evidence import Update
 from dcq.training.incremental.linear import Learnt
 from dcq.training.incremental.mix import unwanted_growth
 from dcq.training.shares import fit_share_correction
 from dcq.training.summary import class_sizes
 
+_WEAK_AND_STRONG_SLOPES = 3, 6  # Fits' intercepts follow the shares below one, and offsets above.
+_WIDEST_GAP_OF_OFFSETS = 2
 _LEAST_SHRINKAGE = 0.5  # If fading takes more, the scores are mostly the new rows' work.
 _MAX_REWEIGHTING = 5  # More would let a few held-out rows speak for a whole class.
 
 
 def following(
-    old: StackedClassifier, start: Learnt, learnt: Learnt, is_sample: bool
+    old: StackedClassifier, start: Learnt, learnt: Learnt, update: Update
 ) -> StackedClassifier:
     """The classifier with the new weights, as far as that takes no held-out rows."""
-    before, after = start.scorer.offsets, learnt.scorer.offsets
     (slopes, intercepts), n_kinds = old.shared_calibrator, start.scorer.shape[1]
     slope = slopes[0] + (slopes[1 : 1 + N_FAMILIES].mean() if n_kinds > 1 else 0)
-    # What held-out rows added to the offsets counts for less as other rows of all classes come.
-    added = intercepts - slope * before
-    usual = np.median(added) if len(added) > 1 else 0
-    kept = min(1, start.summary.counts.n_rows / learnt.summary.counts.n_rows) if is_sample else 1
     growth = 1.0 if old.decision.multilabel else _steepness(learnt) / _steepness(start)
+    before, after = (
+        _usual_intercepts(side, slope * factor, old.decision.multilabel)
+        for side, factor in ((start, 1), (learnt, growth))
+    )
+    # What held-out rows added to those counts for less as other rows of all classes come.
+    added, sizes = intercepts - before, class_sizes(start.summary.counts)[-len(before) :]
+    weights = sizes > 0 if old.decision.multilabel else sizes  # A tiny class's is mostly its prior.
+    usual = (added * weights).sum() / max(1, weights.sum()) if len(added) > 1 else 0
+    kept = min(1, start.summary.counts.n_rows / learnt.summary.counts.n_rows)
+    kept = kept if update.is_sample or update.adds_classes else 1
     steeper = slopes[:n_kinds] * growth / max(learnt.shrinkage, _LEAST_SHRINKAGE)
-    intercepts = growth * (slope * after + usual + kept * (added - usual))
+    intercepts = after + usual + kept * (sizes > 0) * (added - usual)
     calibrator = Calibrator(np.r_[steeper, slopes[n_kinds:]], intercepts)
     decision = _rescaled(old.decision, _expected_sizes(start), _expected_sizes(learnt))
     return replace(with_calibrator(old, calibrator), linear=learnt.scorer, decision=decision)
+
+
+def _usual_intercepts(learnt: Learnt, slope: float, multilabel: bool) -> np.ndarray:
+    """The SVMs' offsets where scores say much, and else the log of each class's share."""
+    by_offsets, sizes = slope * learnt.scorer.offsets.astype(float), _expected_sizes(learnt) + 0.5
+    if multilabel:
+        return by_offsets
+    by_shares = np.log(sizes / sizes.sum())
+    if len(by_offsets) == 1:
+        by_shares, slope = np.diff(by_shares), 2 * slope
+    trust = np.interp(slope, _WEAK_AND_STRONG_SLOPES, (0, 1))
+    return trust * by_offsets + (1 - trust) * by_shares
 
 
 def _steepness(learnt: Learnt) -> float:
@@ -79,6 +99,21 @@ def held_back(
     return with_calibrator(old, Calibrator(slopes, intercepts + shifts))
 
 
+def with_small_classes_heard(classifier: StackedClassifier) -> StackedClassifier:
+    """No class needs a greater lead in its score than the SVMs' offsets could ask of it.
+
+    A small class that came late has had no held-out rows, to show that it should be favoured.
+    """
+    (slopes, intercepts), decision = classifier.shared_calibrator, classifier.decision
+    if decision.multilabel or len(intercepts) == 1:
+        return classifier
+    top = intercepts.argmax()
+    excess = intercepts[top] - intercepts - _WIDEST_GAP_OF_OFFSETS * slopes[0]
+    highest = np.where(excess > 0, decision.thresholds[top] * np.exp(-excess), np.inf)
+    thresholds = np.minimum(decision.thresholds, highest)
+    return replace(classifier, decision=decision._replace(thresholds=thresholds))
+
+
 def _expected_sizes(learnt: Learnt) -> np.ndarray:
     return class_sizes(learnt.summary.counts) * learnt.summary.class_weights
 
@@ -89,7 +124,9 @@ def _rescaled(decision: Decision, before: np.ndarray, after: np.ndarray) -> Deci
     sizes = np.log(1 + before[known])
     if decision.multilabel or np.ptp(sizes) == 0:
         return decision
-    power = np.polyfit(sizes, np.log(decision.thresholds[known]), 1)[0].clip(0, 1)
+    power = np.polyfit(sizes, np.log(decision.thresholds[known]), 1, w=np.sqrt(before[known]))[
+        0
+    ].clip(0, 1)
     least = before[known].min() / before.max() * after.max()
     return decision._replace(thresholds=(1 + after.clip(least)) ** power)
 

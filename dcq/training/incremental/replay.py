@@ -3,6 +3,8 @@
 Each class's rows get its n-grams as often as its real rows had them, dealt out at random.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
@@ -28,34 +30,50 @@ def replayed(counts: ClassCounts, piece_share: float, random: np.random.Generato
     n_rows = np.ceil(np.maximum(share * sizes, sizes.clip(max=_MIN_ROWS_OF_A_CLASS))).astype(int)
 
     columns, strata = np.nonzero(table)
-    expected = table[columns, strata] * (n_rows / totals.clip(1))[strata]
-    times = np.minimum(expected + random.random(len(expected)), n_rows[strata]).astype(np.int64)
-    entries = Ragged.from_lengths(np.empty(0), times)
-    entry, room = entries.row_of_each_value(), n_rows[strata]
-    # An n-gram's rows are spread evenly from a random start, so that they are distinct.
-    turns = np.arange(len(entry)) - entries.offsets[entry] + random.random(len(entry))
-    places = random.integers(room.clip(1))[entry] + (turns * (room / times.clip(1))[entry]).astype(
-        int
+    chances = table[columns, strata] / totals.clip(1)[strata]
+    rows, stratum = _dealt(
+        _Entries(columns, strata, chances), n_rows, counts.is_piece, piece_share, random
     )
-    order = random.permutation(n_rows.sum())
-    rows = order[(n_rows.cumsum() - n_rows)[strata][entry] + places % room[entry]]
-    n_columns = len(table)
-    ranked = (columns + n_columns * counts.is_piece[columns])[entry]  # Pieces come last in a row.
-    matrix = sparse.csr_matrix(
-        (np.ones(len(rows), bool), (rows, ranked)), (len(order), 2 * n_columns)
-    )
-    is_piece, found = np.divmod(matrix.indices, n_columns)
-    features = Ragged(found.astype(np.uint32), matrix.indptr.astype(np.int64))
-
-    stratum = np.arange(len(n_rows), dtype=np.int32).repeat(n_rows)[order.argsort()]
     singles = np.arange(len(stratum) + 1)
     outputs = Ragged(stratum - 1, singles).where(stratum > 0)
     classes = Ragged(stratum, singles) if len(n_rows) == 2 else outputs
     # With several labels, a row is in several strata.
     weights = (sizes / n_rows.clip(1) * counts.n_rows / max(sizes.sum(), 1e-9))[stratum]
-    return Examples(
-        Rows(features, (FIRST_PIECE_CODE * is_piece + 1).astype(np.uint8), piece_share),
-        outputs,
-        Targets(classes, weights.astype(np.float32)),
-        np.zeros(len(weights), np.uint32),
-    )
+    targets = Targets(classes, weights.astype(np.float32))
+    return Examples(rows, outputs, targets, np.zeros(len(weights), np.uint32))
+
+
+class _Entries(NamedTuple):
+    """The chance that a row of a stratum has a column."""
+
+    columns: np.ndarray
+    strata: np.ndarray
+    chances: np.ndarray
+
+
+def _dealt(
+    entries: _Entries,
+    n_rows: np.ndarray,
+    is_piece: np.ndarray,
+    piece_share: float,
+    random: np.random.Generator,
+) -> tuple[Rows, np.ndarray]:
+    """So many rows of each stratum, in a random order; and the stratum of each."""
+    (columns, strata, chances), n_columns = entries, len(is_piece)
+    room = n_rows[strata]
+    times = np.minimum(chances * room + random.random(len(room)), room).astype(np.int64)
+    runs = Ragged.from_lengths(np.empty(0), times)
+    entry = runs.row_of_each_value()
+    # An n-gram's rows are spread evenly from a random start, so that they are distinct.
+    turns = np.arange(len(entry)) - runs.offsets[entry] + random.random(len(entry))
+    steps = (turns * (room / times.clip(1))[entry]).astype(int)
+    places = (random.integers(room.clip(1))[entry] + steps) % room[entry]
+    order = random.permutation(n_rows.sum())
+    rows = order[(n_rows.cumsum() - n_rows)[strata][entry] + places]
+    ranked = (columns + n_columns * is_piece[columns])[entry]  # Pieces come last in a row.
+    shape = len(order), 2 * n_columns
+    matrix = sparse.csr_matrix((np.ones(len(rows), bool), (rows, ranked)), shape)
+    flags, found = np.divmod(matrix.indices, n_columns)
+    features = Ragged(found.astype(np.uint32), matrix.indptr.astype(np.int64))
+    stratum = np.arange(len(n_rows), dtype=np.int32).repeat(n_rows)[order.argsort()]
+    return Rows(features, (FIRST_PIECE_CODE * flags + 1).astype(np.uint8), piece_share), stratum

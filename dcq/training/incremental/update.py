@@ -27,7 +27,13 @@ from dcq.training.incremental import mix
 from dcq.training.incremental.classes import with_classes
 from dcq.training.incremental.evidence import Update, with_old_names
 from dcq.training.incremental.linear import Learnt, learn, rehearse, with_room
-from dcq.training.incremental.recalibration import following, held_back, refitted, with_calibrator
+from dcq.training.incremental.recalibration import (
+    following,
+    held_back,
+    refitted,
+    with_calibrator,
+    with_small_classes_heard,
+)
 from dcq.training.incremental.trees import update_trees
 from dcq.training.linear.plan import draft_plan, significant
 from dcq.training.linear.steps import Examples
@@ -37,7 +43,7 @@ from dcq.training.protocols import score_shards
 from dcq.training.repeats import count_repeats
 from dcq.training.settings import Settings
 from dcq.training.summary import TrainingSummary
-from dcq.training.trees.trainer import MAX_TREE_COLUMNS
+from dcq.training.trees.trainer import MAX_TREE_COLUMNS, MAX_TREE_COLUMNS_IF_RARE
 
 # Where the labels come from: the user, the model's own sure predictions, or a teacher.
 type Source = Literal["user", "model", "teacher"]
@@ -95,7 +101,7 @@ def update_model(
     scorer = run.task("shared", with_old_names, old_scorer, tasks.named(vocabulary, scorer))
     repeated: Delayed | None = run.task("copies", attrgetter("repeated"), old)
     if options.source == "user":
-        repeated = count_repeats(whole, thinned, repeated, options.fade)
+        repeated = count_repeats(whole, thinned, repeated, options.fade, update.is_sample)
     sizes = run.task("assign", cluster_sizes, clusters, n_clusters=n_clusters)
     build = partial(
         _model, labels=labels, earlier_sizes=model.cluster_sizes, folds_width=model.folds_width
@@ -130,12 +136,15 @@ def _linear_tasks(
     plan, room = draft_plan(corpus, "default"), _room(old.linear, corpus, update)
     counts = update.old_counts + corpus.labels.counts + 0.5
     priors = (counts / (update.n_old_rows + corpus.n_rows + 1)).clip(max=0.999)
-    cost = settings.linear.C or (old.choices["C"][0] if isinstance(old.linear, LabelTrees) else 0)
+    has_trees = isinstance(old.linear, LabelTrees)
+    cost = settings.linear.C or (old.choices["C"][0] if has_trees else 0)
     plan = replace(
         plan,
         ngrams=old.linear.vocabulary.ngrams,
         max_columns=room,
-        max_columns_if_rare=min(room, plan.max_columns_if_rare),
+        max_columns_if_rare=min(
+            room, MAX_TREE_COLUMNS_IF_RARE if has_trees else plan.max_columns_if_rare
+        ),
         priors=priors[-corpus.labels.n_outputs :],
         costs=(cost, cost),
     )
@@ -215,7 +224,7 @@ def _finished(
     options: UpdateOptions,
     is_small: bool,
 ) -> tuple[StackedClassifier, TrainingSummary]:
-    new, summary = following(old, start, learnt, update.is_sample), learnt.summary
+    new, summary = following(old, start, learnt, update), learnt.summary
     if "C" in old.choices:
         choices = old.choices | {"C": (significant(summary.cost), old.choices["C"][1])}
         new = replace(new, choices=choices)
@@ -224,6 +233,8 @@ def _finished(
     ):  # Its probabilities are to be the teacher's, and so its decision.
         new = with_calibrator(new, refit_calibrator(new.shared_calibrator, held_out, labels, 0))
         return replace(new, decision=old.decision), summary._replace(pending=None)
+    if options.settings.metric == "f1":
+        new = with_small_classes_heard(new)
     if held_out and not update.is_sample:
         new = held_back(new, start, learnt, held_out, 1 - 1 / _HELD_ONE_IN)
     if not held_out or not update.is_sample:

@@ -236,7 +236,7 @@ def _with_links_tried(sample: Sample, with_links: Sample, brief: Brief) -> Sampl
     share = min(1, with_links.n_corpus_rows / brief.n_rows)
     ngrams = brief.draft.ngrams._replace(families=_BASIC)
     closed, opened = (_try(with_links, ngrams._replace(links=flag), 1) for flag in (False, True))
-    measured, gain = gain_over(closed.losses, opened.losses, _USUAL_GAIN_OF_LINKS, 1)
+    measured, gain = gain_over(closed.losses, opened.losses, _USUAL_GAIN_OF_LINKS)
     reason = (
         f"{share:.0%} of the texts have one. Reading hosts and paths as words cut the loss on "
         f"{len(closed.losses):,} such held-out texts by {measured:.1%}"
