@@ -82,7 +82,8 @@ class Ragged(NamedTuple):
         return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
 
     def take(self, rows: np.ndarray) -> Ragged:
-        return self.gather(self.offsets[rows], self.lengths[rows])
+        starts = self.offsets[:-1][rows]
+        return self.gather(starts, self.offsets[1:][rows] - starts)
 
     def truncate(self, length: int) -> Ragged:
         """The first `length` values of each row."""

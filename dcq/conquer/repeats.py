@@ -65,9 +65,9 @@ def text_keys(tokens: Tokens) -> np.ndarray:
     return tokens.fingerprints & ~IS_TEMPLATE
 
 
-def masked_words(types: Types) -> np.ndarray:
+def masked_words(types: Types, ids: np.ndarray) -> np.ndarray:
     """The hashes of words as templates have them. Mentions and links are masked already."""
-    return np.where(types.kinds == NUMBER, np.uint64(0), types.word_hashes)
+    return np.where(types.kinds[ids] == NUMBER, np.uint64(0), types.word_hashes[ids])
 
 
 def template_keys(tokens: Tokens, patterns: np.ndarray) -> np.ndarray:

@@ -32,37 +32,38 @@ class Copies:
         self._run, self._chunks = run, chunks
         self._task = partial(run.task, "copies", priority=FIRST)
         self._hashes = run.persist([self._task(_exact, chunk) for chunk in chunks])
-        sample = self._records(_SAMPLED_ONE_IN)
-        share = self._task(near_copies.share_of_followers, sample, max_rows=_ROWS_PER_PART)
-        self._cuts = run.persist([self._task(cut_short.find_cuts, chunk) for chunk in chunks])
-        n_cuts = self._task(_count_cuts, self._cuts)
-        self.first_look = self._task(tuple, [share, n_cuts, self._n_groups(self._hashes)])
+        numbered = enumerate(zip(chunks, self._hashes, strict=True))
+        samples = [self._task(_sample, *pair, number=number) for number, pair in numbered]
+        self.first_look = self._task(
+            tuple, [self._task(_first_look, samples), self._n_groups(self._hashes)]
+        )
 
     def group_hashes(self, first_look: tuple, n_rows: int) -> tuple[list[Delayed], int]:
         """For each chunk, a hash per row that its group shares; and the number of groups."""
-        share_of_sample, n_cuts, n_exact_groups = first_look
+        (share_of_sample, n_cuts), n_exact_groups = first_look
         if (
             n_rows > _ALWAYS_SEARCHED_ROWS
             and share_of_sample < _MIN_SHARE_OF_SAMPLE
             and n_cuts < _MIN_SHARE_CUT_SHORT * n_rows
         ):
             return self._hashes, n_exact_groups
-        links = _find_links(self._run, self._records(1), n_rows)
+        links = _find_links(self._run, self._records(), n_rows)
         follow = partial(self._task, near_copies.followed)
         hashes = [follow(own, *links, chunk=n) for n, own in enumerate(self._hashes)]
-        hashes = self._run.persist(self._with_reposts(hashes) if n_cuts else hashes)
+        hashes = self._run.persist(self._with_reposts(hashes))
         return hashes, self._run.compute(self._n_groups(hashes))[0]
 
     def _with_reposts(self, hashes: list[Delayed]) -> list[Delayed]:
-        table = self._task(cut_short.table_of, self._cuts)
+        cuts = [self._task(cut_short.find_cuts, chunk) for chunk in self._chunks]
+        table = self._task(cut_short.table_of, cuts)
         search = partial(self._task, cut_short.whole_texts)
         found = [search(*pair, table) for pair in zip(self._chunks, hashes, strict=True)]
         whole = self._run.reduce("copies", cut_short.longest, found, priority=FIRST)
         join = partial(self._task, cut_short.regrouped)
-        return [join(*pair, whole) for pair in zip(hashes, self._cuts, strict=True)]
+        return [join(*pair, whole) for pair in zip(hashes, cuts, strict=True)]
 
-    def _records(self, one_in: int) -> list[Delayed]:
-        task = partial(self._task, near_copies.records, one_in=one_in)
+    def _records(self) -> list[Delayed]:
+        task = partial(self._task, near_copies.records, one_in=1)
         numbered = enumerate(zip(self._chunks, self._hashes, strict=True))
         return [task(*own, number=number) for number, own in numbered]
 
@@ -76,8 +77,18 @@ def _exact(chunk: Chunk) -> np.ndarray:
     return exact_hashes(utf8_rows(chunk.table[TEXT].combine_chunks()))
 
 
-def _count_cuts(by_chunk: list[cut_short.Cuts]) -> int:
-    return sum(len(cuts.rows) for cuts in by_chunk)
+def _sample(chunk: Chunk, hashes: np.ndarray, number: int) -> tuple[np.ndarray, int]:
+    """The records of a sample of the texts, and how many of those end in an ellipsis."""
+    rows = np.flatnonzero(hashes % np.uint64(_SAMPLED_ONE_IN) == 0)
+    return near_copies.records(chunk, hashes, number, _SAMPLED_ONE_IN), cut_short.count_cuts(
+        chunk, rows
+    )
+
+
+def _first_look(samples: list[tuple[np.ndarray, int]]) -> tuple[float, int]:
+    records, n_cuts = zip(*samples, strict=True)
+    share = near_copies.share_of_followers(list(records), _ROWS_PER_PART)
+    return share, _SAMPLED_ONE_IN * sum(n_cuts)
 
 
 def _count_distinct(by_chunk: list[np.ndarray], part: int, n_bits: int) -> int:

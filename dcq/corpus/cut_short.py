@@ -31,8 +31,16 @@ class Cuts(NamedTuple):
 
 
 def find_cuts(chunk: Chunk) -> Cuts:
-    texts = _texts(chunk)
+    return _cuts_of(_texts(chunk))
+
+
+def count_cuts(chunk: Chunk, rows: np.ndarray) -> int:
+    return len(_cuts_of(_texts(chunk).take(rows)).rows)
+
+
+def _cuts_of(texts: Ragged) -> Cuts:
     hashes = np.zeros((texts.n_rows, 2), np.uint64)
+    texts.values.flags.writeable = False  # Always, so that the kernel is compiled once.
     _hash_cuts(texts, hashes)
     return Cuts(rows := np.flatnonzero(hashes[:, 0]), hashes[rows])
 

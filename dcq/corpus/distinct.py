@@ -7,7 +7,6 @@ become weighted rows here, and representative rows come first in each shard.
 
 from copy import replace
 from functools import partial
-from itertools import pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from dask.delayed import Delayed
 
 from dcq.compiled.ragged import Ragged
 from dcq.conquer.labels import Targets
+from dcq.conquer.repeats import MIN_REPEATS
 from dcq.corpus.shards import SHARDS_IN_MEMORY, Corpus, Repeats, Shard, shards_for
 from dcq.running.run import FIRST
 from dcq.text.tokens import Tokens
@@ -34,39 +34,37 @@ class Outcomes(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """Which outcomes of a shard are kept, and what they stand for."""
+    """Which outcomes of a shard are kept, in their new order, and what they stand for."""
 
     rows: np.ndarray
+    origins: np.ndarray
     weights: np.ndarray
     repeats: Repeats
-    all_sizes: np.ndarray  # Of the group of each outcome, kept or not.
+    representative: np.ndarray | None
+    much_repeated: np.ndarray  # The outcomes in large groups, kept or not.
 
 
 class Thinned(NamedTuple):
     corpus: Corpus
     by_row: list[Delayed]
-    # For each shard of the whole corpus, if it has copies.
-    outcomes: list[Delayed]
-    selections: list[Delayed]
+    selections: list[Delayed]  # For each shard of the whole corpus, unless it was left as it is.
 
 
 def without_copies(corpus: Corpus, by_row: list[Delayed]) -> Thinned:
     """`by_row` is an array for each shard, which loses the same rows."""
     if not (corpus.n_copies or corpus.has_soft_labels or corpus.n_representative is not None):
-        return Thinned(corpus, by_row, [], [])
-    each = partial(corpus.map, "copies", priority=FIRST + 1)
-    outcomes = each(outcomes_of, corpus.shards, multilabel=corpus.labels.multilabel)
+        return Thinned(corpus, by_row, [])
+    each = partial(corpus.map, "copies", priority=FIRST + 1, multilabel=corpus.labels.multilabel)
+    n_rows, n_shards = corpus.n_rows - corpus.n_copies, len(corpus.shards)
     if corpus.n_groups is None:
-        selections = each(_select_within, outcomes)
+        selections = each(_select_within, corpus.shards)
     else:  # The copies of a text may then be in any shard.
-        together = corpus.run.task("copies", _select, each(_summary, outcomes))
-        selections = [
-            corpus.run.task("copies", itemgetter(n), together) for n in range(len(outcomes))
-        ]
-    n_rows = corpus.n_rows - corpus.n_copies
-    n_bytes, n_shards = corpus.n_bytes * n_rows // corpus.n_rows, len(corpus.shards)
-    shards = each(_thinned, outcomes, selections, in_memory=n_shards <= SHARDS_IN_MEMORY)
-    by_row = corpus.map("copies", _thinned_array, by_row, each(_origins, outcomes, selections))
+        together = corpus.run.task("copies", _weigh, each(_summarise_all, corpus.shards))
+        parts = [corpus.run.task("copies", itemgetter(n), together) for n in range(n_shards)]
+        selections = each(_select_of_all, corpus.shards, parts)
+    n_bytes = corpus.n_bytes * n_rows // corpus.n_rows
+    shards = each(_thinned, corpus.shards, selections, in_memory=n_shards <= SHARDS_IN_MEMORY)
+    by_row = corpus.map("copies", _thinned_array, by_row, selections)
     if shards_for(n_bytes) < 0.9 * n_shards and corpus.n_representative is None:
         runs = [
             slice(own[0], own[-1] + 1)
@@ -87,7 +85,7 @@ def without_copies(corpus: Corpus, by_row: list[Delayed]) -> Thinned:
         n_representative=corpus.n_representative
         and -(-corpus.n_representative * n_rows // corpus.n_rows),
     )
-    return Thinned(thinned, by_row, *((outcomes, selections) if corpus.n_copies else ([], [])))
+    return Thinned(thinned, by_row, selections)
 
 
 def outcomes_of(shard: Shard, multilabel: bool) -> Outcomes:
@@ -103,7 +101,7 @@ def outcomes_of(shard: Shard, multilabel: bool) -> Outcomes:
 
 
 class _Summary(NamedTuple):
-    """What `_select` needs of each outcome. It is small enough for a task to have every shard's."""
+    """What `_weigh` needs of some outcomes. It is small enough for a task to have every shard's."""
 
     copies: np.ndarray
     labels: np.ndarray
@@ -113,92 +111,99 @@ class _Summary(NamedTuple):
     chances: np.ndarray
     counts: np.ndarray
 
-
-def _summary(outcomes: Outcomes) -> _Summary:
-    shard, tokens = outcomes.shard, outcomes.shard.batch.tokens
-    return _Summary(
-        shard.copies,
-        shard.targets.classes.sum_of_hashes(),
-        tokens.fingerprints,
-        tokens.ids.lengths + (_is_cut_short(tokens) << 32),
-        shard.targets.weights,
-        outcomes.chances,
-        outcomes.counts,
-    )
+    @classmethod
+    def of(cls, outcomes: Outcomes, rows: np.ndarray) -> _Summary:
+        shard = outcomes.shard.take(rows)
+        tokens, (classes, weights) = shard.batch.tokens, shard.targets
+        ranks = tokens.ids.lengths + (_is_cut_short(tokens) << 32)
+        hashes = shard.copies, classes.sum_of_hashes(), tokens.fingerprints
+        return cls(*hashes, ranks, weights, outcomes.chances[rows], outcomes.counts[rows])
 
 
 def _is_cut_short(tokens: Tokens) -> np.ndarray:
     ends = tokens.ids.last(2)  # A link may follow the ellipsis.
-    is_ellipsis = np.isin(tokens.types.word_hashes, Ragged.from_strings(_ELLIPSES).hashes())
-    return ends.where(is_ellipsis[ends.values]).lengths
+    words = tokens.types.word_hashes[ends.values]
+    return ends.where(np.isin(words, Ragged.from_strings(_ELLIPSES).hashes())).lengths
 
 
-def _select_within(outcomes: Outcomes) -> Selection:
-    return _select([_summary(outcomes)])[0]
+def _weigh(by_shard: list[_Summary]) -> list[np.ndarray]:
+    """For each shard, a column per outcome: its weight, and then the fields of `Repeats`.
 
-
-def _select(by_shard: list[_Summary]) -> list[Selection]:
-    rows = _Summary._make(map(np.concatenate, zip(*by_shard, strict=True)))
+    The outcomes that are not kept have a share of 0.
+    """
     bounds = np.cumsum([0, *(len(part.copies) for part in by_shard)])
-    copied = np.flatnonzero(pd.Series(rows.copies, copy=False).duplicated(keep=False))
-    copied = copied[rows.ranks[copied].argsort(kind="stable")]
-    group = pd.factorize(rows.copies[copied])[0]
-    label = pd.factorize(rows.copies[copied] + rows.labels[copied])[0]  # Within a group.
+    columns = list(map(np.concatenate, zip(*by_shard, strict=True)))
+    order = _Summary._make(columns).ranks.argsort(kind="stable")
+    rows, shards = (
+        _Summary._make(column[order] for column in columns),
+        bounds.searchsorted(order, "right"),
+    )
+    group = pd.factorize(rows.copies)[0]
+    _, firsts, label = np.unique(rows.copies + rows.labels, return_index=True, return_inverse=True)
 
     def total(values: np.ndarray, within: np.ndarray) -> np.ndarray:
-        return np.bincount(within, values[copied])[within]
+        return np.bincount(within, values)[within]
 
-    shard = pd.Series(bounds.searchsorted(copied, "right"))
-    is_new = ~pd.Index(rows.texts[copied] + label.astype(np.uint64)).duplicated()
-    is_new &= shard == shard.groupby(label).transform("first")
+    is_new = ~pd.Index(rows.texts + label.astype(np.uint64)).duplicated()
+    is_new &= shards == shards[firsts][label]
     # The second text is kept from 8 rows, and one more with each doubling.
     wanted = np.maximum(1, np.log2(total(rows.chances, label)) - 1)
-    is_kept = (is_new & (is_new.groupby(label).cumsum() <= wanted)).to_numpy()
-    part = is_kept / np.bincount(label, is_kept)[label]
-    sizes, shares, counts, weights = (np.ones(bounds[-1], np.float32) for _ in range(4))
-    counts[:], weights[:] = rows.counts, rows.weights
-    sizes[copied] = np.rint(total(rows.chances, group)).clip(1)
-    shares[copied] = part * total(rows.chances, label) / sizes[copied]
-    weights[copied] = part * total(rows.weights, label) / sizes[copied]
-    counts[copied] = part * total(rows.counts, label)
-    repeats, selections = Repeats(shares, sizes, counts), []
-    for start, stop in pairwise(bounds):
-        kept = np.flatnonzero(shares[start:stop])
-        selections.append(
-            Selection(kept, weights[start + kept], repeats.take(start + kept), sizes[start:stop])
-        )
-    return selections
+    is_kept = is_new & (pd.Series(is_new).groupby(label).cumsum().to_numpy() <= wanted)
+    part, sizes = is_kept / total(is_kept, label), np.rint(total(rows.chances, group)).clip(1)
+    weighed = np.empty((4, len(order)), np.float32)
+    weighed[:, order] = [
+        part * total(rows.weights, label) / sizes,
+        part * total(rows.chances, label) / sizes,
+        sizes,
+        part * total(rows.counts, label),
+    ]
+    return np.hsplit(weighed, bounds[1:-1])
 
 
-def _order(shard: Shard, selection: Selection) -> tuple[np.ndarray, np.ndarray | None]:
-    """An order for the rows that are kept, and flags for those of representative groups."""
-    order = np.arange(len(selection.rows))
-    if shard.representative is None:
-        return order, None
-    flags = np.isin(shard.copies[selection.rows], shard.copies[shard.representative])
-    order = (~flags).argsort(kind="stable")
-    return order, flags[order]
+def _summarise_all(shard: Shard, multilabel: bool) -> _Summary:
+    outcomes = outcomes_of(shard, multilabel)
+    return _Summary.of(outcomes, np.arange(len(outcomes.origins)))
 
 
-def _thinned(outcomes: Outcomes, selection: Selection, in_memory: bool) -> Shard:
-    order, flags = _order(outcomes.shard, selection)
-    kept = outcomes.shard.take(selection.rows[order])
+def _select_of_all(shard: Shard, weighed: np.ndarray, multilabel: bool) -> Selection:
+    return _selection(outcomes_of(shard, multilabel), weighed)
+
+
+def _select_within(shard: Shard, multilabel: bool) -> Selection:
+    outcomes = outcomes_of(shard, multilabel)
+    copied = np.flatnonzero(pd.Index(outcomes.shard.copies).duplicated(keep=False))
+    weighed = np.ones((4, len(outcomes.origins)), np.float32)
+    weighed[0], weighed[3] = outcomes.shard.targets.weights, outcomes.counts
+    weighed[:, copied] = _weigh([_Summary.of(outcomes, copied)])[0]
+    return _selection(outcomes, weighed)
+
+
+def _selection(outcomes: Outcomes, weighed: np.ndarray) -> Selection:
+    shard, (weights, *fields), flags = outcomes.shard, weighed, None
+    repeats = Repeats(*fields)
+    rows = np.flatnonzero(repeats.shares)
+    if shard.representative is not None:  # A group is, if any of its rows is.
+        flags = np.isin(shard.copies[rows], shard.copies[shard.representative])
+        rows, flags = np.r_[rows[flags], rows[~flags]], np.sort(flags)[::-1]
+    much_repeated = np.flatnonzero(repeats.sizes >= MIN_REPEATS)
+    origins = outcomes.origins[rows]
+    return Selection(rows, origins, weights[rows], repeats.take(rows), flags, much_repeated)
+
+
+def _thinned(shard: Shard, selection: Selection, multilabel: bool, in_memory: bool) -> Shard:
+    kept = outcomes_of(shard, multilabel).shard.take(selection.rows)
     kept = (
         kept.compacted()
-        if 2 * len(order) < outcomes.shard.batch.n_rows
+        if 2 * len(selection.rows) < shard.batch.n_rows
         else replace(kept, borrows_types=in_memory)
     )
     return replace(
         kept,
-        targets=kept.targets._replace(weights=selection.weights[order]),
-        representative=flags,
-        given_repeats=selection.repeats.take(order),
+        targets=kept.targets._replace(weights=selection.weights),
+        representative=selection.representative,
+        given_repeats=selection.repeats,
     )
 
 
-def _origins(outcomes: Outcomes, selection: Selection) -> np.ndarray:
-    return outcomes.origins[selection.rows[_order(outcomes.shard, selection)[0]]]
-
-
-def _thinned_array(values: np.ndarray, origins: np.ndarray) -> np.ndarray:
-    return values[origins]
+def _thinned_array(values: np.ndarray, selection: Selection) -> np.ndarray:
+    return values[selection.origins]

@@ -14,9 +14,9 @@ _SCHEME_OR_QUERY = re.compile(r"^(https?://)?(www\.)?|[?#].*", re.IGNORECASE)
 _SEPARATORS = re.compile(r"[!-/:-@\[-`{-~]+")
 
 
-def has_links(tokens: Tokens) -> np.ndarray:
-    """A flag for each text."""
-    return tokens.ids.where((tokens.types.kinds == LINK)[tokens.ids.values]).lengths > 0
+def rows_with_links(tokens: Tokens) -> np.ndarray:
+    places = np.flatnonzero((tokens.types.kinds == LINK)[tokens.ids.values])
+    return np.unique(tokens.ids.offsets.searchsorted(places, "right") - 1)
 
 
 def with_links_opened(tokens: Tokens) -> Tokens:

@@ -53,10 +53,12 @@ class Tokens(NamedTuple):
 
     def compacted(self) -> Tokens:
         """Without the types that no text has any longer."""
-        used = np.bincount(self.ids.values, minlength=len(self.types.kinds)) > 0
-        ids = (used.cumsum(dtype=np.int32) - 1)[self.ids.values]
-        types = Types._make(part.take(np.flatnonzero(used)) for part in self.types)
-        return Tokens(Ragged(ids, self.ids.offsets), types, self.fingerprints)
+        numbers = np.zeros(len(self.types.kinds), np.int32)
+        numbers[self.ids.values] = 1
+        used = np.flatnonzero(numbers)
+        numbers[used] = np.arange(len(used))
+        types = Types._make(part.take(used) for part in self.types)
+        return Tokens(Ragged(numbers[self.ids.values], self.ids.offsets), types, self.fingerprints)
 
     def to_lists(self) -> list[list[str]]:
         forms = np.array(self.types.forms.to_strings(), object)

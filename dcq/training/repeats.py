@@ -1,5 +1,6 @@
 """Counting the labels of the texts and templates that a corpus repeats."""
 
+from collections import Counter
 from functools import partial
 from typing import NamedTuple
 
@@ -9,15 +10,16 @@ from dask.delayed import Delayed
 from scipy import sparse
 
 from dcq.compiled.ragged import Ragged
+from dcq.conquer.labels import Labels
 from dcq.conquer.repeats import IS_TEMPLATE, MIN_REPEATS, RepeatedTexts, template_keys, text_keys
-from dcq.corpus.distinct import Outcomes, Selection, Thinned, outcomes_of
-from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
-from dcq.text.terms import count_matrix
+from dcq.corpus.distinct import Selection, Thinned, outcomes_of
+from dcq.corpus.shards import Corpus, Shard
 from dcq.training.slots import count_patterns, find_patterns, table_of_patterns
 
 _MAX_KEYS, _MIN_KEYS_OF_A_SHARD = 100_000, 2_000  # The commonest are kept.
 # If a template's rows agree less than this, the parts that vary may be what decides the label.
 _MIN_AGREEMENT = 0.9
+_CHECKED_ROWS = 200_000  # For rows that fit a template and have other labels.
 _ROUNDING = 0.01
 
 
@@ -34,7 +36,9 @@ class _Counts(NamedTuple):
     def of(cls, keys: np.ndarray, shard: Shard, chances: np.ndarray, n_classes: int) -> _Counts:
         classes, weights = shard.targets
         is_new = ~pd.Index(shard.batch.tokens.fingerprints).duplicated()
-        by_class = count_matrix(classes, n_classes).multiply(weights[:, None]).tocsr()
+        by_class = sparse.csr_matrix(
+            (weights.repeat(classes.lengths), *classes), (len(keys), n_classes)
+        )
         return cls.added([cls(keys, chances, is_new, weights, by_class)])
 
     @classmethod
@@ -67,7 +71,7 @@ class _Sightings(NamedTuple):
 
     texts: _Counts
     templates: _Counts
-    patterns: pd.Series
+    patterns: Counter
 
 
 def count_repeats(
@@ -88,23 +92,27 @@ def count_repeats(
         # Only the user's groups can spread the copies of a text over several shards.
         least = MIN_REPEATS if whole.n_groups is None else 0
         size = max(_MIN_KEYS_OF_A_SHARD, _MAX_KEYS // len(whole.shards))
-        look = partial(_sightings, n_classes=n_classes, size=size, least=least)
-        sightings = whole.map("copies", look, thinned.outcomes, thinned.selections)
+        look = partial(_sightings, labels=whole.labels, size=size, least=least)
+        sightings = whole.map("copies", look, whole.shards, thinned.selections)
     if earlier is not None:
         again = whole.map("copies", meet, earlier, whole.shards)
     elif not sightings:
         return None
-    settings = {"fade": fade, "n_classes": n_classes, "finds_templates": finds_templates}
-    repeated = task(partial(_repeated, **settings), sightings, earlier, again)
+    add_up = partial(_repeated, fade=fade, n_classes=n_classes, finds_templates=finds_templates)
+    repeated = task(add_up, sightings, earlier, again)
     # Rows outside a group of copies may fit its template too, and have other labels.
     templates = task(_templates_of, repeated)
-    met = [task(meet, templates, shard) for shard in whole.shards[:COUNTED_SHARDS]]
+    met = [
+        task(meet, templates, shard)
+        for shard in whole.shards[: 1 + _CHECKED_ROWS // max(1, whole.rows_per_shard)]
+    ]
     return task(_without_disputed, repeated, met)
 
 
 def _templates_of(repeated: RepeatedTexts | None) -> RepeatedTexts | None:
-    rows = [] if repeated is None else np.flatnonzero(repeated.keys & IS_TEMPLATE)
-    return repeated.take(np.asarray(rows)) if repeated is not None and len(rows) else None
+    if repeated is None or not len(rows := np.flatnonzero(repeated.keys & IS_TEMPLATE)):
+        return None
+    return repeated.take(rows)
 
 
 def _without_disputed(repeated: RepeatedTexts | None, met: list[_Counts]) -> RepeatedTexts | None:
@@ -115,17 +123,18 @@ def _without_disputed(repeated: RepeatedTexts | None, met: list[_Counts]) -> Rep
 
 
 def _sightings(
-    outcomes: Outcomes, selection: Selection, n_classes: int, size: int, least: int
+    shard: Shard, selection: Selection, labels: Labels, size: int, least: int
 ) -> _Sightings:
-    lengths = outcomes.shard.batch.tokens.ids.lengths
-    rows = np.flatnonzero((selection.all_sizes >= MIN_REPEATS) & (lengths > 0))
+    outcomes, n_classes = outcomes_of(shard, labels.multilabel), len(labels.classes)
+    rows = selection.much_repeated
+    rows = rows[outcomes.shard.batch.tokens.ids.lengths[rows] > 0]
     shard, chances = outcomes.shard.take(rows), outcomes.chances[rows]
     patterns = find_patterns(shard)
     texts, templates = (
         _Counts.of(keys, shard, chances, n_classes).commonest(size, least)
         for keys in (text_keys(shard.batch.tokens), template_keys(shard.batch.tokens, patterns))
     )
-    return _Sightings(texts, templates, count_patterns(patterns, lengths[rows]))
+    return _Sightings(texts, templates, count_patterns(patterns, shard.batch.tokens.ids.lengths))
 
 
 def _met(

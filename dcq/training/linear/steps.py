@@ -106,7 +106,10 @@ class ClassCounts(NamedTuple):
     def add(self, part: Examples, with_pieces: bool) -> None:
         svm.count_classes(part.rows, part.outputs, part.amounts, self.table)
         self.totals[0] += int(part.amounts.sum())
-        np.add.at(self.totals, 1 + part.outputs.values, part.amounts.repeat(part.outputs.lengths))
+        amounts = part.amounts.repeat(part.outputs.lengths)
+        self.totals[1:] += np.bincount(part.outputs.values, amounts, len(self.totals) - 1).astype(
+            int
+        )
         if with_pieces:
             svm.flag_pieces(part.rows, self.is_piece)
 

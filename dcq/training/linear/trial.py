@@ -17,7 +17,7 @@ from dcq.compiled.ragged import Ragged
 from dcq.conquer.linear.ngrams import FORM, PAIR, PIECE, PLACE, SKIP, TRIPLE, WORD, Ngrams, source
 from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
 from dcq.running.run import FIRST
-from dcq.text.links import has_links
+from dcq.text.links import rows_with_links
 from dcq.training.linear import steps
 from dcq.training.linear.margins import STANDARD_ERRORS, gain_over, losses_of, margins_of
 from dcq.training.linear.options import FAMILIES, GIVEN, Linear
@@ -43,7 +43,7 @@ _PRICE = {"fast": 0.25, "default": 0.03, "accurate": 0.015}  # The gain that 100
 _MIN_GAIN = {"fast": 0.08, "default": 0, "accurate": 0}
 _MIN_GAIN_OF_LINKS = 0.003  # Opening them takes about a microsecond each, which this pays for.
 _USUAL_GAIN_OF_LINKS = 0.02  # On the texts that have one.
-_MAX_ROWS_WITH_LINKS = 2_000
+_MAX_ROWS_WITH_LINKS = 1_200
 _FACTORS_OF_C = (1, 1 / 3, 3)
 _MIN_GAINS_OF_C = (0, 0.04, 0.01)  # A low C flatters the loss, at the cost of rare classes.
 
@@ -171,7 +171,7 @@ def _sample(corpus: Corpus, brief: Brief) -> Delayed:
 
 
 def _draw_with_links(shards: list[Shard], size: int, n_rows: int, **about: Any) -> Sample:
-    parts = [shard.take(np.flatnonzero(has_links(shard.batch.tokens))) for shard in shards]
+    parts = [shard.take(rows_with_links(shard.batch.tokens)) for shard in shards]
     n_with, n_all = (sum(shard.batch.n_rows for shard in side) for side in (parts, shards))
     return _draw(parts, size, n_rows * n_with // max(1, n_all), **about)
 
