@@ -14,6 +14,9 @@ import numpy as np
 from dcq.conquer.prediction import Prediction
 
 Z_95 = 1.96
+# Probabilities that are right overall still err in a group of texts of one kind. This is about how
+# much, as a share of the standard deviation of one label: 2 points, for a class of half the texts.
+_BIAS_OF_A_GROUP = 0.04
 
 
 class ShareCorrection(NamedTuple):
@@ -49,7 +52,9 @@ class ShareCorrection(NamedTuple):
         margins = Z_95 * np.sqrt(of_model + of_texts + drift**2)
         _, low, high = within_bounds(raw, margins, exclusive)
         n_held_out = self.sizes[0].sum()  # Those that the probabilities were calibrated on.
-        _, plain_low, plain_high = counted(means, 1 / (1 / n_rows + 1 / n_held_out))
+        _, plain_low, plain_high = counted(
+            means, 1 / (1 / n_rows + 1 / n_held_out + _BIAS_OF_A_GROUP**2)
+        )
         return np.array([shares, np.minimum(low, plain_low), np.maximum(high, plain_high)])
 
 
