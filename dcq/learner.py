@@ -30,7 +30,8 @@ from dcq.support.errors import DCQError
 from dcq.support.parameters import Parameters
 from dcq.text.inputs import text_columns_of
 from dcq.training.distilling import first_student, graduated, prepare_lesson
-from dcq.training.incremental.update import Source, UpdateOptions, update_model
+from dcq.training.incremental.evidence import Source
+from dcq.training.incremental.update import UpdateOptions, update_model
 from dcq.training.linear.options import Linear
 from dcq.training.pipeline import Fit, fit_model, sample_seen, with_encoder
 from dcq.training.protocols import Partitioner, ScorerTrainer

@@ -1,5 +1,4 @@
 import sys
-from importlib.util import find_spec
 
 import pytest
 from browsing import browser, visit  # noqa: F401
@@ -50,9 +49,3 @@ def tiny_encoder(tmp_path_factory):
 def teacher(tiny_encoder):
     rows = topic_rows(120, 0)
     return dcq.DCQClassifier(encoder=tiny_encoder).fit(rows["text"], rows["label"])
-
-
-def pytest_ignore_collect(collection_path):
-    """Looking for examples in this module would import ONNX Runtime."""
-    if collection_path.name == "transformer.py" and not find_spec("onnxruntime"):
-        return True

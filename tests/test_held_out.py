@@ -76,7 +76,7 @@ def test_too_few_groups_and_strange_flags_are_refused():
         dcq.DCQClassifier().fit(texts, labels, groups=["a"] * 20)
     with pytest.raises(dcq.DCQError, match="5 folds need as many groups, but there are only 2"):
         dcq.cross_validate(dcq.DCQClassifier(), texts, labels, groups=labels, folds=5)
-    with pytest.raises(dcq.DCQError, match="no labelled row is marked"):
+    with pytest.raises(dcq.DCQError, match="only 0 labelled rows are marked"):
         dcq.DCQClassifier().fit(texts, labels, representative=[False] * 20)
     with pytest.raises(dcq.DCQError, match="but one row has 'perhaps'"):
         dcq.DCQClassifier().fit(texts, labels, representative=["perhaps"] * 20)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from sklearn.naive_bayes import MultinomialNB
 from test_copies import noisy_rows
+from tiny_encoder import topic_rows
 
 import dcq
 from dcq.cli import main
@@ -156,6 +157,32 @@ def test_a_small_cost_is_kept_exactly(train):
     model.partial_fit(["zorp"] * 3 + ["blick"] * 3, ["positive"] * 3 + ["negative"] * 3)
     assert model.choices_["C"][0] == model.training_summary_.cost == 1e-4
     assert np.diff(model.predict_proba(["blick", "zorp"])[:, 1]) > 0
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_a_poor_first_batch_leaves_no_mark_on_the_probabilities(is_sorted):
+    rows, new = (topic_rows(1_500, seed, shares=[0.85, 0.15]) for seed in (0, 1))
+    rows, model = (
+        rows.sort_values("label") if is_sorted else rows,
+        dcq.DCQClassifier(min_precision=0.9),
+    )
+    for first in range(0, len(rows), 125):
+        batch = rows[first : first + 125]
+        model.partial_fit(batch["text"], batch["label"], classes=["t0", "t1"])
+    report = model.evaluate(new["text"], new["label"])
+    assert model.predict_proba(new["text"])[:, 1].mean() == pytest.approx(0.15, abs=0.05)
+    assert report.abstaining["coverage"] > 0.3
+    assert report.abstaining["precision"] > 0.87
+
+
+def test_rows_that_are_not_representative_leave_the_shares_alone():
+    rows, new = (topic_rows(1_000, seed, shares=[0.9, 0.1]) for seed in (0, 1))
+    picked = topic_rows(800, 2, shares=[0.2, 0.8])
+    model = dcq.DCQClassifier().fit(rows["text"], rows["label"])
+    model.partial_fit(picked["text"], picked["label"], representative=[False] * 800)
+    assert model.predict_proba(new["text"])[:, 1].mean() == pytest.approx(0.1, abs=0.05)
+    with pytest.raises(dcq.DCQError, match="no random sample"):
+        model.estimate_shares(new["text"])
 
 
 def test_a_new_fit_forgets_the_figures_of_the_old_model(model, train):

@@ -89,11 +89,23 @@ def test_intervals_hold_as_often_as_they_say_and_small_groups_borrow(spread):
     assert ours < 0.6 * of_labels
 
 
+def test_groups_match_as_numbers_and_as_strings(weak, rows):
+    rows = rows.assign(shop=rows.index % 3)
+    same, other = (
+        weak.estimate_shares(
+            rows[rows["shop"] > 0], "shop", labelled=rows[-600:].astype({"shop": kind})
+        )
+        for kind in (int, str)
+    )
+    pd.testing.assert_frame_equal(same, other)
+
+
 def test_what_cannot_be_used_is_named(weak, rows):
     for message, options in {
         "name their column with by": {"every": "day"},
         "needs a column of dates": {"by": "shop", "every": "day"},
         "but it has no 'shop'": {"by": "shop", "labelled": rows[["text", "label"]]},
+        "most labels of labelled": {"labelled": rows[-99:].assign(label="other")},
         "at least 20 rows": {"labelled": rows[:5]},
         "no labelled row is in any group": {"by": "shop", "labelled": rows[-99:].assign(shop="x")},
     }.items():

@@ -79,6 +79,14 @@ def test_files_and_dask_give_the_same_model_as_lists(tmp_path):
     assert (found.predict_proba(texts) == expected.predict_proba(texts)).all()
 
 
+def test_keys_may_be_integers():
+    texts, chances = texts_and_chances(300, 0)
+    labels = pd.Series([dict(enumerate(row)) for row in chances.tolist()])
+    model, by_name = (dcq.DCQClassifier().fit(texts, y) for y in (labels, dictionaries(chances)))
+    assert model.classes_.tolist() == [0, 1, 2]
+    assert (model.predict_proba(texts) == by_name.predict_proba(texts)).all()
+
+
 def test_a_value_that_is_no_probability_is_named():
     with pytest.raises(dcq.DCQError, match=r"'b' has 1\.5"):
         dcq.DCQClassifier().fit(["x", "y"], [{"a": 1.0}, {"b": 1.5}])

@@ -111,7 +111,10 @@ class Labels:
         nested = pa.types.is_nested(array.type)
         if len(array) and nested != self.multilabel:
             trained = "several labels" if self.multilabel else "one label"
-            raise DCQError(f"the model was trained on {trained} per text; these labels are not so")
+            raise DCQError(
+                f"the model was trained on {trained} per text; these labels are not so. Give them "
+                "in the form that it was trained on, or fit a new model"
+            )
         coded = pc.dictionary_encode(array.flatten() if nested else array)
         distinct = coded.dictionary.to_pylist()
         unknown: list = []

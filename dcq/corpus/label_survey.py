@@ -168,7 +168,8 @@ def _total(surveys: list[LabelSurvey]) -> Counter:
 def _check(classes: list) -> None:
     if len(classes) < 2:
         raise DCQError(
-            f"training needs at least two classes, but there is only one class: {classes[0]!r}"
+            f"training needs at least two classes, but there is only one class: {classes[0]!r}; "
+            "if others come in later batches, name them with partial_fit's classes="
         )
     if len(classes) > MAX_CLASSES:
         raise DCQError(

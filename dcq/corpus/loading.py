@@ -46,6 +46,7 @@ from dcq.text.batch import Batch
 from dcq.text.tokens import utf8_rows
 
 _QUOTABLE_ROWS = 2_000
+_FEWEST_REPRESENTATIVE = 20
 _KEY = "shuffle key"  # One for each set of rows that must stay on one side of a held-out split.
 _COPIES = "copies key"  # One for each group of copies.
 
@@ -107,10 +108,14 @@ def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
     else:
         labels = find_classes(surveys, options.separator, options.classes)
     n_representative = None if rows.representative is None else read.total("n_representative")
-    if n_representative == 0 and not updating:
+    if (
+        not updating
+        and n_representative is not None
+        and n_representative < min(_FEWEST_REPRESENTATIVE, n_rows)
+    ):
         raise DCQError(
-            "no labelled row is marked as representative, so none could set the calibration; mark "
-            "those that are a random sample of the corpus, or leave representative out"
+            f"only {n_representative} labelled rows are marked as representative, too few to set "
+            "the calibration; mark a random sample of 100 or more, or leave representative out"
         )
 
     weighting = None

@@ -63,7 +63,7 @@ def n_rows(values: Any) -> int:
 
 def check_length(n_values: int, n_texts: int) -> None:
     if n_values != n_texts:
-        raise DCQError(f"there are {n_texts:,} texts but {n_values:,} labels or weights")
+        raise DCQError(f"there are {n_texts:,} texts but {n_values:,} labels, weights or groups")
 
 
 def _boxed(run: Run, frames: list[Any]) -> list[Delayed]:

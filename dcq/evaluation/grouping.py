@@ -9,6 +9,7 @@ from scipy import sparse
 from dcq.corpus.pairing import check_length
 from dcq.support.checks import check_choice
 from dcq.support.errors import DCQError
+from dcq.support.spelling import spelling
 from dcq.text.inputs import as_arrow, is_frame
 
 PERIODS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
@@ -55,7 +56,7 @@ def keys_of(columns: list, n_rows: int, every: str | None) -> pd.DataFrame:
         if all(found is None for found in dates):
             raise DCQError(
                 f"every={every!r} needs a column of dates in by, as datetimes or written like "
-                f"2020-01-31, but a row has {[column.dropna().iloc[0] for column in values]}"
+                f"2020-01-31, but a row has {[column.dropna()[:1].item() for column in values]}"
             )
         values = [
             column if found is None else found.dt.to_period(PERIODS[every]).dt.start_time
@@ -100,6 +101,21 @@ def stacked_keys(parts: list[pd.DataFrame]) -> pd.DataFrame:
     """A part in which a column is blank throughout has no say in that column's type."""
     stacked = pd.concat([part.dropna(axis=1, how="all") for part in parts], ignore_index=True)
     return stacked.reindex(columns=parts[0].columns)
+
+
+def matched(keys: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
+    """The place of each of the `others` among the distinct `keys`, or a place after them all.
+
+    A column that is numbers on one side and strings on the other, as from a CSV file, is compared
+    as labels are.
+    """
+    both = stacked_keys([keys, others])
+    for name in both.columns[both.dtypes == np.dtype(object)]:
+        both[name] = both[name].map(spelling, na_action="ignore")
+    groups = both.groupby(list(both.columns), dropna=False, sort=False).ngroup().to_numpy()
+    places = np.arange(len(both)) + len(keys) - len(np.unique(groups[: len(keys)]))
+    places[groups[: len(keys)]] = np.arange(len(keys))
+    return places[groups[len(keys) :]]
 
 
 def number_groups(keys: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:

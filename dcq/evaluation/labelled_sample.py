@@ -1,5 +1,6 @@
 """The labelled sample of an estimate of shares, and models that have not seen its rows."""
 
+import reprlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -47,6 +48,12 @@ class LabelledSample(NamedTuple):
         if len(rows) < _MIN_ROWS:
             raise DCQError(
                 f"labelled needs at least {_MIN_ROWS} rows with a text and a label, not {len(rows)}"
+            )
+        classes, unknown = labels.encode(rows[LABEL].combine_chunks())
+        if 2 * np.count_nonzero(classes.values >= len(labels.classes)) > len(classes.values):
+            raise DCQError(
+                f"most labels of labelled, such as {unknown[0]!r}, are not among the model's "
+                f"classes, {reprlib.repr(labels.classes.tolist())}"
             )
         keys = keys_of([frame[name] for name in by], len(frame), every)
         return cls(rows.drop_columns(ROW), keys.take(rows[ROW].to_numpy()))

@@ -15,7 +15,7 @@ from dcq.conquer.stacked import StackedClassifier
 from dcq.corpus.chunks import chunked
 from dcq.corpus.pairing import paired_chunks
 from dcq.evaluation import prediction_powered
-from dcq.evaluation.grouping import GroupSums, keys_of, number_groups, stacked_keys
+from dcq.evaluation.grouping import GroupSums, keys_of, matched, number_groups
 from dcq.evaluation.labelled_sample import LabelledSample, hashes_of, is_blank
 from dcq.model.model import Model
 from dcq.running.events import log_metrics
@@ -128,16 +128,14 @@ def _without_labels(model: Model, totals: _Totals) -> np.ndarray:
 
 def _with_labels(found: GroupSums, labelled: GroupSums, labels: Labels) -> np.ndarray:
     # The sample may have groups that the texts lack, which still show the model's errors.
-    keys = stacked_keys([found.keys, labelled.keys])
-    groups = keys.groupby(list(keys.columns), dropna=False, sort=False).ngroup().to_numpy()
-    n_found, places = len(found.keys), groups[len(found.keys) :]
+    n_found, places = len(found.keys), matched(found.keys, labelled.keys)
     if (places >= n_found).all():
         raise DCQError(
             "no labelled row is in any group of the texts: a labelled row has "
             f"{labelled.keys.iloc[0].tolist()}, and a text has {found.keys.iloc[0].tolist()}"
         )
-    sums = np.zeros((groups.max() + 1, labelled.sums.shape[1]))
-    sums[places] = labelled.sums
+    sums = np.zeros((max(n_found, places.max() + 1), labelled.sums.shape[1]))
+    np.add.at(sums, places, labelled.sums)
     sample = prediction_powered.LabelledSums(sums[:, 0], *np.hsplit(sums[:, 1:], 4))
     totals = _Totals.of(np.pad(found.sums, [(0, len(sums) - n_found), (0, 0)]))
     means = np.where(

@@ -80,7 +80,8 @@ class Model(Sized):
         if (correction := self.stacked.share_correction) is None:
             raise DCQError(
                 "this model has no record of its held-out errors, as it is from dcq 0.1.0, was "
-                "compressed or took new classes; fit it again, or give a labelled sample"
+                "compressed, or was updated with new classes or with rows that are no random "
+                "sample; fit it again, or give a labelled sample"
             )
         return correction
 

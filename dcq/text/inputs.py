@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from dcq.text.tokens import utf8_rows
 MAX_TEXT_BYTES = 8 << 20
 _BYTES_PER_CHUNK = 8 << 20
 ROWS_PER_CHUNK = 1 << 20
+_CELLS_LOOKED_AT = 100
 
 
 def is_dask(data: Any) -> bool:
@@ -42,9 +43,8 @@ def as_arrow(values: Any, what: str) -> pa.Array:
         if isinstance(values, np.ndarray) and values.dtype.kind == "T":
             values = values.tolist()
         try:
-            values = pa.array(
-                values if hasattr(values, "__len__") else list(values), from_pandas=True
-            )
+            values = values if hasattr(values, "__len__") else list(values)
+            values = pa.array(values, _map_type(values), from_pandas=True)
         except (pa.ArrowException, UnicodeError, OverflowError) as error:
             raise DCQError(f"the {what} are not valid values of one type: {error}") from None
     values = without_views(values)
@@ -53,6 +53,16 @@ def as_arrow(values: Any, what: str) -> pa.Array:
     if values.type == pa.string():
         values = values.cast(pa.large_string())
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def _map_type(values: Any) -> pa.DataType | None:
+    """For dictionaries whose keys are not strings, of which Arrow makes no type by itself."""
+    first = next(
+        (cell for cell in islice(values, _CELLS_LOOKED_AT) if isinstance(cell, dict) and cell), None
+    )
+    if first is None or isinstance(key := next(iter(first)), str):
+        return None
+    return pa.map_(pa.scalar(key).type, pa.float64())
 
 
 def as_texts(texts: Any) -> pa.LargeStringArray:

@@ -30,6 +30,12 @@ def fit_threshold(prediction: Prediction, targets: Targets, precision: float) ->
     return 0.0 if enough[-1] == len(stated) - 1 else float(stated[enough[-1]])
 
 
+def reason_for(threshold: float | None, precision: float) -> str:
+    if threshold == NEVER:
+        return f"no threshold gave a precision of {precision:.1%}, so the model always abstains"
+    return f"from there up, answers for held-out rows had a precision of {precision:.1%}"
+
+
 def _smoothed(stated: np.ndarray, right: np.ndarray) -> np.ndarray:
     """By a logistic regression on the stated logit, with a bend at each quartile."""
     logits = logit(stated.clip(1e-6, 1 - 1e-6))

@@ -75,7 +75,7 @@ def fit_shared_calibrator(
     problem = _Problem.of(OutOfFoldScores.pooled(held_out), labels)
     slopes = np.zeros(len(problem.scores))
     if held_out[0].candidates is None:  # These are typical, for when few rows are held out.
-        slopes[0] = 2.5 if labels.n_outputs == 1 else 5
+        slopes[0] = typical_slope(labels.n_outputs)
         intercepts = slopes[0] * offsets_for(priors).astype(float)
     else:
         slopes[0], intercepts = 1.5, np.full(len(problem.truth), 1.5)
@@ -84,6 +84,11 @@ def fit_shared_calibrator(
         slopes, intercepts = slopes * (1 - last_share), intercepts * (1 - last_share)
         slopes[-1] = last_share
     return _fit(problem, Calibrator(slopes, intercepts), _SHARED_L2, last_is_free=last_share > 0)
+
+
+def typical_slope(n_outputs: int) -> float:
+    """Of a dense table's scores."""
+    return 2.5 if n_outputs == 1 else 5.0
 
 
 def log_loss(calibrator: Calibrator, held_out: list[OutOfFoldScores], labels: Labels) -> float:

@@ -24,7 +24,7 @@ ALL_PARTS: Schema = {
     "linear settings": _plain("dcq.training.linear.options:Linear", "ngrams characters C trees"),
     "training summary": _plain(
         "dcq.training.summary:TrainingSummary",
-        "counts cost difficulty sampled class_weights pending",
+        "counts cost difficulty sampled class_weights keeps_mix pending",
     ),
     "class counts": part(
         "dcq.training.linear.steps:ClassCounts",

@@ -17,7 +17,7 @@ from dcq.conquer.stacked import StackedClassifier
 from dcq.corpus.distinct import without_copies
 from dcq.corpus.shards import COUNTED_SHARDS, Corpus
 from dcq.running.run import FIRST, URGENT
-from dcq.training.abstaining import NEVER, ROWS_FOR_A_THRESHOLD, fit_threshold
+from dcq.training.abstaining import ROWS_FOR_A_THRESHOLD, fit_threshold, reason_for
 from dcq.training.calibration import fit_shared_calibrator
 from dcq.training.clusters import fit_clusters
 from dcq.training.decision import decide
@@ -36,7 +36,7 @@ from dcq.training.repeats import count_repeats
 from dcq.training.settings import Settings
 from dcq.training.shares import fit_share_correction
 from dcq.training.validation import HeldOutRows, Validation, Validator, origins_of
-from dcq.training.with_repeats import RepeatedRows, counts_with_repeats, sample_repeated_rows
+from dcq.training.with_repeats import add_scores_with_repeats
 
 
 class StackedFit(NamedTuple):
@@ -123,13 +123,7 @@ def fit_stacked(
     parts = first, others, shared, by_cluster, decision, choices, correction, alone, repeated
     classifier = run.task("conquer", StackedClassifier, *parts)
     if whole.n_copies:
-        samples = sample_repeated_rows(corpus)
-        counts = run.task(
-            "calibrate", _with_repeats, classifier, samples, validation, labels=labels
-        )
-        validation = run.task(
-            "calibrate", _extended, validation, run.checkpoint("with-repeats", counts)
-        )
+        validation = add_scores_with_repeats(corpus, classifier, validation)
     summary = None if summary is None else run.checkpoint("summary", summary)
     return StackedFit(classifier, validation, summary)
 
@@ -139,19 +133,6 @@ def _priors_of(held_out: list[OutOfFoldScores], labels: Labels) -> np.ndarray:
     outputs = rows.targets.positive_outputs(labels.n_outputs)
     positives = np.bincount(outputs.values, rows.shares.repeat(outputs.lengths), labels.n_outputs)
     return (positives + 0.5) / (rows.shares.sum() + 1)
-
-
-def _with_repeats(
-    classifier: StackedClassifier,
-    samples: list[RepeatedRows],
-    validation: Validation,
-    labels: Labels,
-) -> np.ndarray:
-    return counts_with_repeats(classifier, samples, validation.of_single_rows(), labels)
-
-
-def _extended(validation: Validation, with_repeats: np.ndarray) -> Validation:
-    return validation._replace(with_repeats=with_repeats)
 
 
 def _nth(pairs: list[tuple], n: int) -> list:
@@ -164,9 +145,7 @@ def _abstaining(decision: Decision, validation: Validation, precision: float) ->
 
 
 def _with_threshold(choices: dict, decision: Decision, precision: float) -> dict:
-    why = f"from there up, answers for held-out rows had a precision of {precision:.1%}"
-    if decision.min_probability == NEVER:
-        why = f"no threshold gave a precision of {precision:.1%}, so the model always abstains"
+    why = reason_for(decision.min_probability, precision)
     return choices | {"min_probability": (round(decision.min_probability or 0, 4), why)}
 
 

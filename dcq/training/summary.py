@@ -20,6 +20,7 @@ class TrainingSummary(NamedTuple):
     difficulty: float  # As in `SvmState`.
     sampled: np.ndarray  # By class, the rows of those batches that were not chosen by class.
     class_weights: np.ndarray  # These undo the lopsidedness that the other batches brought.
+    keeps_mix: bool = False  # Whether representative rows, and not the counts, give the shares.
     pending: OutOfFoldScores | None = None  # Of small batches, until there are enough to use.
 
     @property
@@ -28,10 +29,12 @@ class TrainingSummary(NamedTuple):
         return cost_for(self.difficulty, usual_costs(max(1, round(self.counts.n_rows)), n_classes))
 
     @classmethod
-    def of_fit(cls, counts: ClassCounts, state: SvmState, plan: Plan) -> TrainingSummary:
+    def of_fit(
+        cls, counts: ClassCounts, state: SvmState, plan: Plan, keeps_mix: bool
+    ) -> TrainingSummary:
         sizes = class_sizes(counts)
         cost = plan.cost(state.difficulty)
-        return cls(counts, cost, float(state.difficulty), sizes, np.ones(len(sizes)))
+        return cls(counts, cost, float(state.difficulty), sizes, np.ones(len(sizes)), keeps_mix)
 
     @classmethod
     def of_weights(cls, scorer: LinearScorer, labels: Labels, n_rows: int) -> TrainingSummary:

@@ -14,6 +14,7 @@ from dcq.conquer.labels import Labels, Targets
 from dcq.conquer.prediction import Prediction
 from dcq.conquer.stacked import StackedClassifier
 from dcq.corpus.shards import Corpus, Shard
+from dcq.training.validation import Validation
 
 _SCORED_ROWS = 6_000
 
@@ -26,8 +27,15 @@ class RepeatedRows(NamedTuple):
     n_single: float  # The shard's rows that have no copy.
 
 
-def sample_repeated_rows(corpus: Corpus) -> list[Delayed]:
-    return corpus.map("copies", _sample, corpus.shards, size=_SCORED_ROWS / len(corpus.shards))
+def add_scores_with_repeats(thinned: Corpus, classifier: Delayed, validation: Delayed) -> Delayed:
+    run, size = thinned.run, _SCORED_ROWS / len(thinned.shards)
+    samples = thinned.map("copies", _sample, thinned.shards, size=size)
+    counts = run.task("calibrate", _counts, classifier, samples, validation, labels=thinned.labels)
+    return run.task("calibrate", _extended, validation, run.checkpoint("with-repeats", counts))
+
+
+def _extended(validation: Validation, counts: np.ndarray) -> Validation:
+    return validation._replace(with_repeats=counts)
 
 
 def _sample(shard: Shard, size: float) -> RepeatedRows:
@@ -40,14 +48,15 @@ def _sample(shard: Shard, size: float) -> RepeatedRows:
     return RepeatedRows(shard.take(rows).compacted(), repeated[rows].clip(least), n_single)
 
 
-def counts_with_repeats(
+def _counts(
     classifier: StackedClassifier,
     samples: list[RepeatedRows],
-    held_out: tuple[Prediction, Targets],
+    validation: Validation,
     labels: Labels,
 ) -> np.ndarray:
     """As `outcome_counts`. The linear scorer alone is asked, since an encoder would take long."""
     n_single, alone = sum(sample.n_single for sample in samples), classifier.with_linear_alone()
+    held_out = validation.of_single_rows()
     n_held_out = len(held_out[1].weights)
     total = outcome_counts(*held_out, np.full(n_held_out, n_single / max(1, n_held_out)), labels)
     for shard, counts, _ in samples:

@@ -1,8 +1,8 @@
-"""How far new rows may move a weight, given the rows that stand behind it."""
+"""What an update is, and how far its rows may move a weight of a label tree."""
 
 from copy import replace
 from itertools import compress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -18,12 +18,17 @@ _USUAL_MARGIN = 1.1  # What a new class's own rows are to score, on average.
 _MAX_STRETCH = 1.4  # With more, new classes take the old ones' texts once they are many.
 
 
+# Where the labels come from: the user, the model's own sure predictions, or a teacher.
+type Source = Literal["user", "model", "teacher"]
+
+
 class Update(NamedTuple):
     before: Labels
     after: Labels  # With the counts of the new rows alone.
     n_old_rows: int
     fade: float
-    is_sample: bool  # Whether the new rows show how common each class is.
+    source: Source
+    is_sample: bool = True  # Whether the new rows show how common each class is.
 
     @property
     def places(self) -> np.ndarray:
@@ -39,6 +44,11 @@ class Update(NamedTuple):
     @property
     def old_counts(self) -> np.ndarray:
         return self.spread(self.before.counts, 0)
+
+    @property
+    def all_labels(self) -> Labels:
+        """With the counts of the old rows and the new."""
+        return replace(self.after, counts=self.old_counts + self.after.counts)
 
     @property
     def adds_classes(self) -> bool:

@@ -26,6 +26,10 @@ from dcq.training.summary import TrainingSummary, class_sizes
 # Rows of a class that has enough already teach mostly that their rare n-grams count for it, as no
 # other class had the chance to show them. At full weight they cost up to 3 points of accuracy.
 _WEIGHT_OF_SURPLUS = 0.3
+# An old class meets a new one's real rows, but the new one meets only replayed rows, which are less
+# like its own, so the last class to come would win. Old classes therefore make only half of their
+# change for a small batch, and all of it for one that is a quarter of the rows.
+_YIELDING = (0.05, 0.25), (0.5, 1.0)
 
 
 class Learnt(NamedTuple):
@@ -109,6 +113,11 @@ def learn(
     new = [_weighted(shard, summary.class_weights * caution) for shard in shards]
     turns, all_duals = _interleaved(faded, duals, new)
     state = steps.train_in_place(state, turns, plan, all_duals)
+    if update.adds_classes and not (update.is_sample or update.after.multilabel):
+        absent = 1 + np.flatnonzero(update.after.counts == 0)
+        new_share = 1 - kept * old.counts.n_rows / summary.counts.n_rows
+        share, earlier = np.interp(new_share, *_YIELDING), kept * scorer.table[:, absent]
+        state.average[:, absent] = earlier + share * (state.average[:, absent] - earlier)
     if update.fade and margins.sum() > 0:
         after = signs * steps.score(state, replay)[:, :, 0]
         shrinkage *= float(np.clip(after.sum() / margins.sum(), kept, 1))
@@ -128,8 +137,12 @@ def _with_rows(
     for shard in shards:
         counts.add(shard, with_pieces=PIECE in vocabulary.ngrams.families)
     sizes = class_sizes(counts)
-    sampled = kept * old.sampled + (sizes - earlier) * update.is_sample
-    weights = np.ones(len(sizes)) if update.after.multilabel else mix.class_weights(sizes, sampled)
+    sampled = kept * old.sampled + (sizes - earlier) * (update.is_sample and not old.keeps_mix)
+    weights = (
+        np.ones(len(sizes))
+        if update.after.multilabel
+        else mix.class_weights(sizes, sampled, old.keeps_mix)
+    )
     return old._replace(counts=counts, sampled=sampled, class_weights=weights)
 
 

@@ -9,18 +9,19 @@ import numpy as np
 
 from dcq.training.summary import TrainingSummary, class_sizes
 
-_STANDARD_ERRORS = 3
+_STANDARD_ERRORS, _SIGNIFICANT = 3, 0.001
 _MISSING_BY_CHANCE = 0.02  # A sample may lack this share of the rows' classes beyond the expected.
 
 
 def is_chosen_by_class(earlier: np.ndarray, batch: np.ndarray) -> bool:
     """Whether a batch lacks far more of the classes than a random one would. Both are by class."""
     shares = earlier / max(1, earlier.sum())
-    expected = shares @ (1 - shares) ** batch.sum()
-    return bool(shares[batch == 0].sum() > 2 * expected + _MISSING_BY_CHANCE)
+    missing, expected = shares[batch == 0].sum(), shares @ (1 - shares) ** batch.sum()
+    is_unlikely = max(0, 1 - missing) ** batch.sum() < _SIGNIFICANT
+    return bool(is_unlikely and missing > 2 * expected + _MISSING_BY_CHANCE)
 
 
-def class_weights(sizes: np.ndarray, sampled: np.ndarray) -> np.ndarray:
+def class_weights(sizes: np.ndarray, sampled: np.ndarray, keeps_mix: bool) -> np.ndarray:
     """Weights for the classes' rows, with a mean of 1 over the rows."""
     known = (sampled > 0) & (sizes > 0)
     if known.sum() < 2:
@@ -29,7 +30,7 @@ def class_weights(sizes: np.ndarray, sampled: np.ndarray) -> np.ndarray:
     seen = sampled[known] / sampled[known].sum()
     doubt = np.exp(_STANDARD_ERRORS * np.sqrt((1 - seen) / sampled[known]))
     wanted = shares.clip(np.minimum(seen / doubt, even), np.maximum(seen * doubt, even))
-    weights = np.ones(len(sizes))
+    wanted, weights = seen if keeps_mix else wanted, np.ones(len(sizes))
     weights[known] = wanted / wanted.sum() / shares
     return weights
 

@@ -46,10 +46,11 @@ def train_linear(tasks: LinearTasks, folds: Folds) -> LinearTraining:
     scorer = tasks.named(
         vocabulary, tasks.corpus.run.task("shared", steps.finish, vocabulary, state)
     )
+    has_flags = tasks.corpus.n_representative is not None
     return LinearTraining(
         TrainedScorer(scorer, out_of_fold),
         tasks.task("shared", steps.choices, state),
-        tasks.task("shared", TrainingSummary.of_fit, counts, state),
+        tasks.task("shared", partial(TrainingSummary.of_fit, keeps_mix=has_flags), counts, state),
     )
 
 

@@ -238,8 +238,9 @@ def _with_links_tried(sample: Sample, with_links: Sample, brief: Brief) -> Sampl
     closed, opened = (_try(with_links, ngrams._replace(links=flag), 1) for flag in (False, True))
     measured, gain = gain_over(closed.losses, opened.losses, _USUAL_GAIN_OF_LINKS)
     reason = (
-        f"{share:.0%} of the texts have one. Reading hosts and paths as words cut the loss on "
-        f"{len(closed.losses):,} such held-out texts by {measured:.1%}"
+        f"{share:.0%} of the texts have one. Reading hosts and paths as words "
+        f"{'lowered' if measured > 0 else 'raised'} the loss on {len(closed.losses):,} such "
+        f"held-out texts by {abs(measured):.1%}"
     )
     return sample._replace(links=(share * gain > _MIN_GAIN_OF_LINKS, reason))
 
