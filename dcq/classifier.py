@@ -72,6 +72,8 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Learner):
         The time that tasks of each stage took, added over cores, and under "fit" that on the clock.
     n_unlabelled_ : int
         Rows that were left out of training for having no label.
+    n_textless_ : int
+        Training rows whose text was missing or blank. They teach the answer for such a text.
 
     Examples
     --------

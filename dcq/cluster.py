@@ -23,7 +23,6 @@ from dcq.running.sizes import bytes_in
 from dcq.support.checks import check_count
 from dcq.support.errors import DCQError
 from dcq.support.forking import own_default_client
-from dcq.support.start_up import exit_quickly
 
 _LOOPBACK = "127.0.0.1"
 _USUAL_PORT = 8787
@@ -109,7 +108,6 @@ def local_cluster(
     check_count("workers", cores)
     if getattr(multiprocessing.current_process(), "_inheriting", False):
         os._exit(1)  # A worker is running the user's script again. Its parent will explain.
-    exit_quickly()
     with _STARTING:
         client = _start(cores, processes, dashboard_port, memory_limit, options)
     print(f"Dashboard: {add_dashboard(client, examples=True)}", file=sys.stderr)

@@ -250,6 +250,7 @@ class Learner(FittedMethods, Parameters):
             run.announce("figures", model=self._figures)
         self.seconds_ = run.seconds
         self.n_unlabelled_, self.n_copies_ = corpus.n_unlabelled, corpus.n_copies
+        self.n_textless_ = corpus.n_textless
         self._events = run.events
         return self
 
@@ -288,10 +289,9 @@ class Learner(FittedMethods, Parameters):
         return small
 
     def _sections(self, model: Model) -> dict[str, Any]:
-        state = self.__getstate__() | {
-            "work_dir": None,
-            "encoder": self._encoder_name,
-        }  # No local path.
+        # scikit-learn's private state, such as requests for metadata, is no part of the model.
+        state = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        state |= {"work_dir": None, "encoder": self._encoder_name}  # No local path.
         del state["model_"]
         return {"model": model, "estimator": state}
 

@@ -1,5 +1,8 @@
 """The `dcq` command: argument parsing and printing only."""
 
+import atexit
+import errno
+import gc
 import os
 import sys
 import warnings
@@ -7,7 +10,7 @@ from importlib import import_module
 
 from dcq.cli.arguments import parser
 from dcq.support.errors import DCQError
-from dcq.support.start_up import collection_paused, exit_quickly
+from dcq.support.start_up import collection_paused
 
 _LIGHT_COMMANDS = {
     "predict": ("serving", "predict"),
@@ -26,20 +29,31 @@ def main(arguments: list[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _warn
             command(options)
-    except BrokenPipeError:  # Whoever reads the output has had enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except DCQError as error:
         return _fail(str(error))
     except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        if not _is_closed_pipe(error, sys.platform):
+            return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        # Whoever reads the output has had enough, so the rest of it can go nowhere.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if vars(options).get("rejected"):
+            return _fail("one output was closed early, so the other could not be finished")
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
     return 0
 
 
 def program() -> None:
-    exit_quickly()
+    # Python would spend most of a second at exit looking for garbage among the libraries. Only the
+    # command may skip that: in a user's script, it is what closes the files that were left open.
+    atexit.register(gc.freeze)
     sys.exit(main())
+
+
+def _is_closed_pipe(error: OSError, platform: str) -> bool:
+    """Windows reports a write to a closed pipe as an invalid argument."""
+    on_windows = platform == "win32" and error.errno == errno.EINVAL and not error.filename
+    return on_windows or isinstance(error, BrokenPipeError)
 
 
 def _warn(message: Warning | str, *_: object, **__: object) -> None:

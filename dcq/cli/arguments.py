@@ -1,7 +1,6 @@
 """The command line's grammar. It imports nothing heavy."""
 
 from argparse import Action, ArgumentError, ArgumentParser, Namespace
-from pathlib import Path
 from typing import Any
 
 import dcq
@@ -47,7 +46,7 @@ def parser() -> ArgumentParser:
     learning = running, training, _corpus(), reading, _labels()
     train = command("train", "train a model on labelled texts", *learning, scoring, _trusting())
     train.add_argument("data", nargs="+", help="files, folders, globs or URLs")
-    train.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL")
+    train.add_argument("-o", "--output", required=True, metavar="MODEL")
     train.add_argument(
         "--group", metavar="COLUMN", help="hold rows out by this, such as their author"
     )
@@ -73,9 +72,7 @@ def parser() -> ArgumentParser:
     train.add_argument(
         "--unlabelled-seconds", type=float, metavar="S", help="the longest to label for"
     )
-    train.add_argument(
-        "--from", dest="start", type=Path, metavar="MODEL", help="add these rows to a model"
-    )
+    train.add_argument("--from", dest="start", metavar="MODEL", help="add these rows to a model")
     train.add_argument(
         "--fade",
         type=float,
@@ -89,7 +86,6 @@ def parser() -> ArgumentParser:
     audit.add_argument(
         "-o",
         "--output",
-        type=Path,
         metavar="SUSPECTS",
         help="write them all here, and do not print the first",
     )
@@ -118,11 +114,13 @@ def parser() -> ArgumentParser:
         help="the probability to pass; by default 0.5",
     )
 
+    keep.add_argument("--rejected", metavar="OUT", help="write the other rows here")
+
     compress = command(
         "compress", "make a model's file small", running, reading, _labels(), _trusting()
     )
-    compress.add_argument("model", type=Path)
-    compress.add_argument("-o", "--output", type=Path, required=True, metavar="SMALL")
+    compress.add_argument("model")
+    compress.add_argument("-o", "--output", required=True, metavar="SMALL")
     compress.add_argument("--size", required=True, help="such as 1MB")
     compress.add_argument(
         "--test",
@@ -135,9 +133,7 @@ def parser() -> ArgumentParser:
     )
 
     warm_up = command("warm-up", "compile the kernels now, as for a container image", _trusting())
-    warm_up.add_argument(
-        "models", nargs="*", type=Path, metavar="MODEL", help="compile only what these need"
-    )
+    warm_up.add_argument("models", nargs="*", metavar="MODEL", help="compile only what these need")
 
     command(
         "evaluate",
@@ -176,13 +172,11 @@ def parser() -> ArgumentParser:
         metavar="DATA",
         help="a labelled random sample of the texts, which narrows the intervals",
     )
-    shares.add_argument(
-        "-o", "--output", type=Path, help="write the table here, and do not print it"
-    )
+    shares.add_argument("-o", "--output", help="write the table here, and do not print it")
 
     tagger = command("train-tagger", "train a part-of-speech tagger on CoNLL-U treebanks")
     tagger.add_argument("treebanks", nargs="+", metavar="CONLLU")
-    tagger.add_argument("-o", "--output", type=Path, required=True, metavar="WEIGHTS")
+    tagger.add_argument("-o", "--output", required=True, metavar="WEIGHTS")
     tagger.add_argument(
         "--test",
         nargs="+",
@@ -249,7 +243,7 @@ def _sizes(text: str) -> tuple[int, ...] | bool:
 
 def _model() -> ArgumentParser:
     group = _Parser(add_help=False, parents=[_trusting()])
-    group.add_argument("model", type=Path)
+    group.add_argument("model")
     group.add_argument("data", nargs="+", help="files, folders, globs or URLs")
     return group
 
@@ -289,16 +283,20 @@ def _reading() -> ArgumentParser:
         "--text",
         action="append",
         metavar="COLUMN",
-        help="by default the model's own, or text; repeat it for several",
+        help="or a path such as data.text; by default the model's own, or text; may be repeated",
     )
     group.add_argument(
         "--format",
-        help="csv, tsv, json, jsonl, parquet, xlsx, fasttext, lines, folders or sentiment140",
+        help="csv, tsv, json, jsonl, parquet, arrow, xlsx, fasttext, lines, folders "
+        "or sentiment140",
     )
     group.add_argument("--sep", metavar="CHAR", help="by default, the one that the header uses")
     group.add_argument("--quote", metavar="CHAR|none", help="by default the double quote")
     group.add_argument("--columns", metavar="A,B,C", help="their names, if there is no header")
     group.add_argument("--encoding", help="by default UTF-8")
+    group.add_argument(
+        "--skip-bad-lines", action="store_true", help="count lines that cannot be parsed, and go on"
+    )
     return group
 
 
@@ -316,7 +314,7 @@ def _labels() -> ArgumentParser:
 def _scoring() -> ArgumentParser:
     group = _Parser(add_help=False)
     group.add_argument("--positive-label", metavar="LABEL", help="by default the greater of two")
-    group.add_argument("--report", type=Path, metavar="HTML", help="save a page with the plots")
+    group.add_argument("--report", metavar="HTML", help="save a page with the plots")
     group.add_argument("--examples", action="store_true", help="let that page quote texts")
     group.add_argument("--json", action="store_true", help="print one JSON object")
     group.add_argument("--verbose", action="store_true", help="print timings and clusters too")

@@ -10,24 +10,34 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 import dask
+import pandas as pd
 import pyarrow as pa
 
 import dcq
-from dcq.cli.common import asks_for_cluster, check_output, cluster, say, with_read_options
+from dcq.cli.common import (
+    asks_for_cluster,
+    check_output,
+    check_outputs_differ,
+    cluster,
+    say,
+    with_read_options,
+)
 from dcq.corpus.frames import whole_frame
 from dcq.evaluation.report import positive_class
 from dcq.evaluation.shares import WITHOUT_LABELS
 from dcq.files.dataset import Dataset
 from dcq.files.formats import no_labels, open_sources, open_tables
 from dcq.files.records import CHUNK_BYTES
-from dcq.files.table import ReadOptions, find_column, missing_column
-from dcq.files.web import without_secrets
+from dcq.files.table import BadLines, ReadOptions, find_column, missing_column
 from dcq.files.writing import checked_format, write_table
 from dcq.learner import Learner, load_as
+from dcq.support.atomic import is_stream
 from dcq.support.checks import check_count
 from dcq.support.columns import LABEL, REPRESENTATIVE, TEXT
 from dcq.support.errors import DCQError
+from dcq.support.locations import location, without_secrets
 from dcq.support.terminal import printable
+from dcq.text.inputs import is_blank, is_dask, text_table
 
 _SMALL_BYTES = 20_000_000
 _SUSPECTS_PRINTED = 20
@@ -97,8 +107,7 @@ def sentiment140(options: Namespace) -> None:
 def train(options: Namespace) -> None:
     model = _learner(options, metric=options.metric, min_precision=options.min_precision)
     check_count("--unlabelled-rows", options.unlabelled_rows)
-    if options.report and options.report.resolve() == options.output.resolve():
-        raise DCQError("--report and -o name the same file")
+    check_outputs_differ(options.output, "--report", options.report)
     if options.start:
         model = _to_update(options, model)
     elif options.fade:
@@ -134,25 +143,32 @@ def train(options: Namespace) -> None:
         _sum_up(model, saved, options.output)
 
 
-def _sum_up(model: Any, saved: Any, output: Path) -> None:
+def _sum_up(model: Any, saved: Any, output: str) -> None:
     sys.stdout.flush()
     if model.n_copies_:
         say(f"Rows that were copies of another: {model.n_copies_:,}")
     if model.n_unlabelled_:
         say(f"Rows left out for having no label: {model.n_unlabelled_:,}")
+    if model.n_textless_:
+        say(f"Rows with no text: {model.n_textless_:,}")
     sizes = saved.cluster_sizes_
-    say(f"Saved {output}: {sizes.sum():,} rows, {len(model.classes_)} classes, k = {len(sizes)}")
+    say(
+        f"Saved {without_secrets(output)}: {sizes.sum():,} rows, "
+        f"{len(model.classes_)} classes, k = {len(sizes)}"
+    )
 
 
 def audit(options: Namespace) -> None:
     if options.output:
-        checked_format(options.output)
+        checked_format(location(options.output))
     model, rows = _learner(options), _read(options, options.label or LABEL)
     model.set_params(n_clusters=options.clusters or 1)
     with _running(options, rows):
         found = dcq.suspect_labels(rows.frame[TEXT], rows.labels, model, max_rows=options.max_rows)
         if options.output:
-            write_table(pa.Table.from_pandas(found.reset_index()), options.output, options.raw)
+            write_table(
+                pa.Table.from_pandas(found.reset_index()), location(options.output), options.raw
+            )
         elif len(found):
             first = found[:_SUSPECTS_PRINTED].reset_index()
             print(
@@ -168,19 +184,50 @@ def _to_update(options: Namespace, asked: Any) -> Any:
     if options.json or options.report:
         raise DCQError("an update holds no rows out to report on; run dcq evaluate after it")
     model, usual = load_as(Learner, options.start, options.trust), Learner().get_params()
-    for name, value in asked.get_params(deep=False).items():
-        if value not in (usual[name], getattr(model, name)) and name != "random_state":
+    given = {
+        name: value for name, value in asked.get_params(deep=False).items() if value != usual[name]
+    }
+    kept = model.get_params(deep=False) | {"n_clusters": len(model.cluster_sizes_)}
+    if linear := given.pop("linear", None):
+        given |= {name: value for name, value in linear.get_params().items() if value is not None}
+        kept |= model.linear.get_params() if model.linear else {}
+    for name, value in given.items():
+        chosen = model.choices_.get(name, [None])[0]
+        if name != "random_state" and _plain(value) not in map(_plain, (kept.get(name), chosen)):
             raise DCQError(
                 f"with --from, {name} stays as {options.start} has it; leave its option out"
             )
     return model
 
 
+def _plain(setting: Any) -> Any:
+    return set(setting) if isinstance(setting, list | tuple) else setting
+
+
 def evaluate(options: Namespace) -> None:
     model = load_as(Learner, options.model, options.trust)
     rows = _read(options, options.label or LABEL, model)
     with _running(options, rows):
+        rows = _with_texts_only(rows)
         _show(model.evaluate(rows.inputs(model), rows.labels, options.positive_label), options)
+
+
+def _with_texts_only(rows: _Rows) -> _Rows:
+    """`dcq predict` gives the others no label, so there is nothing to score."""
+    texts = rows.frame[TEXT]
+    blank = (
+        texts.map_partitions(_flag_blank, meta=(TEXT, bool))
+        if is_dask(texts)
+        else _flag_blank(texts)
+    )
+    if not (n_blank := dask.compute(blank.sum())[0]):
+        return rows
+    say(f"Rows left out for having no text: {n_blank:,}")
+    return rows._replace(frame=rows.frame[~blank])
+
+
+def _flag_blank(texts: pd.Series) -> pd.Series:
+    return pd.Series(is_blank(text_table(texts)), texts.index, name=TEXT)
 
 
 def compress(options: Namespace) -> None:
@@ -194,12 +241,14 @@ def compress(options: Namespace) -> None:
             say("Of the model, " + small.choices_["compression"][1])
         for name, (before, after) in getattr(small, "compression_cost_", {}).items():
             print(f"{name} {before:.4f} before, {after:.4f} after")
-        say(f"Saved {options.output}: {options.output.stat().st_size:,} bytes")
+        saved = location(options.output)
+        size = "" if is_stream(saved) else f": {saved.stat().st_size:,} bytes"
+        say(f"Saved {without_secrets(options.output)}{size}")
 
 
 def shares(options: Namespace) -> None:
     if options.output:
-        checked_format(options.output)
+        checked_format(location(options.output))
     model = load_as(Learner, options.model, options.trust)
     rows = _read(options, None, model)
     sample = None
@@ -213,7 +262,7 @@ def shares(options: Namespace) -> None:
             rows.inputs(model), by, every=options.every, labelled=labelled
         )
         if options.output:
-            write_table(pa.Table.from_pandas(table), options.output)
+            write_table(pa.Table.from_pandas(table), location(options.output))
         else:
             print(printable(table.to_string(index=False, float_format="{:.4f}".format)), flush=True)
         if sample is None:
@@ -282,7 +331,7 @@ def _classifier(options: Namespace, **settings: Any) -> Any:
 def _read(options: Namespace, label: Any, model: Any = None, data: Any = None) -> _Rows:
     sources = open_sources(data or options.data, options.format, options.encoding)
     if vars(options).get("output"):
-        check_output(options.output, [vars(options).get("model"), *(s.path for s in sources)])
+        check_output(options.output, [vars(options).get("model"), *(s.file.name for s in sources)])
     expansions = {own.file: 4 if own.codec or own.member else 1 for own in sources}
     n_bytes = sum((file.size or _SMALL_BYTES) * times for file, times in expansions.items())
 
@@ -299,7 +348,11 @@ def _read(options: Namespace, label: Any, model: Any = None, data: Any = None) -
         return _Rows(frame, reading.texts, n_bytes, without_secrets((data or options.data)[0]))
 
     remembered = model.model_.text_columns if model else ()
-    return with_read_options(options, label, CHUNK_BYTES, remembered, rows)
+    found = with_read_options(
+        options, label, CHUNK_BYTES, remembered, bad_lines := BadLines(), rows
+    )
+    bad_lines.warn()
+    return found
 
 
 def _show(report: Any, options: Namespace, remark: str = "", **more: Any) -> None:
@@ -307,11 +360,18 @@ def _show(report: Any, options: Namespace, remark: str = "", **more: Any) -> Non
         inputs = vars(options).get("data", [])
         model = vars(options).get("model") or vars(options).get("output")
         # A page names no local path.
-        names = [PurePath(without_secrets(own)).name for own in inputs]
-        data = ", ".join(names[:5]) + ", ..." * (len(names) > 5) or _DATA_OF[options.command]
+        names = list(map(_last_name, inputs))
+        data = ", ".join(names[:5]) + ", ..." * (len(names) > 5) or _DATA_OF.get(
+            options.command, ""
+        )
         noted = replace(report, context=report.context._replace(notes=[remark] * bool(remark)))
         noted.to_html(
-            options.report, options.examples, data=data, model=model.name if model else ""
+            options.report, options.examples, data=data, model=_last_name(model) if model else ""
         )
     text = f"{report.to_text(options.verbose)}\n\n{remark}".rstrip()
     print(json.dumps(report.to_dict() | more) if options.json else text)
+
+
+def _last_name(path: str) -> str:
+    name = PurePath(without_secrets(path)).name
+    return name if name not in ("", "..") else Path(path).resolve().name

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import dcq
-from dcq.files.table import MissingColumnError, ReadOptions
+from dcq.files.table import BadLines, MissingColumnError, ReadOptions
+from dcq.files.web import is_web
 from dcq.support.columns import TEXT
 from dcq.support.errors import DCQError
+from dcq.support.locations import is_in_object_store, is_remote, location, reaching, without_secrets
 
 
 def say(message: str) -> None:
@@ -58,14 +60,18 @@ def with_read_options[Opened](
     label: Any,
     chunk_bytes: int,
     remembered: tuple[str, ...],
+    bad_lines: BadLines,
     open_by: Callable[[ReadOptions], Opened],
 ) -> Opened:
     """Open by the text columns that were named; or the model's own, or failing that "text"."""
 
     def by(text: Any) -> Opened:
-        return open_by(
-            ReadOptions.of(text, label, chunk_bytes, options.sep, options.quote, options.columns)
+        reading = ReadOptions.of(
+            text, label, chunk_bytes, options.sep, options.quote, options.columns
         )
+        others = filter(None, (*vars(options).get("by", ()), vars(options).get("group")))
+        skipped = bad_lines if options.skip_bad_lines else None
+        return open_by(reading._replace(others=tuple(others), bad_lines=skipped))
 
     n_given = len(options.text or remembered)
     if remembered not in ((), (TEXT,)) and n_given != len(remembered):
@@ -81,18 +87,41 @@ def with_read_options[Opened](
         raise
 
 
-def check_output(output: Path, inputs: list) -> None:
+def check_output(given: str, inputs: list) -> None:
     """Before the work, not after it."""
-    if output.is_dir() or not output.parent.is_dir():
-        raise DCQError(f"cannot write {output}: it is a folder, or is not in one that exists")
+    output: Any = location(given)
+    with reaching(output):
+        if is_in_object_store(output):
+            with suppress(PermissionError):  # A user may be allowed only to write.
+                output.fs.info(output.drive)
+        has_folder = is_remote(output) or output.parent.is_dir()
+        if output.is_dir() or not has_folder or given.endswith("/"):
+            raise DCQError(
+                f"cannot write {without_secrets(given)}: it is a folder, "
+                "or is not in one that exists"
+            )
     check_is_no_input([output], inputs)
 
 
 def check_is_no_input(outputs: list[Path], inputs: list) -> None:
-    def identity(path: Path) -> tuple[int, int]:
-        return path.stat().st_dev, path.stat().st_ino
-
-    taken = {identity(path) for path in map(Path, filter(None, inputs)) if path.exists()}
+    taken = {identity(path) for path in inputs if path and not is_web(str(path))} - {None}
     for output in outputs:
-        if output.exists() and identity(output) in taken:
-            raise DCQError(f"{output} is an input of this command; choose another name for -o")
+        if identity(output) in taken:
+            raise DCQError(
+                f"{without_secrets(output)} is an input of this command; choose another name for -o"
+            )
+
+
+def identity(path: Any) -> object:
+    """What is equal for all names of one file. It is None for a pipe or a device."""
+    found: Any = location(path)
+    if is_remote(found):
+        return found.fs.unstrip_protocol(found.path).rstrip("/")
+    if found.is_file():
+        return found.stat().st_dev, found.stat().st_ino
+    return None if found.exists() and not found.is_dir() else found.resolve()
+
+
+def check_outputs_differ(output: str, option: str, other: str | None) -> None:
+    if other and identity(other) == identity(output) is not None:
+        raise DCQError(f"{option} and -o name the same file")

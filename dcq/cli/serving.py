@@ -13,31 +13,34 @@ from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
-import pyarrow as pa
-
 import dcq
 from dcq.cli.common import (
     asks_for_cluster,
     check_is_no_input,
     check_output,
+    check_outputs_differ,
     cluster,
     say,
     with_read_options,
 )
 from dcq.cli.shards import Shard, shards_of
 from dcq.cli.streaming import Counts, Keep, Stream
+from dcq.files.arrow_ipc import ARROW_SUFFIXES
 from dcq.files.finding import encoding_of
 from dcq.files.formats import open_sources
 from dcq.files.packing import suffixes
-from dcq.files.pipe import StandardInput
+from dcq.files.pipe import LivePipe, is_named_pipe
 from dcq.files.source import Source
-from dcq.files.table import ReadOptions
+from dcq.files.table import BadLines, ReadOptions
 from dcq.files.writing import format_of_output, unknown_output
 from dcq.model.answers import Answers
 from dcq.model.model import Model
 from dcq.model.outputs import threshold
+from dcq.support.atomic import is_stream
 from dcq.support.checks import check_count, check_share
 from dcq.support.errors import DCQError
+from dcq.support.locations import location, opened_file, reaching, without_secrets
+from dcq.support.machine import usable_cores
 
 _CHUNK_BYTES, _CHUNK_BYTES_TO_ENCODE = 2 << 20, 1 << 15
 _CHUNKS_PER_THREAD = 2
@@ -53,17 +56,17 @@ def predict(options: Namespace) -> None:
         model.labels, threshold(model, options.min_probability), options.score, options.top or 0
     )
     with _running(options) as run:
-        _Command(options, model, answers, run).write()
+        _Command(options, model, answers, run, BadLines()).write()
         if options.output != "-":
-            say(f"Wrote {options.output}")
+            say(f"Wrote {without_secrets(options.output)}")
 
 
 def filter_rows(options: Namespace) -> None:
     check_share("--above", options.above)
     model = dcq.load_predictor(options.model, options.trust).model_
-    keep = Keep(model.labels.numbers(options.keep), options.above)
+    keep = Keep(model.labels.numbers(options.keep), options.above, options.rejected is not None)
     with _running(options) as run:
-        counts = _Command(options, model, keep, run).write()
+        counts = _Command(options, model, keep, run, BadLines()).write()
         say(
             f"Read {counts.read:,} rows, kept {counts.kept:,} "
             f"({counts.kept / max(1, counts.read):.1%})"
@@ -78,7 +81,7 @@ class _Running(NamedTuple):
 
 @contextmanager
 def _running(options: Namespace) -> Iterator[_Running]:
-    n_threads = pa.cpu_count() if options.workers is None else options.workers
+    n_threads = usable_cores() if options.workers is None else options.workers
     check_count("--workers", n_threads)
     with ExitStack() as stack:
         pool = ThreadPoolExecutor(n_threads)
@@ -108,22 +111,36 @@ class _RowCounter:
             self._shown = time.monotonic()
 
 
+def _names_a_folder(output: str) -> bool:
+    with reaching(output):
+        return output.endswith(("/", os.sep)) or (output != "-" and location(output).is_dir())
+
+
 class _Command(NamedTuple):
     options: Namespace
     model: Model
     job: Answers | Keep
     run: _Running
+    bad_lines: BadLines
 
     def write(self) -> Counts:
         options, sources = self.options, self._sources()
-        inputs, path = [options.model, *(source.path for source in sources)], Path(options.output)
-        if options.output == "-":
-            counts = self._write(sources, None, options.output_format)
-        elif options.output.endswith(("/", os.sep)) or path.is_dir():
-            counts = self._write_shards(sources, path, inputs)
+        inputs = [options.model, *(source.file.name for source in sources if not source.is_pipe)]
+        names = [options.output, *filter(None, [vars(options).get("rejected")])]
+        check_outputs_differ(options.output, "--rejected", vars(options).get("rejected"))
+        if len(are_folders := set(map(_names_a_folder, names))) > 1:
+            raise DCQError("-o and --rejected must both be files, or both be folders")
+        if are_folders.pop():
+            counts = self._write_shards(sources, list(map(location, names)), inputs)
         else:
-            check_output(path, inputs)
-            counts = self._write(sources, path, self._format(sources, path))
+            for name in set(names) - {"-"}:
+                check_output(name, inputs)
+            paths = [None if name == "-" else location(name) for name in names]
+            counts = self._write(sources, paths, self._format(sources, paths[0]))
+        self.bad_lines.warn()
+        if counts.textless:
+            fate = "were not kept" if isinstance(self.job, Keep) else "got no label"
+            say(f"Rows that have no text, and so {fate}: {counts.textless:,}")
         if counts.escaped:
             say(
                 f"Escaped {counts.escaped:,} cells that start with =, +, - or @, by an apostrophe, "
@@ -133,18 +150,21 @@ class _Command(NamedTuple):
 
     def _sources(self) -> list[Source]:
         options = self.options
-        if "-" not in options.data:
-            return [
-                replace(own, once=True)
-                for own in open_sources(options.data, options.format, options.encoding)
-            ]
-        if len(options.data) > 1:
+        first, *others = options.data
+        if "-" in options.data and others:
             raise DCQError("- reads standard input, and cannot stand beside other inputs")
-        source = Source(StandardInput(), encoding_of(options.format, options.encoding), once=True)
+        is_packed = suffixes(first)[1] or suffixes(first)[0] in (".zip", ".tar")
+        if first != "-" and (others or is_packed or not is_named_pipe(first)):
+            sources = open_sources(options.data, options.format, options.encoding)
+            return [replace(source, once=True) for source in sources]
+        pipe = LivePipe(None if first == "-" else first)
+        source = Source(pipe, encoding_of(options.format, options.encoding), once=True)
         return [source if source.encoding == "utf-8" else source.rereadable()]
 
-    def _format(self, sources: list[Source], path: Path) -> str | None:
-        """None if rows are to be kept as they are, which a name like the input's asks for."""
+    def _format(self, sources: list[Source], path: Path | None) -> str | None:
+        """None if the input is to decide, as for a pipe, or a name like the input's."""
+        if path is None or (is_stream(path) and not format_of_output(path)):
+            return self.options.output_format
         suffix = suffixes(path.name)[0]
         format = self.options.output_format or format_of_output(path)
         if isinstance(self.job, Keep) and not self.options.output_format:
@@ -153,7 +173,8 @@ class _Command(NamedTuple):
             if (
                 format != "parquet"
                 and self.options.format != "folders"
-                and all(own.suffix == suffix != ".xlsx" for own in sources)
+                and suffix not in (".xlsx", *ARROW_SUFFIXES)
+                and all(own.suffix == suffix for own in sources)
             ):
                 return None
         if format is None and suffix == ".json":
@@ -163,7 +184,7 @@ class _Command(NamedTuple):
         return format
 
     def _write(
-        self, sources: list[Source], path: Path | None, format: str | None, share: int = 1
+        self, sources: list[Source], paths: list, format: str | None, share: int = 1
     ) -> Counts:
         options, (pool, n_threads, report) = self.options, self.run
         chunk_bytes = _CHUNK_BYTES_TO_ENCODE if self.model.encodes else _CHUNK_BYTES
@@ -173,28 +194,31 @@ class _Command(NamedTuple):
                 self.model, self.job, sources, (options.format, reading), format, options.raw
             )
 
-        opened = with_read_options(options, None, chunk_bytes, self.model.text_columns, stream)
+        remembered, (path, *rejected) = self.model.text_columns, paths
+        opened = with_read_options(options, None, chunk_bytes, remembered, self.bad_lines, stream)
         is_json = path is not None and suffixes(path.name)[0] == ".json"
         if is_json and not (opened.reads_json_lines or options.output_format):
             raise unknown_output(str(path))  # Whoever opened it would expect one document.
-        return opened.write(path, pool, -(-_CHUNKS_PER_THREAD * n_threads // share), report)
+        if rejected and self._format(sources, rejected[0]) not in (None, format, opened.format):
+            raise DCQError(f"the kept rows are written as {opened.format}; name --rejected so too")
+        return opened.write(paths, pool, -(-_CHUNKS_PER_THREAD * n_threads // share), report)
 
-    def _write_shards(self, sources: list[Source], folder: Path, inputs: list) -> Counts:
+    def _write_shards(self, sources: list[Source], folders: list[Path], inputs: list) -> Counts:
         """Several at a time, as one thread could not unpack for many cores."""
         options = self.options
         if sources[0].is_pipe:
-            raise DCQError(f"standard input has no name to give a file in {folder}; name one")
-        with options.model.expanduser().open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            raise DCQError(f"{sources[0]} has no name to give a file in {folders[0]}; name one")
+        with opened_file(options.model) as file:
+            digest = hashlib.sha256(file.read()).hexdigest()
         settings = {name: value for name, value in vars(options).items() if name not in _NO_BEARING}
         shards = shards_of(
             sources,
             options.data,
-            folder,
+            folders,
             options.output_format,
             (dcq.__version__, digest, settings),
         )
-        check_is_no_input([shard.output for shard in shards], inputs)
+        check_is_no_input([output for shard in shards for output in shard.outputs], inputs)
         earlier = [shard.finished() for shard in shards]
         waiting = [shard for shard, counts in zip(shards, earlier, strict=True) if counts is None]
         if len(waiting) < len(shards):
@@ -205,9 +229,9 @@ class _Command(NamedTuple):
         share = max(1, min(len(waiting), self.run.n_threads))
 
         def write(shard: Shard) -> Counts:
-            format = self._format([shard.source], shard.output)
+            format = self._format([shard.source], shard.outputs[0])
             shard.begin()
-            shard.finish(counts := self._write([shard.source], shard.output, format, share))
+            shard.finish(counts := self._write([shard.source], shard.outputs, format, share))
             return counts
 
         with ThreadPoolExecutor(share) as writers:

@@ -4,19 +4,20 @@ import queue
 import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from dcq.files.cells import MIXED, as_strings, as_values
+from dcq.files.cells import MIXED, as_values
 from dcq.files.dataset import Chunk, Dataset
 from dcq.files.formats import open_tables
 from dcq.files.json_cells import extended
+from dcq.files.nested import texts_in
 from dcq.files.source import Source
 from dcq.files.table import RECORD, ReadOptions, Table, find_column, unique_names
 from dcq.files.writing import Encoded, encoded, end_to_end, header, unknown_output, writing
@@ -26,13 +27,14 @@ from dcq.model.outputs import predict_rows
 from dcq.support.arrow_buffers import from_numpy, from_strings
 from dcq.support.columns import TEXT
 from dcq.support.fields import joined_fields
-from dcq.text.inputs import text_table
+from dcq.text.inputs import is_blank, text_table
 
 
 class Counts(NamedTuple):
     read: int = 0
     kept: int = 0
     escaped: int = 0  # Cells.
+    textless: int = 0
 
     def plus(self, other: Counts) -> Counts:
         return Counts(*(a + b for a, b in zip(self, other, strict=True)))
@@ -43,6 +45,7 @@ class Keep(NamedTuple):
 
     classes: list[int]
     above: float
+    writes_others: bool = False
 
     def flags(self, model: Model, table: pa.Table) -> np.ndarray:
         prediction = model.predict_unrouted(table)
@@ -82,21 +85,22 @@ class Stream:
             for group in [[_with_records(*own)] for own in run] if passes else [list(run)]:
                 dataset = Dataset(group, options, as_written=True)
                 texts = [find_column(name, dataset.schema.names) or name for name in options.texts]
-                self._jobs.append((dataset, _Work(model, job, texts, self.format, raw)))
+                work = _Work(model, job, texts, self.format, raw, dataset.derived, dataset.metadata)
+                self._jobs.append((dataset, work))
         dataset, work = self._jobs[0]
         self._header = Encoded(preamble) if verbatim else work.header(dataset.schema)
 
     def write(
-        self, path: Path | None, pool: Executor, ahead: int, report: Callable[[Counts], None]
+        self, paths: list[Path | None], pool: Executor, ahead: int, report: Callable[[Counts], None]
     ) -> Counts:
+        """None is standard output. A second path gets the rows that a filter does not keep."""
         tasks = ((work, chunk) for dataset, work in self._jobs for chunk in dataset.chunks())
         total = Counts(escaped=self._header.n_escaped)
-        with (
-            writing(path, self._header.content) as write,
-            closing(in_order(tasks, pool, ahead)) as results,
-        ):
-            for content, counts in results:
-                write(content)
+        with ExitStack() as stack:
+            writers = [stack.enter_context(writing(path, self._header.content)) for path in paths]
+            for contents, counts in stack.enter_context(closing(in_order(tasks, pool, ahead))):
+                for write, content in zip(writers, contents, strict=True):
+                    write(content)
                 report(counts)
                 total = total.plus(counts)
         return total
@@ -113,46 +117,56 @@ class _Work:
     texts: list[str]
     format: str
     raw: bool
+    derived: set[str]
+    metadata: dict[bytes, bytes]
 
-    def __call__(self, chunk: Chunk) -> tuple[Any, Counts]:
-        passes = RECORD in chunk.names
+    def __call__(self, chunk: Chunk) -> tuple[list, Counts]:
+        """What the chunk adds to each output."""
         needed = {*self.texts, RECORD, *self.model.columns, *chunk.constants}
-        rows, kept = chunk.load(
-            [name for name in chunk.names if name in needed] if passes else None
+        rows, present = chunk.load(
+            [name for name in chunk.names if name in needed] if RECORD in chunk.names else None
         )
-        rows = rows if kept is None else rows.filter(from_numpy(kept))
-        n_read = len(rows)
-        if isinstance(self.job, Keep):
-            rows = rows.filter(
-                from_numpy(predict_rows(self.model, self._inputs(rows), self.job.flags))
-            )
-        if not passes:
-            content, n_escaped = encoded(self._answered(rows), self.format, self.raw)
-            return content, Counts(n_read, len(rows), n_escaped)
-        lines = rows[RECORD].combine_chunks()
+        rows = rows if present is None else rows.filter(from_numpy(present))
+        inputs = self._inputs(rows)
+        textless = is_blank(inputs)
         if isinstance(self.job, Answers):
-            lines = extended(
-                lines, rows.select(list(chunk.constants)), self._answers(self.job, rows)
-            )
-        return end_to_end(lines), Counts(n_read, len(rows))
+            kept, answers = ~np.zeros_like(textless), self._answers(self.job, inputs, textless)
+            outputs = [self._encoded(rows, answers, chunk)]
+        else:
+            kept = predict_rows(self.model, inputs, self.job.flags) & ~textless
+            sides = (kept, ~kept) if self.job.writes_others else (kept,)
+            outputs = [self._encoded(rows.filter(from_numpy(side)), None, chunk) for side in sides]
+        n_escaped = sum(output.n_escaped for output in outputs)
+        counts = Counts(len(rows), int(kept.sum()), n_escaped, int(textless.sum()))
+        return [output.content for output in outputs], counts
 
     def header(self, schema: pa.Schema) -> Encoded:
         if self.format == "jsonl":
             return Encoded(b"")
-        return header(
-            self._answered(pa.Table.from_batches([], schema)).schema, self.format, self.raw
-        )
+        rows, answers = pa.Table.from_batches([], schema), None
+        if isinstance(self.job, Answers):
+            answers = self._answers(self.job, self._inputs(rows), np.zeros(0, bool))
+        return header(self._as_table(rows, answers).schema, self.format, self.raw)
 
-    def _answered(self, rows: pa.Table) -> pa.Table:
-        if isinstance(self.job, Keep):
-            return rows
-        answers = self._answers(self.job, rows)
-        names = unique_names(rows.column_names + answers.column_names)
-        return pa.Table.from_arrays(rows.columns + answers.columns, names)
+    def _encoded(self, rows: pa.Table, answers: pa.Table | None, chunk: Chunk) -> Encoded:
+        if RECORD not in chunk.names:
+            return encoded(self._as_table(rows, answers), self.format, self.raw)
+        lines = rows[RECORD].combine_chunks()
+        if answers is not None:
+            lines = extended(lines, rows.select(list(chunk.constants)), answers)
+        return Encoded(end_to_end(lines))
 
-    def _answers(self, job: Answers, rows: pa.Table) -> pa.Table:
-        batches = self.model.batches(self._inputs(rows))
-        return pa.concat_tables(job.columns(self.model.predict_unrouted(own)) for own in batches)
+    def _as_table(self, rows: pa.Table, answers: pa.Table | None) -> pa.Table:
+        tables = [rows.drop_columns(list(self.derived))] + ([] if answers is None else [answers])
+        names = unique_names([name for table in tables for name in table.column_names])
+        columns = [column for table in tables for column in table.columns]
+        return pa.Table.from_arrays(columns, names, metadata=self.metadata or None)
+
+    def _answers(self, job: Answers, inputs: pa.Table, textless: np.ndarray) -> pa.Table:
+        """They are null for a row with no text."""
+        batches = self.model.batches(inputs)
+        table = pa.concat_tables(job.columns(self.model.predict_unrouted(own)) for own in batches)
+        return table.take(from_numpy(np.arange(len(table)), ~textless)) if textless.any() else table
 
     def _inputs(self, rows: pa.Table) -> pa.Table:
         columns = {name: rows[name] for name in self.model.columns if name in rows.column_names}
@@ -161,7 +175,7 @@ class _Work:
             for name, own in columns.items()
         }
         columns[TEXT] = (
-            joined_fields([as_strings(rows[name]) for name in self.texts])
+            joined_fields([texts_in(rows[name], name) for name in self.texts])
             if len(rows)
             else from_strings([])
         )

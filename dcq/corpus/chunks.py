@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dcq.conquer.labels import SINGLE
 from dcq.corpus.groups import group_hashes, representative_flags
 from dcq.corpus.label_survey import LabelSurvey, read_labels
 from dcq.corpus.pairing import check_length, n_rows
 from dcq.corpus.weights import sample_weights, weightless_rows
-from dcq.support.columns import GROUP, LABEL, REPRESENTATIVE, ROW, SOFT_LABEL, TEXT, WEIGHT
-from dcq.text.inputs import ROWS_PER_CHUNK, in_chunks, is_dask, text_table
+from dcq.support.columns import GROUP, LABEL, REPRESENTATIVE, ROW, SOFT_LABEL, WEIGHT
+from dcq.text.inputs import ROWS_PER_CHUNK, in_chunks, is_blank, is_dask, text_table
 
 
 class LabelledRows(NamedTuple):
@@ -87,9 +86,10 @@ def labelled_chunk(
         absent |= table[WEIGHT].to_numpy() == 0
     if absent.any():
         table, labels = table.filter(~absent), labels.filter(~absent)
-    survey, array = labels.survey(), labels.plain
+    array = labels.plain
+    textless = array.filter(is_blank(table)).drop_null()
+    survey = labels.survey()._replace(n_textless=len(textless))
     if survey.form == SINGLE:
-        textless = array.filter(pc.equal(table[TEXT], "").combine_chunks()).drop_null()
         survey = survey._replace(textless=tuple(textless[:100].to_pylist()))
     table = table.filter(array.is_valid()) if array.null_count else table
     return Chunk(table, survey, array.null_count, int(absent.sum()), met)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from dcq.compiled.hashing import salt
 from dcq.support.errors import DCQError
 from dcq.support.spelling import NO, YES
-from dcq.text.inputs import as_arrow, is_frame
+from dcq.text.inputs import as_arrow
 from dcq.text.tokens import utf8_rows
 
 NO_GROUP = np.uint64(0)  # Of a row whose group is missing. It goes with its copies alone.
@@ -18,7 +18,7 @@ _LARGE_SHARE_OF_A_SHARD = 0.01  # Smaller groups fill the shards evenly by chanc
 
 
 def _as_strings(values: Any, what: str) -> pa.Array:
-    array = as_arrow(np.asarray(values) if is_frame(values) else values, what)
+    array = as_arrow(values, what)
     if pa.types.is_nested(array.type):
         raise DCQError(f"expected one value for each row as the {what}, not {array.type}")
     return pc.utf8_trim_whitespace(array.cast(pa.large_string()).fill_null(""))

@@ -15,11 +15,13 @@ from dcq.compiled.ragged import Ragged
 from dcq.conquer.labels import DELIMITED, INDICATOR, LISTS, SINGLE, SPARSE_INDICATOR, Labels
 from dcq.corpus import soft_labels
 from dcq.support.errors import DCQError
+from dcq.support.one_hot import one_hot_matrix
 from dcq.support.spelling import spelling
-from dcq.text.inputs import as_arrow, is_frame
+from dcq.text.inputs import as_arrow, collected, is_dask, is_frame
 
 MAX_CLASSES = 100_000
 _WRITTEN_LIST = r"""^\[(['"].*['"]|-?\d+(, ?-?\d+)*)?\]$"""
+_WRITTEN_OBJECT = re.compile(r"""\[?\s*\{\s*["'][^"']*["']\s*:""")
 _SCORE = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _SHARE_OF_JOINED = 0.8
 
@@ -33,6 +35,7 @@ class LabelSurvey(NamedTuple):
     columns: list | None  # Of an indicator matrix.
     textless: tuple = ()  # The labels of a few rows that have no text.
     soft_kinds: np.ndarray | None = None  # As `soft_labels.count_kinds` gives them.
+    n_textless: int = 0  # Labelled rows.
 
 
 class ReadLabels(NamedTuple):
@@ -66,7 +69,9 @@ def read_labels(labels: Any, separator: str | None, exclusive: bool = False) -> 
         columns = list(labels.columns) if is_frame(labels) else list(range(labels.shape[1]))
         array = _from_indicator(labels if form == SPARSE_INDICATOR else np.asarray(labels), columns)
         return ReadLabels(array, None, form, columns)
-    array = as_arrow(np.asarray(labels) if is_frame(labels) else labels, "labels")
+    array = as_arrow(labels, "labels")
+    if (matrix := _as_indicator(array, least_classes=3)) is not None:
+        return read_labels(matrix, separator)
     if soft_labels.is_soft(array):
         soft = soft_labels.as_map(array)
         plain = soft_labels.hard_labels(soft, exclusive)
@@ -76,6 +81,27 @@ def read_labels(labels: Any, separator: str | None, exclusive: bool = False) -> 
         form, array = DELIMITED, pc.split_pattern(_unbracketed(array.fill_null("")), separator)
     array = _blank_as_null(array) if form == SINGLE else _tidy_lists(array, form == DELIMITED)
     return ReadLabels(array, None, form, None)
+
+
+def with_lists_of_flags_read(labels: Any) -> Any:
+    """Labels in memory as an indicator matrix, if they are one that is written as lists."""
+    labels = collected(labels)
+    is_column = hasattr(labels, "__len__") and len(getattr(labels, "shape", [0])) == 1
+    if is_dask(labels) or not is_column:
+        return labels
+    first = next(iter(labels), None)
+    if isinstance(first, str | dict) or not hasattr(first, "__len__"):
+        return labels
+    matrix = _as_indicator(as_arrow(labels, "labels"), least_classes=2)
+    # A few rows that are all alike, such as [0, 1], may well name two classes.
+    is_sure = matrix is not None and (matrix.shape[1] > 2 or (matrix != matrix[0]).any())
+    return matrix if is_sure else labels
+
+
+def _as_indicator(array: pa.Array, least_classes: int) -> np.ndarray | None:
+    """With three or more, a value is repeated, and so even one row cannot be a list of classes."""
+    matrix = None if soft_labels.is_soft(array) else one_hot_matrix(array)
+    return None if matrix is None or matrix.shape[1] < least_classes else matrix.view(np.int8)
 
 
 def _from_indicator(matrix: Any, columns: list) -> pa.Array:
@@ -121,6 +147,8 @@ def find_classes(surveys: list[LabelSurvey], separator: str | None, classes: Any
     if columns is None:
         columns = sorted(counts if classes is None else set(np.asarray(classes).tolist()))
     _check(columns)
+    if separator != "":
+        _check_not_objects(columns)
     if form == SINGLE and separator is None and isinstance(columns[0], str):
         _check_not_joined(columns)
         _warn_of_scores(columns)
@@ -145,6 +173,7 @@ def with_new_classes(labels: Labels, surveys: list[LabelSurvey]) -> Labels:
             old + sorted(new) if labels.form in (INDICATOR, SPARSE_INDICATOR) else sorted(old + new)
         )
         _check(classes)
+        _check_not_objects(new)
         labels = replace(labels, classes=pa.array(classes).to_numpy(zero_copy_only=False))
     return _recounted(labels, surveys)
 
@@ -187,15 +216,25 @@ def _check(classes: list) -> None:
             )
 
 
+def _check_not_objects(classes: list) -> None:
+    for label in classes:
+        if isinstance(label, str) and _WRITTEN_OBJECT.match(label):
+            raise DCQError(
+                f"the label {label[:80]!r} is an object written as text, and no class; export the "
+                "rows as JSON, and name the label's field with label= or --label"
+            )
+
+
 def _check_not_joined(classes: list[str]) -> None:
     """A name may hold a comma, but the parts of most such names are then no labels."""
-    known, lists = set(classes), all(re.match(_WRITTEN_LIST, label) for label in classes)
-    for separator in ",;|":
-        several = [label for label in classes if separator in label]
+    known = set(classes)
+    for separator in ",;|#":
+        several = [label for label in classes if separator in label.strip(separator)]
         joined = [
             label
             for label in several
-            if lists or known.issuperset(map(str.strip, label.split(separator)))
+            if re.match(_WRITTEN_LIST, label)
+            or known.issuperset(map(str.strip, label.split(separator)))
         ]
         if joined and len(joined) >= _SHARE_OF_JOINED * len(several):
             raise DCQError(

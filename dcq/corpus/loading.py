@@ -23,7 +23,12 @@ from dcq.conquer.labels import Labels, Targets
 from dcq.corpus.chunks import Chunk, LabelledRows, chunked, labelled_chunk
 from dcq.corpus.copies import Copies
 from dcq.corpus.groups import Placement
-from dcq.corpus.label_survey import LabelSurvey, find_classes, with_new_classes
+from dcq.corpus.label_survey import (
+    LabelSurvey,
+    find_classes,
+    with_lists_of_flags_read,
+    with_new_classes,
+)
 from dcq.corpus.pairing import paired_chunks
 from dcq.corpus.shards import SHARDS_IN_MEMORY, Corpus, Shard, shards_for, turn
 from dcq.corpus.soft_labels import SoftLabels, are_exclusive
@@ -94,6 +99,7 @@ class _Reading(NamedTuple):
 def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
     if rows.labels is None:
         raise DCQError("training requires y to be passed, but the target y is None")
+    rows = rows._replace(labels=with_lists_of_flags_read(rows.labels))
     pairs = paired_chunks(run, chunked(rows.texts, options.columns), *rows[1:])
     updating = isinstance(options.classes, Labels)
     read = _read_all(run, pairs, options, exclusive=updating and not options.classes.multilabel)
@@ -103,6 +109,8 @@ def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
     if read.total("n_weightless") and not n_rows:
         raise DCQError("the weights of all labelled rows are zero, so there is nothing to train on")
     surveys = [chunk.survey for chunk in read.measures]
+    if (n_textless := sum(survey.n_textless for survey in surveys)) == n_rows > 0:
+        raise DCQError("no labelled row has any text; is this the right column of texts?")
     if updating:
         labels = with_new_classes(options.classes, surveys)
     else:
@@ -147,6 +155,7 @@ def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
         n_bytes,
         n_copies=n_rows - n_distinct,
         n_unlabelled=read.total("n_unlabelled"),
+        n_textless=n_textless,
         n_groups=placement.n_groups,
         n_representative=n_representative,
         has_soft_labels=bool(read.soft_kinds),

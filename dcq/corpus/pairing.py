@@ -14,7 +14,7 @@ from dcq.corpus import row_order
 from dcq.corpus.row_order import RowPlan
 from dcq.running.run import Run
 from dcq.support.errors import DCQError
-from dcq.text.inputs import as_arrow, is_dask, is_dask_frame
+from dcq.text.inputs import as_arrow, collected, is_dask, is_dask_frame
 
 
 def paired_chunks(run: Run, texts: Any, *others: Any) -> list[Any]:
@@ -22,6 +22,7 @@ def paired_chunks(run: Run, texts: Any, *others: Any) -> list[Any]:
 
     `texts` is a Dask collection or a list of chunks. Any of the `others` may be None.
     """
+    others = tuple(map(collected, others))
     inputs = [texts, *others]
     given = [each for each in inputs if each is not None]
     if all(map(is_dask_frame, given)) and row_order.are_cut_alike(given):

@@ -12,7 +12,7 @@ from dcq.files.dataset import Dataset
 from dcq.files.formats import open_sources, open_tables
 from dcq.files.records import CHUNK_BYTES
 from dcq.files.source import Source
-from dcq.files.table import ReadOptions
+from dcq.files.table import BadLines, ReadOptions
 from dcq.support.columns import LABEL, TEXT
 
 
@@ -26,6 +26,7 @@ def read_corpus(
     sep: str | None = None,
     quote: str | None = None,
     encoding: str | None = None,
+    skip_bad_lines: bool = False,
     chunk_bytes: int = CHUNK_BYTES,
     storage_options: dict | None = None,
 ) -> dd.DataFrame:
@@ -38,7 +39,7 @@ def read_corpus(
         The columns that become "text" and "label". Case and spaces in the header do not matter. A
         file may lack a column called "label". Other columns keep their names. Several text
         columns are joined as fields, whose words a model keeps apart. Several label columns each
-        say whether a row has that label.
+        say whether a row has that label. A dotted path, such as "data.text", names a nested field.
     format : str, optional
         One of `FORMATS`. By default the file's suffix decides, and the first line of a .txt file.
     columns : list of str, optional
@@ -49,6 +50,8 @@ def read_corpus(
         By default the double quote. "none" if no cell is quoted.
     encoding : str, optional
         By default UTF-8, and latin-1 for "sentiment140".
+    skip_bad_lines : bool
+        Leave out lines of CSV or JSON Lines that cannot be parsed, and warn of their number.
     chunk_bytes : int
         Roughly how much of the file makes a partition. Results never depend on it.
     storage_options : dict, optional
@@ -58,7 +61,12 @@ def read_corpus(
     if format == "sentiment140":
         sources = training_sources(sources)
     options = ReadOptions.of(text, label, chunk_bytes, sep, quote, columns)
-    return read_sources(sources, format, options)
+    bad_lines = BadLines()
+    frame = read_sources(
+        sources, format, options._replace(bad_lines=bad_lines if skip_bad_lines else None)
+    )
+    bad_lines.warn()
+    return frame
 
 
 def training_sources(sources: list[Source]) -> list[Source]:

@@ -113,6 +113,7 @@ class Corpus:
     n_bytes: int
     n_copies: int = 0  # The rows less the groups that they make.
     n_unlabelled: int = 0
+    n_textless: int = 0
     n_groups: int | None = None  # If the user gave groups.
     n_representative: int | None = None  # If the user flagged such rows.
     has_soft_labels: bool = False

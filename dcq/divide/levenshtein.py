@@ -10,12 +10,12 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 
 from dcq.compiled import inlined, kernel, simd
 from dcq.compiled.ragged import Ragged
 from dcq.support.arrow import pa, pc
 from dcq.support.errors import DCQError
+from dcq.support.machine import free_memory
 from dcq.text.batch import Tags
 from dcq.text.tokens import utf8_rows
 
@@ -50,7 +50,7 @@ def levenshtein_matrix(a: Any, b: Any = None) -> np.ndarray:
 
 def check_matrix_fits(n_rows: int, n_columns: int, longest: int, advice: str) -> None:
     needed = n_rows * n_columns * np.min_scalar_type(longest).itemsize
-    if needed > _SURE_TO_FIT and needed > (free := psutil.virtual_memory().available):
+    if needed > _SURE_TO_FIT and needed > (free := free_memory()):
         raise DCQError(
             f"a matrix of {n_rows:,} by {n_columns:,} distances needs {needed / 1e9:,.1f} GB, and "
             f"{free / 1e9:,.1f} GB are free; {advice}"

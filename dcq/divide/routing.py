@@ -1,6 +1,9 @@
 """Fitted partitions: each sends any text to a cluster, whatever batch it comes in."""
 
+from collections.abc import Sequence
+from copy import replace
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -12,6 +15,7 @@ from dcq.divide.levenshtein import distances
 from dcq.support.errors import DCQError
 from dcq.support.sized import Sized
 from dcq.text.batch import Annotator, Batch, Tags
+from dcq.text.tagger import UPOS
 
 _CELLS_PER_STEP = 1 << 25
 
@@ -42,7 +46,11 @@ class HashRouter:
 
 @dataclass(frozen=True)
 class MedoidRouter(Sized):
-    """To the nearest medoid; with prices, to the one that is cheapest (see `balance`)."""
+    """To the nearest medoid; with prices, to the one that is cheapest (see `balance`).
+
+    A medoid is a training row. Unless its symbols are known to be tags they may be its very words,
+    so the alphabet then holds only their hashes.
+    """
 
     annotator: Annotator
     alphabet: tuple[str, ...]
@@ -50,6 +58,12 @@ class MedoidRouter(Sized):
     medoids: Ragged
     prices: np.ndarray | None
     replica_shares: np.ndarray  # Of each replica's clusters, by strictly nearest medoid.
+    is_hashed: bool = False
+
+    def __post_init__(self) -> None:
+        has_tag_set = getattr(self.annotator, "has_tag_set", False)
+        if not (self.is_hashed or has_tag_set or set(self.alphabet) <= set(UPOS)):
+            vars(self).update(alphabet=_hashed(self.alphabet), is_hashed=True)
 
     @property
     def n_clusters(self) -> int:
@@ -59,14 +73,28 @@ class MedoidRouter(Sized):
     def medoid_tags(self) -> list[list[str]]:
         return Tags(self.medoids, self.alphabet).to_lists()
 
+    @property
+    def descriptions(self) -> list[str]:
+        """What a page may show of each medoid."""
+        if self.is_hashed:
+            return [f"({length} symbols, not stored)" for length in self.medoids.lengths]
+        return [" ".join(tags) for tags in self.medoid_tags]
+
     def sequences(self, tags: Tags) -> Ragged:
-        return Tags(tags.ids.truncate(self.max_tags), tags.names).in_alphabet(self.alphabet)
+        names = _hashed(tags.names) if self.is_hashed else tags.names
+        return Tags(tags.ids.truncate(self.max_tags), names).in_alphabet(self.alphabet)
+
+    def with_symbols_of(self, tags: Tags) -> MedoidRouter:
+        """The same router, whose alphabet has these symbols too."""
+        names = _hashed(tags.names) if self.is_hashed else tags.names
+        more = tuple(sorted(set(names).difference(self.alphabet)))
+        return replace(self, alphabet=self.alphabet + more)
 
     def route(self, batch: Batch, tags: Tags) -> np.ndarray:
-        return self.assign(self.sequences(tags), batch.tokens.fingerprints)
+        return self.assign(tags, batch.tokens.fingerprints)
 
-    def assign(self, sequences: Ragged, fingerprints: np.ndarray) -> np.ndarray:
-        return cheapest(distances(self.medoids, sequences), self.prices, fingerprints)
+    def assign(self, tags: Tags, fingerprints: np.ndarray) -> np.ndarray:
+        return cheapest(distances(self.medoids, self.sequences(tags)), self.prices, fingerprints)
 
 
 @dataclass(frozen=True)
@@ -98,6 +126,10 @@ class ReferenceRouter(Sized):
             else:
                 chosen[start : start + step] = self.clusters[block.argmin(axis=1)]
         return chosen
+
+
+def _hashed(symbols: Sequence[str]) -> tuple[str, ...]:
+    return tuple(blake2b(str(symbol).encode(), digest_size=8).hexdigest() for symbol in symbols)
 
 
 def checked_route(router: Router, batch: Batch, tags: Tags | None, n_clusters: int) -> np.ndarray:

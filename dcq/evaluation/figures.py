@@ -25,7 +25,7 @@ def of_model(model: Model, validation: Tally | None) -> dict[str, Any]:
         "held_out": None if validation is None else of_test(validation),
     }
     if isinstance(router, MedoidRouter):
-        figures["tags"] = [" ".join(own) for own in router.medoid_tags]
+        figures["tags"] = router.descriptions
         figures["replicas"] = router.replica_shares.tolist()
     return figures
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dcq.corpus.chunks import chunked, labelled_chunk
 from dcq.corpus.pairing import paired_chunks
@@ -17,7 +16,7 @@ from dcq.running.run import Run
 from dcq.support.columns import LABEL, ROW, TEXT
 from dcq.support.errors import DCQError
 from dcq.text.batch import Batch
-from dcq.text.inputs import is_dask, text_table
+from dcq.text.inputs import is_blank, is_dask, text_table
 from dcq.text.sketches import exact_hashes
 from dcq.text.tokens import utf8_rows
 
@@ -57,11 +56,6 @@ class LabelledSample(NamedTuple):
             )
         keys = keys_of([frame[name] for name in by], len(frame), every)
         return cls(rows.drop_columns(ROW), keys.take(rows[ROW].to_numpy()))
-
-
-def is_blank(table: pa.Table) -> np.ndarray:
-    """Flags for the texts that have nothing but spaces, and breaks between fields."""
-    return pc.match_substring_regex(table[TEXT], r"^[\s\pZ␟]*$").to_numpy()
 
 
 def hashes_of(table: pa.Table) -> np.ndarray:

@@ -16,14 +16,14 @@ from dcq.corpus.chunks import chunked
 from dcq.corpus.pairing import paired_chunks
 from dcq.evaluation import prediction_powered
 from dcq.evaluation.grouping import GroupSums, keys_of, matched, number_groups
-from dcq.evaluation.labelled_sample import LabelledSample, hashes_of, is_blank
+from dcq.evaluation.labelled_sample import LabelledSample, hashes_of
 from dcq.model.model import Model
 from dcq.running.events import log_metrics
 from dcq.running.run import Run
 from dcq.support.columns import LABEL
 from dcq.support.errors import DCQError
 from dcq.text.batch import Batch
-from dcq.text.inputs import in_chunks, text_table
+from dcq.text.inputs import in_chunks, is_blank, text_table
 
 WITHOUT_LABELS = (
     "Without labels from these texts, the intervals must allow for a change in how each class is "

@@ -11,6 +11,7 @@ import pyarrow as pa
 from dcq.conquer.labels import Labels, Targets
 from dcq.conquer.prediction import Prediction
 from dcq.corpus.chunks import chunked, labelled_chunk
+from dcq.corpus.label_survey import with_lists_of_flags_read
 from dcq.corpus.pairing import paired_chunks
 from dcq.model.model import Model
 from dcq.running.events import log_metrics
@@ -80,6 +81,7 @@ def tally_all(run: Run, model: Model, texts: Any, labels: Any, weights: Any = No
     if labels is None:
         raise DCQError("evaluation requires y to be passed, but the target y is None")
     shared = run.share(model)
+    labels = with_lists_of_flags_read(labels)
     pairs = paired_chunks(run, chunked(texts, model.columns, model.max_chunk_rows), labels, weights)
     parts = run.compute(*(run.task("evaluate", _tally_chunk, shared, pair) for pair in pairs))
     total = merge(list(parts), len(model.labels.classes))

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcq.files.cells import MIXED, SOFT_LABELS, as_column, as_strings, as_values
+from dcq.files.nested import names_and_paths, texts_in
 from dcq.files.source import Source
 from dcq.files.table import (
     RECORD,
@@ -34,7 +35,7 @@ class Chunk:
     has_blank_rows: bool
     schema: pa.Schema
     respell_labels: bool  # The files disagree on their type.
-    trims_labels: bool
+    as_written: bool
     made_of: dict[str, list[str]]  # The file's columns, for a text or labels that are in several.
 
     def load(self, columns: list[str] | None = None) -> tuple[pa.Table, np.ndarray | None]:
@@ -60,16 +61,17 @@ class Chunk:
 
     def _column(self, name: str, found: dict[str, Any], n_rows: int) -> Any:
         kind = self.schema.field(name).type
-        if parts := {own: as_strings(found[own]) for own in self.made_of.get(name, ())}:
-            return (
-                joined_fields(list(parts.values()))
-                if name == TEXT
-                else _flagged(parts, self.source)
+        several = self.made_of.get(name, ())
+        if name == TEXT and not self.as_written:
+            return joined_fields(
+                [texts_in(found[own], own) for own in several or [self.names[TEXT]]]
             )
+        if several:
+            return _flagged({own: as_strings(found[own]) for own in several}, self.source)
         if name not in self.names:
             return pa.nulls(n_rows, kind)
         column = _cast(found[self.names[name]], kind, self.respell_labels and name == LABEL)
-        is_label = name == LABEL and self.trims_labels and kind == pa.large_string()
+        is_label = name == LABEL and not self.as_written and kind == pa.large_string()
         return pc.utf8_trim_whitespace(column) if is_label else column
 
 
@@ -98,12 +100,25 @@ class Dataset:
         label_types = {
             _type(t, n, LABEL, False) for t, n in zip(tables, names, strict=True) if LABEL in n
         }
-        self._respell, self._trims = len(label_types) > 1 and not as_written, not as_written
+        self._respell, self._as_written = len(label_types) > 1 and not as_written, as_written
         roles = {} if as_written else {TEXT: options.texts, LABEL: options.labels}
         self._several = {role: own for role, own in roles.items() if len(own) > 1}
         for role in self._several:
             kind = pa.large_string() if role == TEXT else pa.list_(pa.large_string())
             self.schema = self.schema.append(pa.field(role, kind))
+
+    @property
+    def derived(self) -> set[str]:
+        """The columns that are fields of others, and so none of a file's own."""
+        return {name for _, table in self._opened for name in table.derived}
+
+    @property
+    def metadata(self) -> dict[bytes, bytes]:
+        """That on which all files agree."""
+        first, *others = (table.schema.metadata or {} for _, table in self._opened)
+        return {
+            key: value for key, value in first.items() if all(o.get(key) == value for o in others)
+        }
 
     def chunks(self) -> Iterator[Chunk]:
         for (source, table), names in zip(self._opened, self._names, strict=True):
@@ -117,7 +132,7 @@ class Dataset:
                 table.has_blank_rows,
                 self.schema,
                 self._respell,
-                self._trims,
+                self._as_written,
                 made_of,
             )
             with source.reading():
@@ -135,7 +150,9 @@ def _column_names(
                 renamed |= {column: role} if len(names) == 1 else {}
                 taken.add(role)
             elif names != (LABEL,) or role != LABEL:
-                raise missing_column(role, name, columns, source, first_rows_of(table))
+                raise missing_column(
+                    role, name, names_and_paths(table), source, first_rows_of(table)
+                )
     if as_written:
         return {column: column for column in columns}
     return {
@@ -172,7 +189,7 @@ def _type(table: Table, names: dict[str, str], name: str, as_written: bool) -> p
         return found
     if name == LABEL and table.integer_labels:
         return pa.list_(pa.int64()) if _is_list(found) else pa.int64()
-    if found == MIXED or (name == TEXT and not pa.types.is_nested(found)):
+    if found == MIXED or name == TEXT:
         return pa.large_string()
     return found
 

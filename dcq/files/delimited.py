@@ -10,8 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from dcq.files.header import NO_SEPARATOR, Header, find_header, first_rows, given_header
-from dcq.files.records import NO_QUOTE, Cutter, Dialect, QuotingError, ShapeError, Span, records_of
+from dcq.files.header import NO_SEPARATOR, Header, cells_of, find_header, first_rows, given_header
+from dcq.files.records import (
+    NO_QUOTE,
+    STRAY_QUOTE,
+    WRONG_WIDTH,
+    Cutter,
+    Dialect,
+    QuotingError,
+    ShapeError,
+    Span,
+    records_of,
+)
 from dcq.files.source import Source
 from dcq.files.table import RECORD, Part, ReadOptions, Table, as_read, find_column
 from dcq.support.arrow_buffers import from_strings
@@ -37,15 +47,18 @@ def read_delimited(source: Source, options: ReadOptions) -> Table:
     repeat = line.encode() if start > len(codecs.BOM_UTF8) and len(names) > 1 else b""
     _check_quotes(source, options, header)
     with _showing_rows(source, options, header):
-        cutter, spans = _cut(Cutter(source, dialect, repeat), start, options)
-    load = partial(
-        _load,
-        cutter.source,
-        names,
-        cutter.dialect,
-        first_rows(source, options, separator, start - 1)[0] if repeat else None,
-    )
-    parts = (Part(partial(load, span), span.n_records) for span in spans)
+        cutter, spans = _cut(source, dialect, repeat, start, options)
+    written = cells_of(line, separator, options) if repeat else None
+    load = partial(_load, cutter.source, names, cutter.dialect, written)
+
+    def cut_into_parts() -> Iterator[Part]:
+        for span in spans:
+            if options.bad_lines is not None:
+                options.bad_lines.update((str(source), bad.number) for bad in span.bad_lines)
+            if span.n_records:
+                yield Part(partial(load, span), span.n_records)
+
+    parts = cut_into_parts()
     return Table(
         pa.schema(dict.fromkeys(names, pa.large_string())),
         parts if cutter.source.once else list(parts),
@@ -75,19 +88,24 @@ def _showing_rows(source: Source, options: ReadOptions, header: Header) -> Itera
         yield
     except ShapeError as error:
         rows = first_rows(source, options, header.separator, header.end)
-        raise DCQError(f"{error}{as_read(rows)}") from None
+        raise ShapeError(f"{error}{as_read(rows)}") from None
 
 
-def _cut(cutter: Cutter, start: int, options: ReadOptions) -> tuple[Cutter, Iterable[Span]]:
+def _cut(
+    source: Source, dialect: Dialect, header: bytes, start: int, options: ReadOptions
+) -> tuple[Cutter, Iterable[Span]]:
     """Many tools write TSV with no quoting at all, which only the whole file can show."""
-    source, dialect, size = cutter.source, cutter.dialect, options.chunk_bytes
+    size, skips = (
+        options.chunk_bytes,
+        () if options.bad_lines is None else (WRONG_WIDTH, STRAY_QUOTE),
+    )
     may_be_unquoted = options.quote is None and chr(dialect.separator) in ("\t", NO_SEPARATOR)
     if source.once and (source.is_pipe or not may_be_unquoted):
+        cutter = Cutter(source, dialect, header, skips)
         return cutter, cutter.spans(start, size)
-    quoted, unquoted = (
-        Cutter(source.rereadable(), dialect._replace(quote=own), cutter.header)
-        for own in (dialect.quote, NO_QUOTE)
-    )
+    source = source.rereadable()
+    quoted = Cutter(source, dialect, header, skips[:1] if may_be_unquoted else skips)
+    unquoted = Cutter(source, dialect._replace(quote=NO_QUOTE), header, skips)
     try:
         spans = list(quoted.spans(start, size))
     except QuotingError:
@@ -97,7 +115,8 @@ def _cut(cutter: Cutter, start: int, options: ReadOptions) -> tuple[Cutter, Iter
     n_rows, n_lines = sum(span.n_records for span in spans), 0
     if may_be_unquoted and dialect.n_columns > 1 and quoted.n_lines > n_rows + 1:
         with suppress(ShapeError):
-            n_lines = sum(span.n_records for span in unquoted.spans(start, size))
+            strict = Cutter(source, unquoted.dialect, header)
+            n_lines = sum(span.n_records for span in strict.spans(start, size))
     if n_lines > n_rows:
         raise QuotingError(
             f"{source} has {n_lines:,} rows if its double quotes are just text, and {n_rows:,} if "

@@ -47,6 +47,10 @@ class _FastText(NamedTuple):
     text: str
     label: str
 
+    @property
+    def bad_lines(self) -> None:
+        """Every line is a text in this format, so none is skipped."""
+
     def parse(self, line: str) -> dict:
         """As in fastText, a label may stand anywhere on the line."""
         pieces = _LABEL.split(line)

@@ -1,21 +1,25 @@
 """The files that a path, URL, folder, glob or list of those stands for."""
 
 import codecs
+import glob
 import re
 from collections.abc import Mapping, Sequence
 from copy import replace
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import fsspec
 
 from dcq.files.hive import is_partition, partition_of
 from dcq.files.packing import check_suffix_is_no_archive, tar_members, zip_members
+from dcq.files.pipe import DrainedPipe, is_named_pipe
 from dcq.files.source import Source
-from dcq.files.stored import ARCHIVE_ERRORS, StoredFile
-from dcq.files.web import WebFile, find_web_files, is_web, without_secrets
+from dcq.files.stored import ARCHIVE_ERRORS, StoredFile, is_local
+from dcq.files.strays import data_among, is_system_file, warn_of_left_out
+from dcq.files.web import WebFile, find_web_files, is_web
 from dcq.support.errors import DCQError
-
-_BOOKKEEPING = re.compile(r"/(_SUCCESS|_metadata|_common_metadata|\.[^/]*\.crc)\Z")
+from dcq.support.locations import reaching, without_secrets
 
 
 def encoding_of(format: str | None, given: str | None) -> str:
@@ -26,18 +30,22 @@ def encoding_of(format: str | None, given: str | None) -> str:
         raise DCQError(f"unknown encoding {given!r}") from None
 
 
-def find_sources(path: Any, encoding: str, storage_options: dict | None = None) -> list[Source]:
+def find_sources(
+    path: Any, format: str | None, encoding: str, storage_options: dict | None = None
+) -> list[Source]:
     """A list keeps its order. All else is in natural order of name."""
     if isinstance(path, list | tuple):
-        return [source for each in path for source in find_sources(each, encoding, storage_options)]
-    root, files = _find_files(str(path), storage_options or {})
+        found = (find_sources(each, format, encoding, storage_options) for each in path)
+        return list(chain.from_iterable(found))
+    options = dict(getattr(path, "storage_options", {})) | (storage_options or {})
+    root, files = _find_files(str(path), format, options)
     if not files:
         raise DCQError(f"no file found at {without_secrets(path)}")
     sources = []
     for file in sorted(files, key=lambda file: _natural_order(file.path)):
         source = Source(file, encoding, partition=partition_of(file.path, root))
         source = replace(source, depth=file.path.removeprefix(root).strip("/").count("/"))
-        sources += _members(source) if source.suffix in (".zip", ".tar") else [source]
+        sources += _members(source, format) if source.suffix in (".zip", ".tar") else [source]
     for source in sources:
         check_suffix_is_no_archive(source.suffix, source)
     return list(map(_as_packed, sources))
@@ -51,47 +59,95 @@ def _as_packed(source: Source) -> Source:
     return source
 
 
-def _find_files(path: str, options: dict) -> tuple[str, Sequence[StoredFile | WebFile]]:
+def _find_files(
+    path: str, format: str | None, options: dict
+) -> tuple[str, Sequence[StoredFile | WebFile | DrainedPipe]]:
     """The part of the path that was spelled out, and the files."""
     if is_web(path):
         return _before_wildcards(without_secrets(path)), find_web_files(path, options)
+    if is_named_pipe(path):
+        return path, [DrainedPipe.of(path)]
     try:
         filesystem, root = fsspec.core.url_to_fs(path, **options)
     except (ImportError, ValueError, OSError, *ARCHIVE_ERRORS) as error:
         cause = without_secrets(error)
         raise DCQError(f"cannot open {without_secrets(path)}: {cause}") from None
     filesystem.invalidate_cache()  # fsspec shares its file systems, and so their old listings.
-    if filesystem.isfile(root):
-        names = [root]
-    elif filesystem.isdir(root):
-        names = _in_folder(filesystem, root)
-    else:
-        root, names = _before_wildcards(root), _matches(filesystem, root)
     try:
-        return root, [StoredFile.current(filesystem, name) for name in names]
+        with reaching(path):
+            if filesystem.isfile(root):
+                names = [root]
+            else:
+                root, names = _data_at(filesystem, root, without_secrets(path), format)
+            return root, [StoredFile.current(filesystem, name) for name in names]
     except FileNotFoundError as error:
         raise DCQError(f"no file found at {error.filename or error}") from None
 
 
-def _in_folder(filesystem: Any, folder: str) -> list[str]:
-    return [name for name in filesystem.find(folder) if _is_data(name.removeprefix(folder))]
+def _data_at(filesystem: Any, path: str, where: str, format: str | None) -> tuple[str, list[str]]:
+    """The root and the files of a folder or a pattern."""
+    if is_folder := filesystem.isdir(path):
+        root, names = path, _in_folder(filesystem, path, where)
+    else:
+        root, names = _before_wildcards(path), _matches(filesystem, path, where)
+    relative = [name.removeprefix(root) for name in names]
+    hidden = format == "folders" or not is_folder
+    return root, [root + name for name in data_among(relative, where, format, hidden)]
 
 
-def _matches(filesystem: Any, pattern: str) -> list[str]:
-    names = set()
-    for name in filesystem.glob(pattern):
-        if filesystem.isfile(name):
+def _in_folder(
+    filesystem: Any, folder: str, where: str, seen: list[Path] | None = None
+) -> list[str]:
+    """Links to folders are followed, but not to one that is `seen`, or lies in or around one."""
+    entries = filesystem.find(folder, detail=True)
+    if not is_local(filesystem):
+        return list(entries)
+    seen = [] if seen is None else seen
+    seen.append(Path(folder).resolve())
+    names = []
+    for name, details in entries.items():
+        if not (details["islink"] and Path(name).is_dir()):
+            names.append(name)
+        elif is_system_file(name.removeprefix(folder) + "/file"):
+            continue
+        elif any(_overlap(Path(name).resolve(), other) for other in seen):
+            warn_of_left_out([name], where, "links to files that are read already")
+        else:
+            names += _in_folder(filesystem, name, where, seen)
+    return names
+
+
+def _overlap(folder: Path, other: Path) -> bool:
+    return folder.is_relative_to(other) or other.is_relative_to(folder)
+
+
+def _matches(filesystem: Any, pattern: str, where: str) -> list[str]:
+    if is_local(filesystem):  # fsspec's own does not follow links.
+        matches = glob.glob(pattern, recursive=True, include_hidden=True)  # noqa: PTH207
+        by_target = {
+            (Path(match).parent.resolve(), Path(match).name): Path(match).as_posix()
+            for match in sorted(matches, key=len, reverse=True)
+        }
+        matches = list(by_target.values())
+    else:
+        matches = filesystem.glob(pattern)
+    names, folders = set(), []
+    for name in matches:
+        if not filesystem.isdir(name):
             names.add(name)
         elif is_partition(name.rpartition("/")[2]):
-            names.update(_in_folder(filesystem, name))
-    return [name for name in names if not _BOOKKEEPING.search(name)]
+            names.update(_in_folder(filesystem, name, where))
+        elif "**" not in pattern and not is_system_file(name.rpartition("/")[2] + "/file"):
+            folders.append(name)
+    warn_of_left_out(sorted(folders), where, "folders")
+    return list(names)
 
 
 def _before_wildcards(pattern: str) -> str:
     return re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
 
 
-def _members(archive: Source) -> list[Source]:
+def _members(archive: Source, format: str | None) -> list[Source]:
     extents: Mapping[str, tuple[int, int] | None]
     if archive.suffix == ".zip" and archive.codec:
         return [archive]
@@ -100,7 +156,7 @@ def _members(archive: Source) -> list[Source]:
         extents = (
             dict.fromkeys(zip_members(file, archive)) if is_zip else tar_members(file, archive)
         )
-    names = sorted(filter(_is_data, extents), key=_natural_order)
+    names = data_among(list(extents), archive, format, hidden=format == "folders")
     if not names:
         raise DCQError(f"{archive} is an archive with no file to read")
     return [
@@ -111,17 +167,10 @@ def _members(archive: Source) -> list[Source]:
             depth=0,
             partition=archive.partition + partition_of(name, ""),
         )
-        for name in names
+        for name in sorted(names, key=_natural_order)
     ]
 
 
 def _natural_order(name: str) -> tuple[str, str]:
     """Puts part.2 before part.10."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(40), name), name
-
-
-def _is_data(name: str) -> bool:
-    """Not a folder, nor one of the hidden files that tools leave beside data."""
-    *folders, file = name.split("/")
-    named = [f for f in folders if f != "." and not (f.startswith("_") and is_partition(f))]
-    return bool(file) and not any(part.startswith((".", "_", "~$")) for part in (*named, file))

@@ -7,7 +7,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from dcq.files.arrow_ipc import ARROW_SUFFIXES, FILE_SIGNATURE, STREAM_SIGNATURE, read_arrow
 from dcq.files.delimited import read_delimited
+from dcq.files.derived import with_derived_columns
 from dcq.files.fasttext import has_fasttext_label, read_fasttext
 from dcq.files.finding import encoding_of, find_sources
 from dcq.files.folders import labelled_by_name, read_whole_files
@@ -15,8 +17,10 @@ from dcq.files.header import head_lines, is_header
 from dcq.files.hive import typed_values
 from dcq.files.json_lines import read_jsonl
 from dcq.files.lines import read_lines
+from dcq.files.nested import names_and_paths
 from dcq.files.packing import SIGNATURE_BYTES, check_content_is_no_archive
 from dcq.files.parquet import read_parquet
+from dcq.files.records import ShapeError
 from dcq.files.source import Source
 from dcq.files.table import (
     MissingColumnError,
@@ -42,6 +46,7 @@ _READERS: dict[str, Callable[[Source, ReadOptions], Table]] = {
     "json": read_jsonl,
     "jsonl": read_jsonl,
     "parquet": read_parquet,
+    "arrow": read_arrow,
     "xlsx": read_xlsx,
     "fasttext": read_fasttext,
     "lines": read_lines,
@@ -55,9 +60,14 @@ _READERS: dict[str, Callable[[Source, ReadOptions], Table]] = {
 FORMATS = (*_READERS, "folders")
 _STARTS_AS_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?{\s*("|}|$)|\[\s*$')
 _AS_FOLDERS = ". If the names of files or folders are the labels, pass format= or --format folders"
+_AS_CSV = (
+    ". It was read as CSV, as its name gives no format. If each line is one text, pass format= or "
+    f"--format lines; the formats that dcq reads are {', '.join(FORMATS)}"
+)
 _FORMAT_OF_SUFFIX = {
     ".parquet": "parquet",
     ".pq": "parquet",
+    **dict.fromkeys(ARROW_SUFFIXES, "arrow"),
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".json": "jsonl",
@@ -69,7 +79,7 @@ _FORMAT_OF_SUFFIX = {
 def open_sources(
     path: Any, format: str | None, encoding: str | None, storage_options: dict | None = None
 ) -> list[Source]:
-    return find_sources(path, encoding_of(format, encoding), storage_options)
+    return find_sources(path, format, encoding_of(format, encoding), storage_options)
 
 
 def open_tables(
@@ -93,14 +103,22 @@ def open_tables(
     def opened(number: int) -> tuple[Source, Table]:
         source = sources[number]
         try:
-            with source.reading():
-                table = _READERS[formats[number]](source, options)
-        except MissingColumnError as error:
-            may_be_texts = len(sources) > 1 and source.suffix not in (".csv", ".tsv")
-            raise MissingColumnError(f"{error}{_AS_FOLDERS * may_be_texts}") from None
+            table = _read(source, formats[number], options)
+        except (MissingColumnError, ShapeError) as error:
+            if source.suffix in (".csv", ".tsv"):
+                raise
+            guessed = format is None and formats[number] == "csv"
+            raise type(error)(
+                f"{error}{_AS_CSV * guessed}{_AS_FOLDERS * (len(sources) > 1)}"
+            ) from None
         return source, _with_constants(table, partitions[number])
 
     return list(in_threads(opened, range(len(sources))))
+
+
+def _read(source: Source, format: str, options: ReadOptions) -> Table:
+    with source.reading():
+        return with_derived_columns(_READERS[format](source, options), options, source)
 
 
 def _check_options_apply(source: Source, formats: set[str], options: ReadOptions) -> None:
@@ -123,10 +141,9 @@ def _open_folders(sources: list[Source], options: ReadOptions) -> list[tuple[Sou
             if in_folders and not is_table:
                 texts.append(source)
                 continue
-            with source.reading():
-                table = _READERS[format_of(source, None if is_table else "lines", options)](
-                    source, options
-                )
+            table = _read(
+                source, format_of(source, None if is_table else "lines", options), options
+            )
             table = table._replace(has_blank_rows=table.has_blank_rows or not is_table)
             opened.append((source, _with_constants(table, label)))
         if texts:
@@ -144,8 +161,10 @@ def format_of(source: Source, given: str | None, options: ReadOptions) -> str:
             check_content_is_no_archive(head, source)
         if format is not None or options.columns:
             return format or "csv"
-        if source.is_pipe and _STARTS_AS_JSON.match(head):
+        if source.suffix not in (".csv", ".tsv", ".txt") and _STARTS_AS_JSON.match(head):
             return "jsonl"
+        if head.startswith((b"PAR1\x15", FILE_SIGNATURE + b"\0", STREAM_SIGNATURE)):
+            return "parquet" if head.startswith(b"PAR1") else "arrow"
         lines = head_lines(source)
     names_text = bool(lines) and is_header(lines[0], options)
     if (
@@ -154,10 +173,10 @@ def format_of(source: Source, given: str | None, options: ReadOptions) -> str:
         and (not names_text or lines[0].lstrip().startswith("__"))
     ):
         return "fasttext"
-    if names_text or options.sep or not (source.suffix == ".txt" or source.is_pipe):
+    if names_text or options.sep or not (source.suffix == ".txt" or source.is_nameless):
         return "csv"
     tabs = {line.strip().count("\t") for line in lines}
-    if len(lines) > 1 and not source.is_pipe and len(tabs) == 1 and 0 not in tabs:
+    if len(lines) > 1 and not source.is_nameless and len(tabs) == 1 and 0 not in tabs:
         raise DCQError(
             f"{source} has tabs between its cells, but no header; name its columns with "
             "columns= or --columns A,B, or pass format= or --format lines if each line is one text"
@@ -172,7 +191,7 @@ def no_labels(opened: list[tuple[Source, Table]], name: str) -> DCQError:
     shown = first_rows_of(table)
     if table.layout != "lines":
         return missing_column(
-            LABEL, name, table.schema.names, source, _AS_FOLDERS * (len(opened) > 1) + shown
+            LABEL, name, names_and_paths(table), source, _AS_FOLDERS * (len(opened) > 1) + shown
         )
     advice = (
         _AS_FOLDERS
@@ -187,4 +206,5 @@ def _with_constants(table: Table, values: dict[str, pa.Scalar]) -> Table:
     own = set(map(column_key, table.schema.names))
     constants = {name: value for name, value in values.items() if column_key(name) not in own}
     added = [pa.field(name, value.type) for name, value in constants.items()]
-    return table._replace(schema=pa.schema([*table.schema, *added]), constants=constants)
+    schema = pa.schema([*table.schema, *added], table.schema.metadata)
+    return table._replace(schema=schema, constants=constants)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from dcq.files.pipe import StandardInput
+from dcq.files.pipe import LivePipe
 from dcq.files.records import check_utf8, not_utf8
 from dcq.files.source import Source
 from dcq.files.table import (
@@ -15,6 +15,7 @@ from dcq.files.table import (
     NO_HEADER,
     ReadOptions,
     as_read,
+    check_is_below_titles,
     column_key,
     find_column,
     header_merit,
@@ -44,7 +45,7 @@ def find_header(source: Source, options: ReadOptions) -> Header:
         whole = not _OPEN_QUOTE.search(header.line)
         return *header_merit(header.names, options), whole, -header.end, len(header.names)
 
-    while isinstance(source.file, StandardInput) and _lacks_header(source, options):
+    while isinstance(source.file, LivePipe) and _lacks_header(source, options):
         if not source.file.wait_for_more():
             break
     candidates = [own for line, end in first_lines(source) for own in _splits(line, end, options)]
@@ -59,8 +60,35 @@ def find_header(source: Source, options: ReadOptions) -> Header:
         quoted = all(len(name) > 1 and name[0] == name[-1] == "'" for name in names)
         advice = ', or its quote with quote= or --quote "\'"' if quoted else NO_HEADER
         raise missing_column("text", options.text, names, source, advice + as_read(rows))
+    _check_is_no_data(header, candidates, source, options)
     separator = header.separator if len(header.names) > 1 or options.sep else NO_SEPARATOR
-    return header._replace(names=unique_names(header.names), separator=separator)
+    end = next((own.end for own in candidates if _ends_a_survey_header(own)), header.end)
+    return Header(unique_names(header.names), separator, max(end, header.end), header.line)
+
+
+def _check_is_no_data(
+    header: Header, candidates: list[Header], source: Source, options: ReadOptions
+) -> None:
+    """By any separator that splits the header, as the wrong one may have found it inside a cell."""
+
+    def is_prose(row: Header) -> bool:
+        return _is_spaced(row) and not _is_spaced(header)
+
+    above = [row for row in candidates if row.end < header.end and row.line not in header.line]
+    for split in _splits(header.line, header.end, options):
+        if split.separator == header.separator or len(split.names) > 1:
+            rows = [row for row in above if row.separator == split.separator and not is_prose(row)]
+            names = [row.names if len(split.names) > 1 else [row.line] for row in rows]
+            check_is_below_titles(names, split.names, options, source)
+
+
+def _is_spaced(row: Header) -> bool:
+    return row.line.count(f"{row.separator} ") == row.line.count(row.separator) > 0
+
+
+def _ends_a_survey_header(row: Header) -> bool:
+    """Qualtrics follows its header with a row of questions, and a row of identifiers in JSON."""
+    return all(name.startswith('{"ImportId":') for name in row.names)
 
 
 def given_header(source: Source, options: ReadOptions, names: tuple[str, ...]) -> Header:
@@ -87,9 +115,13 @@ def first_rows(
     source: Source, options: ReadOptions, separator: str, start: int = 0
 ) -> list[list[str]]:
     """Roughly: one for each line."""
-    lines = head_lines(source, start)
-    splits = (_splits(line, 0, options._replace(sep=separator)) for line in lines)
-    return [own.names for split in splits for own in split]
+    rows = (cells_of(line, separator, options) for line in head_lines(source, start))
+    return list(filter(None, rows))
+
+
+def cells_of(line: str, separator: str, options: ReadOptions) -> list[str]:
+    """Split one line, or give no cells if it cannot be split."""
+    return next((own.names for own in _splits(line, 0, options._replace(sep=separator))), [])
 
 
 def _likeliest_separator(source: Source, options: ReadOptions, width: int | None = None) -> str:

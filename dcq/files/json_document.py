@@ -6,6 +6,7 @@ from itertools import chain, takewhile
 from typing import Any
 
 from dcq.files.cells import as_json, table_in_memory
+from dcq.files.nested import field_of
 from dcq.files.records import check_utf8
 from dcq.files.source import Source
 from dcq.files.table import NO_HEADER, ReadOptions, Table, as_read, check_keys_alike, find_column
@@ -13,6 +14,7 @@ from dcq.support.errors import DCQError
 
 MAX_DOCUMENT_BYTES = 1 << 30
 _BLOCK_BYTES = 1 << 24
+_ESCAPE = re.compile(r"\\(?:\\|u(?i:d[89ab]..\\ud[c-f]..|(?P<half>d[89a-f][0-9a-f]{2})))")
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
@@ -25,7 +27,11 @@ def read_json_document(source: Source, options: ReadOptions) -> Table:
     starts = range(0, MAX_DOCUMENT_BYTES, _BLOCK_BYTES)
     content = b"".join(takewhile(bool, (source.read(at, at + _BLOCK_BYTES) for at in starts)))
     check_utf8(content, source, 1)
-    rows = [row for value in _values(content.decode(), source) for row in _rows(value, options)]
+    rows = [
+        row
+        for value in _values(without_half_characters(content.decode()), source)
+        for row in _rows(value, options)
+    ]
     if odd := [row for row in rows if not isinstance(row, dict)]:
         advice = NO_HEADER.removeprefix(", or") * isinstance(odd[0], list)
         shown = as_read(row if isinstance(row, list) else [row] for row in odd)
@@ -35,10 +41,12 @@ def read_json_document(source: Source, options: ReadOptions) -> Table:
     names = list(dict.fromkeys(chain.from_iterable(rows))) or list(options.texts)
     check_keys_alike(names, options, source)
     columns = {name: [row.get(name) for row in rows] for name in names}
-    try:
-        return table_in_memory(columns, options, typed_strings=True)
-    except UnicodeError:
-        raise DCQError(f"{source}: a \\u escape is half of a surrogate pair") from None
+    return table_in_memory(columns, options, typed_strings=True)
+
+
+def without_half_characters(text: str) -> str:
+    """Put U+FFFD for each escape of half a surrogate pair, as where an emoji was cut in two."""
+    return _ESCAPE.sub(lambda escape: r"\ufffd" if escape["half"] else escape[0], text)
 
 
 def _values(text: str, source: Source) -> list:
@@ -70,7 +78,7 @@ def _rows(value: Any, options: ReadOptions) -> list:
         isinstance(own, list) and len(own) == len(texts) for own in value.values()
     ):
         return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
-    if texts is not None:
+    if texts is not None or isinstance(field_of(value, options.text), str):
         return [value]
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
         return [_named(row, tuple(map(str, value["columns"]))) for row in value["data"]]

@@ -2,24 +2,34 @@
 
 import codecs
 import json
-import re
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from dcq.files.cells import MIXED, ColumnSurvey, as_column, as_json, as_strings
-from dcq.files.json_document import MAX_DOCUMENT_BYTES, read_json_document
+from dcq.files.cells import MIXED, ColumnSurvey, as_column
+from dcq.files.json_document import MAX_DOCUMENT_BYTES, read_json_document, without_half_characters
 from dcq.files.line_records import Content, Parse, parsed, surveyed_parts
+from dcq.files.nested import field_of, paths_in, text_of
 from dcq.files.records import Span, check_utf8, cut_lines, lines_of
 from dcq.files.source import MAX_RECORD_BYTES, Source
-from dcq.files.table import RECORD, Part, ReadOptions, Table, find_column, missing_column
+from dcq.files.table import (
+    OR_SKIP,
+    RECORD,
+    BadLines,
+    Part,
+    ReadOptions,
+    Table,
+    find_column,
+    missing_column,
+)
 from dcq.support.errors import DCQError
 
-_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _SAMPLED_LINES = 64
 _FIRST_BYTES, _HEAD_BYTES = 1 << 12, 1 << 20
 
@@ -30,7 +40,7 @@ def read_jsonl(source: Source, options: ReadOptions) -> Table:
     if options.only_fields is not None:
         return _passing_through(source, options, options.only_fields)
     survey = ColumnSurvey()
-    parts = surveyed_parts(source, options, _JsonLines(), survey)
+    parts = surveyed_parts(source, options, _JsonLines(options.bad_lines), survey)
     if not parts:
         for name in options.texts:
             survey.add(name, [""])
@@ -53,17 +63,13 @@ def _is_one_document(source: Source, options: ReadOptions) -> bool:
         row = parse_json(first.decode())
     except DCQError, UnicodeError:  # Unless that line is only cut short, and too long a start.
         return bool(others) or not source.read(MAX_DOCUMENT_BYTES, MAX_DOCUMENT_BYTES + 1)
-    return not others and not isinstance(row.get(find_column(options.text, list(row))), str)
+    return not others and not isinstance(field_of(row, options.text), str)
 
 
 def parse_json(line: str) -> dict:
-    advice = "JSON Lines has one whole {...} object on each line"
+    advice = f"JSON Lines has one whole {{...}} object on each line{OR_SKIP}"
     try:
-        row = json.loads(line.removeprefix("\ufeff"), strict=False)
-        if _ESCAPED_SURROGATE.search(line):
-            as_json(row).encode()
-    except UnicodeError:
-        raise DCQError("a \\u escape is half of a surrogate pair, and so no character") from None
+        row = json.loads(without_half_characters(line.removeprefix("\ufeff")), strict=False)
     except (ValueError, RecursionError) as error:
         raise DCQError(f"not valid JSON ({getattr(error, 'msg', error)}); {advice}") from None
     if not isinstance(row, dict):
@@ -72,16 +78,16 @@ def parse_json(line: str) -> dict:
 
 
 def _passing_through(source: Source, options: ReadOptions, fields: tuple[str, ...]) -> Table:
-    texts = [_key_of_text(source, name, name == options.text) for name in options.texts]
+    texts = [_key_of_text(source, name, options) for name in options.texts]
     types = dict.fromkeys(fields, MIXED) | dict.fromkeys(texts, pa.large_string())
     parts = (
-        Part(partial(_load_fields, source, span, types), span.n_records)
+        Part(partial(_load_fields, source, span, types, options.bad_lines), span.n_records)
         for span, _ in cut_lines(source, options.chunk_bytes)
     )
     return Table(pa.schema(types), parts, layout="jsonl")
 
 
-def _key_of_text(source: Source, name: str, is_first: bool) -> str:
+def _key_of_text(source: Source, name: str, options: ReadOptions) -> str:
     """As the first row that has it spells it. A pipe can show only its first lines."""
     keys: dict[str, None] = {}
     chunks: Iterable[tuple[int, memoryview]]
@@ -92,37 +98,53 @@ def _key_of_text(source: Source, name: str, is_first: bool) -> str:
         chunks = ((span.first_line, own) for span, own in cut_lines(source, _FIRST_BYTES))
     for first_line, content in chunks:
         check_utf8(content, source, first_line)
-        for row in parsed(source, parse_json, content, first_line)[0]:
-            if (key := find_column(name, list(row))) is not None:
-                return key
-            keys |= dict.fromkeys(row)
-    if keys and (is_first or not source.is_pipe):
+        rows, _ = parsed(source, parse_json, content, first_line, options.bad_lines)
+        for row in rows:
+            key = find_column(name, list(row))
+            if text_of(field_of(row, name), name) is not None or key is not None:
+                return key or name
+        keys |= dict.fromkeys(paths_in(rows))
+    if keys and (name == options.text or not source.is_pipe):
         raise missing_column("text", name, list(keys), source)
     return name
 
 
-def _load_fields(source: Source, span: Span, types: dict, columns: list[str]) -> pa.Table:
+def _load_fields(
+    source: Source, span: Span, types: dict, bad_lines: BadLines | None, columns: list[str]
+) -> pa.Table:
     content = span.read(source)
     lines = lines_of(content)
-    table = (
-        None if MIXED in types.values() else _JsonLines.by_arrow(content, lines, pa.schema(types))
-    )
-    if table is not None and not any(own.null_count for own in table.columns):
-        return table.append_column(RECORD, lines)
-    rows, places = parsed(source, parse_json, content, span.first_line)
+    if MIXED not in types.values():
+        table = _JsonLines.by_arrow(content, lines, pa.schema(_nested_strings(list(types))))
+        while table is not None and any(map(pa.types.is_struct, table.schema.types)):
+            table = table.flatten()
+        is_whole = table is not None and set(table.column_names) == set(types)
+        if table is not None and is_whole and not any(own.null_count for own in table.columns):
+            return table.append_column(RECORD, lines)
+    rows, places = parsed(source, parse_json, content, span.first_line, bad_lines)
     found = {}
     for name, kind in types.items():
-        cells = [
-            row[name] if name in row else row.get(find_column(name, list(row))) for row in rows
-        ]
-        found[name] = (
-            as_column(cells, MIXED) if kind == MIXED else as_strings(as_column(cells, MIXED))
-        )
+        cells = [field_of(row, name) for row in rows]
+        found[name] = as_column(cells if kind == MIXED else [text_of(c, name) for c in cells], kind)
     return pa.table(found | {RECORD: lines.take(pa.array(places, pa.int64()))})
 
 
-class _JsonLines:
-    parse = staticmethod(parse_json)
+def _nested_strings(paths: list[str]) -> dict[str, pa.DataType]:
+    """The types of objects that have a string at each of these dotted paths."""
+    inner = defaultdict(list)
+    for key, _, rest in (path.partition(".") for path in paths):
+        inner[key].append(rest)
+    return {
+        key: pa.struct(_nested_strings(rests)) if all(rests) else pa.large_string()
+        for key, rests in inner.items()
+    }
+
+
+class _JsonLines(NamedTuple):
+    bad_lines: BadLines | None
+
+    def parse(self, line: str) -> dict:
+        return parse_json(line)
 
     def checker(self, previous: str) -> Parse:
         return parse_json

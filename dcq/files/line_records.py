@@ -15,7 +15,7 @@ from dcq.files.cells import ColumnSurvey, as_column, as_labels, examples_of, one
 from dcq.files.lines import without_line_breaks
 from dcq.files.records import Span, cut_lines, lines_of
 from dcq.files.source import Source
-from dcq.files.table import RECORD, Part, ReadOptions, check_keys_alike, column_key
+from dcq.files.table import RECORD, BadLines, Part, ReadOptions, check_keys_alike, column_key
 from dcq.support.errors import DCQError
 from dcq.support.threads import in_threads
 
@@ -24,6 +24,9 @@ Content = bytes | memoryview
 
 
 class LineFormat(Protocol):
+    @property
+    def bad_lines(self) -> BadLines | None: ...
+
     def parse(self, line: str) -> dict: ...
 
     def checker(self, previous: str) -> Parse:
@@ -61,7 +64,7 @@ def surveyed_parts(
 
 
 def parsed(
-    source: Source, parse: Parse, content: Content, first_line: int
+    source: Source, parse: Parse, content: Content, first_line: int, bad_lines: BadLines | None
 ) -> tuple[list[dict], list[int]]:
     """The lines that are not blank as rows, and their places among all."""
     rows, places = [], []
@@ -70,8 +73,11 @@ def parsed(
             try:
                 rows.append(parse(line))
             except DCQError as error:
-                raise DCQError(f"{source}, line {first_line + place}: {error}") from None
-            places.append(place)
+                if bad_lines is None:
+                    raise DCQError(f"{source}, line {first_line + place}: {error}") from None
+                bad_lines.add((str(source), first_line + place))
+            else:
+                places.append(place)
     return rows, places
 
 
@@ -97,7 +103,7 @@ def _look_at(
         }
         if all(cells.values()):
             return _Findings(cells, len(table))
-    rows, _ = parsed(source, format.checker(previous), content, span.first_line)
+    rows, _ = parsed(source, format.checker(previous), content, span.first_line, format.bad_lines)
     cells = {
         name: one_of_each([row.get(name) for row in rows], _is_named(name, label))
         for name in dict.fromkeys(chain.from_iterable(rows))
@@ -119,7 +125,7 @@ def _load(
     if types and types.keys() <= written.keys():
         table = format.by_arrow(content, lines, pa.schema({name: written[name] for name in types}))
     if table is None:
-        rows, places = parsed(source, format.parse, content, span.first_line)
+        rows, places = parsed(source, format.parse, content, span.first_line, format.bad_lines)
         found = {
             name: as_column([row.get(name) for row in rows], kind, name == label)
             for name, kind in types.items()

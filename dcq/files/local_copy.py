@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import tempfile
 import threading
 import weakref
@@ -10,7 +11,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, BinaryIO
 
-_MAX_COPIES = 32
+_RECENT_COPIES = 32  # These stay, whether or not anything holds them.
+_in_use: weakref.WeakValueDictionary[Hashable, LocalCopy] = weakref.WeakValueDictionary()
 
 
 class LocalCopy:
@@ -34,12 +36,33 @@ class LocalCopy:
         return io.BufferedReader(_Cursor(self))
 
 
-def kept(key: Hashable, make: Callable[[], LocalCopy]) -> LocalCopy:
+class Holder(set[LocalCopy]):
+    """Keeps copies for as long as it lives. It is empty wherever it is sent."""
+
+    def __reduce__(self) -> Any:
+        return Holder, ()
+
+
+def kept(key: Hashable, make: Callable[[], LocalCopy], holder: Holder | None = None) -> LocalCopy:
     """This process's copy for `key`, which must differ whenever the content does."""
-    slot = _slot(key, os.getpid())  # A forked child would share its parent's file position.
+    key = key, os.getpid()  # A forked child would share its parent's file position.
+    slot = _slot(key)
     with slot.lock:
-        slot.copy = slot.copy or make()
+        slot.copy = slot.copy or _in_use.get(key)
+        if slot.copy is None:
+            slot.copy = _in_use[key] = make()
+            if holder is not None and _has_room():
+                holder.add(slot.copy)
         return slot.copy
+
+
+def _has_room() -> bool:
+    """Whether the copies take under a quarter of the file descriptors, and half of the disk."""
+    descriptors = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 512  # That of Windows.
+    copies = filter(None, (reference() for reference in _in_use.valuerefs()))
+    sizes = [copy.size for copy in copies]
+    free = shutil.disk_usage(tempfile.gettempdir()).free
+    return len(sizes) < min(descriptors, 4_096) // 4 and sum(sizes) < free
 
 
 @dataclass
@@ -48,8 +71,8 @@ class _Slot:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-@lru_cache(maxsize=_MAX_COPIES)
-def _slot(key: Hashable, process: int) -> _Slot:
+@lru_cache(maxsize=_RECENT_COPIES)
+def _slot(key: Hashable) -> _Slot:
     return _Slot()
 
 

@@ -1,29 +1,77 @@
-"""Standard input, as a file whose bytes can be had as soon as they arrive."""
+"""Standard input and named pipes, which can be read only once."""
 
 import io
 import queue
 import shutil
 import sys
 import threading
-from typing import BinaryIO, cast
+import uuid
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO, NoReturn, cast
 
-from dcq.files.local_copy import LocalCopy
+from dcq.files.local_copy import Holder, LocalCopy, kept
+from dcq.support.errors import DCQError
 
 _READ_BYTES = 1 << 16
 _MAX_WAITING = 64
 _MAX_HEAD_BYTES = 1 << 26
 
 
-class StandardInput:
-    """Its first lines can be read any number of times, and the rest once, unless it is kept."""
+def is_named_pipe(path: str) -> bool:
+    return Path(path).is_fifo() or Path(path).is_char_device()
 
-    path, size, version = "standard input", None, ""
 
-    def __init__(self) -> None:
+@dataclass(frozen=True)
+class DrainedPipe:
+    """All that a pipe gave, in a temporary file of this process."""
+
+    path: str
+    size: int
+    version: str
+    holder: Holder = field(repr=False, compare=False)
+
+    @classmethod
+    def of(cls, path: str) -> DrainedPipe:
+        with Path(path).open("rb") as pipe:
+            copy = LocalCopy(lambda file: shutil.copyfileobj(pipe, file))
+        kept(version := uuid.uuid4().hex, lambda: copy)
+        return cls(path, copy.size, version, Holder([copy]))
+
+    @property
+    def name(self) -> str:
+        return self.path
+
+    def open(self) -> BinaryIO:
+        return kept(self.version, self._refuse).open()
+
+    def read(self, start: int, stop: int) -> bytes:
+        return kept(self.version, self._refuse).read(start, stop)
+
+    def check_unchanged(self) -> None:
+        """A copy cannot change."""
+
+    def _refuse(self) -> NoReturn:
+        raise DCQError(
+            f"{self.path} is a pipe, which other processes cannot read; save it to a file"
+        )
+
+
+class LivePipe:
+    """A pipe, by default standard input, whose bytes can be had as soon as they arrive.
+
+    Its first lines can be read any number of times, and the rest once, unless it is kept.
+    """
+
+    size, version = None, ""
+
+    def __init__(self, path: str | None = None) -> None:
+        self.name = self.path = path or "standard input"
         self._arrived: queue.Queue[bytes | OSError] = queue.Queue(_MAX_WAITING)
         self._ended, self._head = False, b""
         self._copy: LocalCopy | None = None
-        threading.Thread(target=self._listen, args=[sys.stdin.buffer], daemon=True).start()
+        threading.Thread(target=self._listen, args=[path], daemon=True).start()
         while not self._head[: self._head.rfind(b"\n") + 1].strip() and self.wait_for_more():
             pass
 
@@ -60,19 +108,20 @@ class StandardInput:
     def check_unchanged(self) -> None:
         pass
 
-    def _listen(self, buffered: BinaryIO) -> None:
-        # Python cannot exit while a thread waits inside the buffered file.
-        file = getattr(buffered, "raw", buffered)
+    def _listen(self, path: str | None) -> None:
         try:
-            while part := file.read(_READ_BYTES):
-                self._arrived.put(part)
+            with Path(path).open("rb") if path else nullcontext(sys.stdin.buffer) as buffered:
+                # Python cannot exit while a thread waits inside the buffered file.
+                file = getattr(buffered, "raw", buffered)
+                while part := file.read(_READ_BYTES):
+                    self._arrived.put(part)
             self._arrived.put(b"")
         except OSError as error:
             self._arrived.put(error)
 
 
 class _Arriving(io.RawIOBase):
-    def __init__(self, head: bytes, pipe: StandardInput) -> None:
+    def __init__(self, head: bytes, pipe: LivePipe) -> None:
         self._waiting, self._pipe = head, pipe
 
     def read(self, size: int = -1) -> bytes:

@@ -5,10 +5,12 @@ whether the labels are integers, so that their type does not depend on the chunk
 """
 
 import codecs
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +18,15 @@ import pyarrow as pa
 
 from dcq.compiled import inlined, kernel, simd
 from dcq.files.source import MAX_RECORD_BYTES, Source
+from dcq.files.table import OR_SKIP
 from dcq.support.arrow_buffers import strings_at
 from dcq.support.errors import DCQError
 
 CHUNK_BYTES = 6 << 20
 NO_QUOTE = 0xFF  # A byte that UTF-8 never has.
 _CR, _LF, _SPACE, _TAB, _ZERO = b"\r\n \t0"
-_FINE, _WRONG_WIDTH, _STRAY_QUOTE = range(3)
+_FINE, WRONG_WIDTH, STRAY_QUOTE = range(3)
+_LINE_BREAK = re.compile(rb"[\r\n]")
 _NO_STARTS = np.empty(0, np.int64)
 
 
@@ -42,6 +46,12 @@ class Dialect(NamedTuple):
     skips_spaces: bool = False  # Those at the start of a field.
 
 
+class BadLine(NamedTuple):
+    number: int
+    start: int  # Within its span.
+    stop: int
+
+
 @dataclass(frozen=True)
 class Span:
     start: int
@@ -49,45 +59,79 @@ class Span:
     n_records: int
     first_line: int
     content: memoryview | None  # Kept only if the source is read once.
+    bad_lines: tuple[BadLine, ...] = ()
 
     def read(self, source: Source) -> bytes | memoryview:
-        return source.read(self.start, self.stop) if self.content is None else self.content
+        content = source.read(self.start, self.stop) if self.content is None else self.content
+        if not self.bad_lines:
+            return content
+        bounds = [0, *(at for bad in self.bad_lines for at in (bad.start, bad.stop)), len(content)]
+        return b"".join(content[start:stop] for start, stop in batched(bounds, 2, strict=True))
+
+
+class _Measured(NamedTuple):
+    """Where a block's whole records end, their number and that of their lines."""
+
+    end: int
+    n_records: int
+    n_lines: int
+    bad_lines: tuple[BadLine, ...] = ()
 
 
 class Cutter:
-    """Cuts a delimited file, and learns whether every label is an integer or blank."""
+    """Cuts a delimited file, and learns whether every label is an integer or blank.
 
-    def __init__(self, source: Source, dialect: Dialect, header: bytes) -> None:
-        self.source, self.dialect, self.header = source, dialect, header
+    It leaves out the records whose faults are among those that it `skips`, and refuses others.
+    """
+
+    def __init__(
+        self, source: Source, dialect: Dialect, header: bytes, skips: tuple[int, ...] = ()
+    ) -> None:
+        self.source, self.dialect, self.header, self.skips = source, dialect, header, skips
         self.integers, self.n_lines = True, 0
 
     def spans(self, start: int, chunk_bytes: int) -> Iterator[Span]:
         return (span for span, _ in _walk(self.source, start, chunk_bytes, self._measure))
 
-    def _measure(self, block: bytes, line: int, last: bool) -> tuple[int, int, int]:
-        source, dialect = self.source, self.dialect
+    def _measure(self, block: bytes, line: int, last: bool) -> _Measured:
         data = np.frombuffer(block + b"\n" if last else block, np.uint8)
         data = data[: len(data) - (not last and block.endswith(b"\r"))]  # It may be half of a CRLF.
-        end, n_records, n_lines, self.integers, fault, width = _scan(
-            data, dialect, self.integers, np.frombuffer(self.header, np.uint8), _NO_STARTS
-        )
-        if fault:
-            check_utf8(memoryview(block)[:end], source, line)
-        line, self.n_lines = line + n_lines, self.n_lines + n_lines
-        if fault == _WRONG_WIDTH:
-            raise ShapeError(
+        header, bad_lines = np.frombuffer(self.header, np.uint8), []
+        at = n_records = n_lines = 0
+        while True:
+            end, records, lines, self.integers, fault, width, stop = _scan(
+                data[at:], self.dialect, self.integers, header, _NO_STARTS
+            )
+            at, stop, n_records, n_lines = at + end, at + stop, n_records + records, n_lines + lines
+            is_endless = len(data) - at > MAX_RECORD_BYTES and STRAY_QUOTE in self.skips
+            fault = fault or STRAY_QUOTE * (is_endless or (last and at < len(data)))
+            if not fault:
+                break
+            if fault not in self.skips:
+                check_utf8(memoryview(block)[:at], self.source, line)
+                raise self._refusal(fault, line + n_lines, width)
+            if fault == STRAY_QUOTE:  # Such a record has no end, so only its first line is lost.
+                found = _LINE_BREAK.search(data.data, at)
+                stop = found.end() if found else len(data)
+            bad_lines.append(BadLine(line + n_lines, at, min(stop, len(block))))
+            at, n_lines = stop, n_lines + block.count(b"\n", at, stop)
+        self.n_lines += n_lines
+        return _Measured(min(at, len(block)), n_records, n_lines, tuple(bad_lines))
+
+    def _refusal(self, fault: int, line: int, width: int) -> ShapeError:
+        source, dialect = self.source, self.dialect
+        if fault == WRONG_WIDTH:
+            return ShapeError(
                 f"{source}, line {line}: {width} fields, but there are {dialect.n_columns} "
                 f"columns; a text that holds {chr(dialect.separator)!r} must be in double quotes, "
-                "or in those that quote= or --quote names"
+                f"or in those that quote= or --quote names{OR_SKIP}"
             )
-        if fault == _STRAY_QUOTE or (last and end < len(data)):
-            kind = "double quote" if dialect.quote == ord('"') else "quote"
-            raise QuotingError(
-                f"{source}, line {line}: a field opens with a {kind} but does not close with one; "
-                f"inside such a field, a quote is written {chr(dialect.quote) * 2}. If no field is "
-                "quoted, pass quote= or --quote none"
-            )
-        return min(end, len(block)), n_records, n_lines
+        kind = "double quote" if dialect.quote == ord('"') else "quote"
+        return QuotingError(
+            f"{source}, line {line}: a field opens with a {kind} but does not close with one; "
+            f"inside such a field, a quote is written {chr(dialect.quote) * 2}. If no field is "
+            f"quoted, pass quote= or --quote none{OR_SKIP}"
+        )
 
 
 def records_of(content: bytes | memoryview, dialect: Dialect, n_records: int) -> pa.Array:
@@ -118,14 +162,14 @@ def _ends_a_line(data: np.ndarray) -> np.ndarray:
 def cut_lines(source: Source, chunk_bytes: int) -> Iterator[tuple[Span, memoryview]]:
     """Each chunk of whole lines, and its bytes."""
 
-    def measure(block: bytes, line: int, last: bool) -> tuple[int, int, int]:
+    def measure(block: bytes, line: int, last: bool) -> _Measured:
         if line == 1 and b"\0" in block[:2]:
             raise not_utf8(source)
         end = block.rfind(b"\n") + 1  # A CR at the very end may be the first half of a CRLF.
         end = len(block) if last else max(end, block.rfind(b"\r", end, -1) + 1)
         whole = _with_line_break(memoryview(block)[:end]) if end else np.empty(0, np.uint8)
         n_lines = int(np.count_nonzero(_ends_a_line(whole)))
-        return end, n_lines, n_lines
+        return _Measured(end, n_lines, n_lines)
 
     start = len(codecs.BOM_UTF8) if source.read(0, 3) == codecs.BOM_UTF8 else 0
     return _walk(source, start, chunk_bytes, measure)
@@ -135,21 +179,18 @@ def _walk(
     source: Source,
     start: int,
     chunk_bytes: int,
-    measure: Callable[[bytes, int, bool], tuple[int, int, int]],
+    measure: Callable[[bytes, int, bool], _Measured],
 ) -> Iterator[tuple[Span, memoryview]]:
-    """`measure` tells where a block's whole records end, their number and that of their lines."""
     line, n_left_over, last = 1 + source.read(0, start).count(b"\n"), 0, False
     with source.forwards() as read:
         while not last:
             block = read(start, start + n_left_over + max(chunk_bytes, n_left_over))
             last = len(block) == n_left_over
-            end, n_records, n_lines = measure(block, line, last)
+            end, n_records, n_lines, bad_lines = measure(block, line, last)
             check_utf8(content := memoryview(block)[:end], source, line)
-            if n_records:
-                yield (
-                    Span(start, start + end, n_records, line, content if source.once else None),
-                    content,
-                )
+            if n_records or bad_lines:
+                kept = content if source.once else None
+                yield Span(start, start + end, n_records, line, kept, bad_lines), content
             start, line, n_left_over = start + end, line + n_lines, len(block) - end
             if n_left_over > MAX_RECORD_BYTES:
                 raise QuotingError(
@@ -244,16 +285,17 @@ def _find(data: np.ndarray, at: np.uint64, a: int, b: int, c: int) -> np.uint64:
 @kernel
 def _scan(
     data: np.ndarray, dialect: Dialect, integers: bool, header: np.ndarray, starts: np.ndarray
-) -> tuple[np.int64, int, int, bool, int, int]:
+) -> tuple[np.int64, int, int, bool, int, int, np.int64]:
     """Read whole records, up to the first faulty one. Write down their `starts`, if there is room.
 
     Return where they end, their number and that of their lines, whether their labels are integers,
-    the fault, and the number of fields of the faulty record.
+    the fault, and the faulty record's number of fields and its end.
     """
     separator, quote = dialect.separator, dialect.quote
     size, one = np.uint64(len(data)), np.uint64(1)
     at = end = np.uint64(0)
     n_records = n_lines = line = column = 0
+    integers_before = integers  # A record that is faulty or cut short has no say.
     while at < size:
         start = at
         while dialect.skips_spaces and at + one < size and data[at] == _SPACE:
@@ -268,7 +310,15 @@ def _scan(
             while at < size and data[at] == _SPACE:
                 at += one
             if at < size and data[at] != separator and data[at] != _LF and data[at] != _CR:
-                return np.int64(end), n_records, n_lines, integers, _STRAY_QUOTE, column
+                return (
+                    np.int64(end),
+                    n_records,
+                    n_lines,
+                    integers_before,
+                    STRAY_QUOTE,
+                    column,
+                    np.int64(at),
+                )
         at = _find(data, at, separator, _LF, _CR)
         if at >= size:
             break
@@ -281,8 +331,9 @@ def _scan(
                     starts[n_records] = end
                 n_records += 1 if at > end else 0
             elif not _is_blank(data[end:at], dialect):
-                return np.int64(end), n_records, n_lines, integers, _WRONG_WIDTH, column
+                stop = np.int64(at + one)
+                return np.int64(end), n_records, n_lines, integers_before, WRONG_WIDTH, column, stop
             line += data[at] == _LF
-            end, n_lines, column = at + one, line, 0
+            end, n_lines, column, integers_before = at + one, line, 0, integers
         at += one
-    return np.int64(end), n_records, n_lines, integers, _FINE, column
+    return np.int64(end), n_records, n_lines, integers_before, _FINE, column, np.int64(at)

@@ -8,16 +8,16 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import replace
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import BinaryIO
 
 import pyarrow as pa
 
 from dcq.files.hive import FolderValues
-from dcq.files.local_copy import LocalCopy, kept
+from dcq.files.local_copy import Holder, LocalCopy, kept
 from dcq.files.packing import decompressed, suffixes, tar_member
-from dcq.files.pipe import StandardInput
+from dcq.files.pipe import DrainedPipe, LivePipe
 from dcq.files.stored import StoredFile
 from dcq.files.web import WebFile
 from dcq.support.errors import DCQError
@@ -27,7 +27,7 @@ MAX_RECORD_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class Source:
-    file: StoredFile | WebFile | StandardInput
+    file: StoredFile | WebFile | LivePipe | DrainedPipe
     encoding: str
     member: str | None = None  # Of an archive.
     partition: FolderValues = ()
@@ -35,9 +35,10 @@ class Source:
     depth: int = 0  # The folders between the file and the path that was given.
     packs_itself: bool = False  # As a.parquet.gzip does, whose suffix is that of its pages.
     once: bool = False  # Whether to read it in one pass where its format allows, with no copy.
+    copies: Holder = field(default_factory=Holder, repr=False, compare=False)
 
     def __str__(self) -> str:
-        return self.path if self.member is None else f"{self.member} in {self.path}"
+        return self.file.name if self.member is None else f"{self.member} in {self.file.name}"
 
     @property
     def path(self) -> str:
@@ -53,10 +54,15 @@ class Source:
 
     @property
     def is_pipe(self) -> bool:
-        return isinstance(self.file, StandardInput)
+        return isinstance(self.file, LivePipe)
+
+    @property
+    def is_nameless(self) -> bool:
+        """Whether it comes from a pipe whose name says nothing of its format."""
+        return isinstance(self.file, LivePipe | DrainedPipe) and not self.suffix
 
     def rereadable(self) -> Source:
-        if isinstance(self.file, StandardInput):
+        if isinstance(self.file, LivePipe):
             self.file.keep()
         return replace(self, once=False)
 
@@ -151,7 +157,7 @@ class Source:
             yield file
 
     def _copy(self) -> LocalCopy:
-        return kept(self, lambda: LocalCopy(self._write_plain))
+        return kept(self, lambda: LocalCopy(self._write_plain), self.copies)
 
     def _write_plain(self, file: BinaryIO) -> None:
         with self.unpacking(), self._stream() as stream:

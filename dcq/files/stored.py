@@ -36,13 +36,21 @@ class StoredFile:
         version = sorted(item for item in details.items() if item[0].lower() in _VERSION_DETAILS)
         return cls(filesystem, path, details["size"], str(version))
 
+    @property
+    def name(self) -> str:
+        """The path, with its protocol if it is not on this machine."""
+        return (
+            self.path if is_local(self.filesystem) else self.filesystem.unstrip_protocol(self.path)
+        )
+
     def open(self) -> BinaryIO:
         return self.filesystem.open(self.path)
 
     def read(self, start: int, stop: int) -> bytes:
         if self.size is not None:  # A store may refuse a range that lies past the end.
             stop = min(stop, self.size)
-        return self.filesystem.cat_file(self.path, start, stop) if start < stop else b""
+        # File systems take these arguments in different orders.
+        return self.filesystem.cat_file(self.path, start=start, end=stop) if start < stop else b""
 
     def check_unchanged(self) -> None:
         try:
@@ -51,9 +59,13 @@ class StoredFile:
         except ARCHIVE_ERRORS:
             version = None
         except FileNotFoundError, NotADirectoryError:
-            raise DCQError(f"{self.path} was deleted or moved after it was opened") from None
+            raise DCQError(f"{self.name} was deleted or moved after it was opened") from None
         if version != self.version:
-            raise changed(self.path) from None
+            raise changed(self.name) from None
+
+
+def is_local(filesystem: Any) -> bool:
+    return getattr(filesystem, "local_file", False) and "file" in filesystem.protocol
 
 
 def changed(path: str) -> DCQError:

@@ -1,5 +1,6 @@
 """What every file format gives the reader: columns, and chunks that workers can load."""
 
+import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -7,15 +8,30 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from dcq.support.checks import check_count
+from dcq.support.columns import LABEL
 from dcq.support.errors import DCQError
 
 HEAD_LINES = 50  # How far down a header may be.
 RECORD = "\0record"  # A column of each row's own bytes, which a table with a `layout` can load.
+OR_SKIP = ". To go on without such lines, pass skip_bad_lines=True or --skip-bad-lines"
 NO_HEADER = ", or if it has no header, name its columns with columns= or --columns A,B"
 
 
 class MissingColumnError(DCQError):
     pass
+
+
+class BadLines(set[tuple[str, int]]):
+    """The file and number of each line that was skipped. It is empty wherever it is sent."""
+
+    def __reduce__(self) -> Any:
+        return BadLines, ()
+
+    def warn(self) -> None:
+        if self:
+            where, line = min(self)
+            count = "1 bad line was" if len(self) == 1 else f"{len(self):,} bad lines were"
+            warnings.warn(f"{count} skipped, starting with line {line} of {where}", stacklevel=3)
 
 
 class ReadOptions(NamedTuple):
@@ -29,6 +45,8 @@ class ReadOptions(NamedTuple):
     columns: tuple[str, ...] | None = None  # Of files with no header.
     # If given, JSON Lines will pass through as they are, and only the texts and these are parsed.
     only_fields: tuple[str, ...] | None = None
+    others: tuple[str, ...] = ()  # Further columns that the user named, such as those to group by.
+    bad_lines: BadLines | None = None  # If given, such lines are noted here, and are no error.
 
     @classmethod
     def of(
@@ -92,6 +110,7 @@ class Table(NamedTuple):
     constants: Mapping[str, pa.Scalar] = {}  # Columns of the schema that no part loads.
     layout: str | None = None  # The format of a file that holds its records as they are,
     preamble: bytes = b""  # and what comes before them.
+    derived: tuple[str, ...] = ()  # Columns of the schema that were taken from within others.
 
 
 def column_key(name: object) -> str:
@@ -121,6 +140,30 @@ def header_merit(names: list[str], options: ReadOptions) -> tuple[int, bool]:
     n_found = len(keys.intersection(map(column_key, names)))
     # With no match, the error should list the columns rather than a title above them.
     return n_found, n_found > 0 or len(names) > 1
+
+
+def check_is_below_titles(
+    above: list[list[str]], names: list[str], options: ReadOptions, where: object
+) -> None:
+    """Refuse a supposed header if the rows above it could be the start of the same table.
+
+    They could if one has a cell wherever the header has, but for the first column, which pandas
+    leaves nameless. In a single column any line has, so one line is allowed for a title. A row
+    that names both texts and labels is a header in any case.
+    """
+    known = {column_key(name) for name in (*options.texts, *options.labels, LABEL)}
+    if len(known.intersection(map(column_key, names))) > 1:
+        return
+    needed = [at for at, name in enumerate(names) if at and name.strip()] or [0]
+    full = [
+        row for row in above if len(row) == len(names) and all(row[at].strip() for at in needed)
+    ]
+    if len(full) > (len(names) == 1):
+        advice = (
+            f". A later row has the cell {options.text!r}, but the rows above it look like data; "
+            "if they are titles, delete them"
+        )
+        raise missing_column("text", options.text, full[0], where, advice)
 
 
 def unique_names(names: list[str]) -> list[str]:

@@ -6,7 +6,6 @@ downloads the whole file, and knows it by its hash.
 
 import hashlib
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,6 +17,7 @@ import fsspec
 from dcq.files.local_copy import LocalCopy, kept
 from dcq.files.stored import changed
 from dcq.support.errors import DCQError
+from dcq.support.locations import without_secrets
 
 _SILENCE_SECONDS = 120
 
@@ -39,6 +39,8 @@ class WebFile:
     def path(self) -> str:
         return without_secrets(self.url)
 
+    name = path
+
     def open(self) -> BinaryIO:
         return kept(self.version, self._download_again).open()
 
@@ -57,12 +59,6 @@ class WebFile:
 
 def is_web(path: str) -> bool:
     return path.lower().startswith(("http://", "https://"))
-
-
-def without_secrets(path: object) -> str:
-    """A path or URL for a message: with no user or password, nor the query of a web address."""
-    public = re.sub(r"(?<=://)[^/?#]*@", "", str(path))
-    return re.sub(r"(?is)(https?://[^?#]*).*", r"\1", public)
 
 
 def find_web_files(url: str, options: dict) -> list[WebFile]:

@@ -17,8 +17,9 @@ from dcq.files.cells import MIXED, as_strings, spelled
 from dcq.files.json_cells import json_lines
 from dcq.files.packing import ARROW_CODECS, suffixes
 from dcq.support.arrow_buffers import from_strings
-from dcq.support.atomic import atomic_write
+from dcq.support.atomic import atomic_write, is_stream
 from dcq.support.errors import DCQError
+from dcq.support.locations import without_secrets
 
 _FORMAT_OF_SUFFIX = {
     ".csv": "csv",
@@ -45,14 +46,16 @@ def format_of_output(path: str | Path) -> str | None:
 
 def unknown_output(path: str | Path) -> DCQError:
     return DCQError(
-        f"cannot tell what to write to {path}; end it in {', '.join(_FORMAT_OF_SUFFIX)}"
+        f"cannot tell what to write to {without_secrets(path)}; "
+        f"end it in {', '.join(_FORMAT_OF_SUFFIX)}"
     )
 
 
 def checked_format(path: Path) -> str:
-    if (format := format_of_output(path)) is None:
+    """A table goes to a pipe as CSV, unless the pipe's name says otherwise."""
+    if (format := format_of_output(path)) is None and not is_stream(path):
         raise unknown_output(path)
-    return format
+    return format or "csv"
 
 
 def write_table(table: pa.Table, path: Path, raw: bool = False) -> None:
@@ -90,12 +93,13 @@ def writing(path: Path | None, first: Any) -> Iterator[Callable[[Any], None]]:
     """A function that takes each encoded content after the `first`. None is standard output."""
     with ExitStack() as stack:
         file = sys.stdout.buffer if path is None else stack.enter_context(_compressing(path))
+        flushes = path is None or (is_stream(path) and not suffixes(str(path))[1])
 
         def write(content: Any) -> None:
             view = memoryview(content)
             while view:  # Unbuffered output may take only a part.
                 view = view[file.write(view) :]
-            if path is None:
+            if flushes:
                 file.flush()
 
         if isinstance(first, pa.Table):
@@ -157,7 +161,7 @@ def _row_groups(
 
 def _unmixed(table: pa.Table) -> pa.Table:
     columns = [as_strings(each) if each.type == MIXED else each for each in table.columns]
-    return pa.Table.from_arrays(columns, table.column_names)
+    return pa.Table.from_arrays(columns, table.column_names, metadata=table.schema.metadata)
 
 
 def _is_opaque(kind: pa.DataType) -> bool:

@@ -17,6 +17,7 @@ from dcq.files.table import (
     ReadOptions,
     Table,
     as_read,
+    check_is_below_titles,
     column_key,
     find_column,
     header_merit,
@@ -75,6 +76,9 @@ def _find_sheet(book: Any, source: Source, options: ReadOptions) -> tuple[list[s
         if merits:
             at = merits.index(max(merits))
             if find_column(options.text, headers[at]) is not None:
+                width = max(n + 1 for n, name in enumerate(headers[at]) if name)
+                *above, names = ([*row, *[""] * width][:width] for row in headers[: at + 1])
+                check_is_below_titles(above, names, options, source)
                 return headers[at], [*head[at + 1 :], *rows]
             seen, first = [*seen, *filter(None, headers[at])], first or head
     if not seen:

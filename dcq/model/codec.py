@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePath
 from pkgutil import resolve_name
 from typing import Any
@@ -18,6 +18,7 @@ from dcq.support.errors import DCQError
 
 MAX_UNPACKED_BYTES = 8 << 30
 _LARGE_ARRAY = 1 << 16
+_MEMBER = re.compile(r"[0-9a-f]{24}\.\w+")
 
 
 def checksum(content: bytes) -> str:
@@ -80,6 +81,7 @@ class TreeReader:
     archive: zipfile.ZipFile
     schema: Schema
     trusted: set[str]
+    _checked: set[str] = field(default_factory=set)
 
     def decode(self, node: Any) -> Any:
         match node:
@@ -114,7 +116,14 @@ class TreeReader:
                 raise ValueError(f"a node has the keys {list(node)}")
         return node
 
+    def check_unread_members(self) -> None:
+        """So that a file is refused for damage even to a section that is not needed now."""
+        for name in self.archive.namelist():
+            if name not in self._checked and _MEMBER.fullmatch(name):
+                self._read(name)
+
     def _read(self, name: str) -> bytes:
+        self._checked.add(name)
         if checksum(content := self.archive.read(name)) != name.partition(".")[0]:
             raise ValueError(f"{name} does not match its checksum")
         return content

@@ -9,7 +9,6 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
 from os import PathLike
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from dcq import __version__
@@ -19,6 +18,7 @@ from dcq.model.format_2 import from_format_2
 from dcq.model.schema import Schema
 from dcq.support.atomic import atomic_write
 from dcq.support.errors import DCQError
+from dcq.support.locations import opened_file, without_secrets
 
 FORMAT_VERSION = 3
 _DOCUMENT = "model.json"
@@ -56,15 +56,19 @@ def read_sections(
     """`trusted` admits classes that are not dcq's or scikit-learn's, or their dotted names."""
     listed = [trusted] if isinstance(trusted, str | type) else trusted
     admitted = {t if isinstance(t, str) else f"{t.__module__}.{t.__qualname__}" for t in listed}
+    name = without_secrets(path)
     try:
-        with zipfile.ZipFile(Path(path).expanduser()) as archive:
-            check_size(archive, path)
-            sections = _current_sections(json.loads(archive.read(_DOCUMENT)), path)
-            return [TreeReader(archive, schema, admitted).decode(sections[name]) for name in names]
+        with opened_file(path) as file, zipfile.ZipFile(file) as archive:
+            check_size(archive, name)
+            sections = _current_sections(json.loads(archive.read(_DOCUMENT)), name)
+            reader = TreeReader(archive, schema, admitted)
+            decoded = [reader.decode(sections[section]) for section in names]
+            reader.check_unread_members()
+            return decoded
     except DCQError:
         raise
     except (*_DAMAGE, *_DISAGREEMENT) as error:
-        raise DCQError(f"{path} is not a dcq model, or is damaged or cut short ({error})") from None
+        raise DCQError(f"{name} is not a dcq model, or is damaged or cut short ({error})") from None
 
 
 def _current_sections(document: dict, path: object) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 _ADDED_FIELDS: dict[str, dict[str, Any]] = {
+    "medoid router": {"is_hashed": False},
     "n-grams": {"links": False},
     "stacked classifier": {"repeated": None},
 }

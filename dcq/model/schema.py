@@ -110,6 +110,7 @@ MODEL_PARTS: Schema = {
         medoids=tuple,
         prices=Array("f4", ("clusters",), optional=True),
         replica_shares=_array("f8", "replicas", "clusters"),
+        is_hashed=bool,
     ),
     "reference router": part(
         "dcq.divide.routing:ReferenceRouter",

@@ -17,6 +17,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -32,6 +33,7 @@ Event = dict[str, Any]
 clients_that_quote_texts: WeakSet[Any] = WeakSet()
 _listeners: list[Callable[[Event], None]] = []
 _current_task = threading.local()
+_cancelled_runs: set[str] = set()
 
 
 @contextmanager
@@ -63,6 +65,16 @@ def relay(timed_event: tuple[float, Event]) -> None:
         deliver(timed_event[1])
 
 
+def cancel(run: str) -> None:
+    """Make this process's tasks of that run stop when they start, or next report their progress."""
+    _cancelled_runs.add(run)
+
+
+def _stop_if_cancelled(run: str) -> None:
+    if run in _cancelled_runs:
+        raise CancelledError
+
+
 def log_metrics(**facts: Any) -> None:
     """Add plain values to the event of the task that is running, if there is one."""
     getattr(_current_task, "facts", {}).update(facts)
@@ -78,6 +90,7 @@ class Timed:
     log: Callable[[str, Event], Any] | None = None  # A client's, for a call outside the workers.
 
     def __call__(self, *inputs: Any) -> Any:
+        _stop_if_cancelled(self.details["run"])
         worker = current_worker() if self.on_cluster else None
         log = worker.log_event if worker else self.log
         send = partial(log, TOPIC) if log else deliver
@@ -104,11 +117,13 @@ class _Progress:
 
 
 def log_progress(share: float) -> None:
-    """From inside a long task: how much of it is done."""
-    own = getattr(_current_task, "progress", None)
-    if own is not None and time.time() > own.latest + _PROGRESS_SECONDS:
-        own.latest = time.time()
-        own.send(own.about | {"kind": "progress", "share": share, "time": own.latest})
+    """From inside a long task: say how much of it is done, or stop it if its run has failed."""
+    if (progress := getattr(_current_task, "progress", None)) is None:
+        return
+    _stop_if_cancelled(progress.about["run"])
+    if (now := time.time()) > progress.latest + _PROGRESS_SECONDS:
+        progress.latest = now
+        progress.send(progress.about | {"kind": "progress", "share": share, "time": now})
 
 
 def failure(error: BaseException, may_quote: bool) -> Event:

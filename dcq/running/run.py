@@ -5,7 +5,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import islice
 from typing import Any, Self
@@ -56,6 +56,7 @@ class Run:
         self.events: list[events.Event] = []
         self._stage_of: dict[str, str | None] = {}  # By key; None once the task is announced.
         self._held: list[Delayed] = []  # A graph alone does not keep its inputs on the workers.
+        self._awaited: list[Any] = []  # The futures of the call of `compute` that is under way.
         self._last_keys: set[str] = set()  # Of the tasks that only the last graph has.
         self._shared: list[Delayed] = []
         self._to_save: dict[Any, tuple[Delayed, Callable[[Any], Any]]] = {}
@@ -81,6 +82,7 @@ class Run:
         self.announce("ended", **outcome)
         if error:
             vars(error)["is_announced"] = True
+            self._cancel()
         self._exit.close()
         self._held, self._shared, self._made = [], [], {}
         self.seconds[self.title] = time.perf_counter() - self._start
@@ -174,7 +176,7 @@ class Run:
 
         needed, self._last_keys = _keys(tasks), new if last else set()
         unsaved = [self._to_save.pop(key) for key in list(self._to_save) if key in needed]
-        futures = self.client.compute(
+        self._awaited = futures = self.client.compute(
             [*tasks, *(task for task, _ in unsaved)], optimize_graph=False
         )
         saves = dict(zip(futures[len(tasks) :], (save for _, save in unsaved), strict=True))
@@ -185,6 +187,7 @@ class Run:
                 saves[future](result)
             if future in results:
                 results[future] = result
+        self._awaited = []
         return tuple(results[future] for future in futures[: len(tasks)])
 
     def announce(self, kind: str, **details: Any) -> None:
@@ -214,6 +217,19 @@ class Run:
                 self._release()
             stage = event["stage"]
             self.seconds[stage] = self.seconds.get(stage, 0) + event["stop"] - event["start"]
+
+    def _cancel(self) -> None:
+        """Drop the tasks that wait, and stop those that run.
+
+        Futures are released and not cancelled, as some stand for data that the user persisted.
+        """
+        events.cancel(self.id)
+        if self.client is not None and self.client.status == "running":
+            for future in self._awaited:
+                future.release()
+            self._release()
+            with suppress(OSError):  # The run may have failed because the cluster is gone.
+                self.client.run(events.cancel, self.id, on_error="ignore")
 
     def _release(self) -> None:
         from distributed import futures_of

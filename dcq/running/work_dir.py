@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from dcq import __version__
 from dcq.model.file import read_sections, write_sections
 from dcq.model.schema import Schema
+from dcq.support.atomic import remove_abandoned
 from dcq.support.errors import DCQError
+from dcq.support.locations import is_remote, location, make_folder, reaching
 
 
 class WorkDir:
@@ -19,18 +20,19 @@ class WorkDir:
     ) -> None:
         import joblib
 
-        self._folder = Path(folder).expanduser() / joblib.hash((__version__, identity), "sha1")
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._folder = location(folder) / joblib.hash((__version__, identity), "sha1")
         self._schema, self._trusted = schema, trusted
-        for left_over in self._folder.glob(".*.partial"):
-            left_over.unlink(missing_ok=True)
+        make_folder(self._folder)
+        if not is_remote(self._folder):
+            remove_abandoned(self._folder)
 
     def beside(self, identity: Any) -> WorkDir:
         """Another subfolder, for results that depend on less."""
         return WorkDir(self._folder.parent, identity, self._schema, self._trusted)
 
     def load_all(self) -> list:
-        results = (self.load(path.stem) for path in self._folder.glob("*.dcq"))
+        with reaching(self._folder):
+            results = [self.load(path.stem) for path in self._folder.glob("*.dcq")]
         return [result for result in results if result is not None]
 
     def load(self, name: str) -> Any:

@@ -1,10 +1,8 @@
-"""Starting and ending quickly."""
+"""Starting quickly."""
 
-import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 
 
 @contextmanager
@@ -20,9 +18,3 @@ def collection_paused() -> Iterator[None]:
                 gc.freeze()
                 gc.unfreeze()
             gc.enable()
-
-
-@cache
-def exit_quickly() -> None:
-    """Python would spend most of a second at exit looking for garbage among the libraries."""
-    atexit.register(gc.freeze)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from dcq.support.arrow import pa
+from dcq.support.machine import usable_cores
 
 _NAME = "dcq-in-threads"
 
@@ -16,5 +16,5 @@ def in_threads[Item, Result](
     if len(items) < 2 or threading.current_thread().name.startswith(_NAME):
         yield from map(function, items)
         return
-    with ThreadPoolExecutor(pa.cpu_count(), _NAME) as pool:
+    with ThreadPoolExecutor(usable_cores(), _NAME) as pool:
         yield from pool.map(function, items)

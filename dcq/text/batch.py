@@ -89,6 +89,11 @@ class Tags:
     def take(self, rows: np.ndarray) -> Tags:
         return Tags(self.ids.take(rows), self.names)
 
+    def without_unused_names(self) -> Tags:
+        used, values = np.unique(self.ids.values, return_inverse=True)
+        ids = Ragged(values.astype(self.ids.values.dtype), self.ids.offsets)
+        return Tags(ids, tuple(self.names[number] for number in used))
+
     def in_alphabet(self, alphabet: Sequence[str]) -> Ragged:
         """The sequences as indices into another list of names; one past its end if not in it."""
         if self.names == alphabet:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from dcq.support.arrow import pa
-from dcq.support.arrow_buffers import from_strings
+from dcq.support.arrow import pa, pc
+from dcq.support.arrow_buffers import from_numpy, from_strings
 from dcq.support.arrow_views import without_views
-from dcq.support.columns import TEXT
+from dcq.support.columns import FIELD_BREAK, TEXT
 from dcq.support.errors import DCQError
 from dcq.text.tokens import utf8_rows
 
@@ -19,6 +19,7 @@ MAX_TEXT_BYTES = 8 << 20
 _BYTES_PER_CHUNK = 8 << 20
 ROWS_PER_CHUNK = 1 << 20
 _CELLS_LOOKED_AT = 100
+_BLANK = rf"^[\s\pZ{FIELD_BREAK}]*$"
 
 
 def is_dask(data: Any) -> bool:
@@ -29,8 +30,25 @@ def is_frame(data: Any) -> bool:
     return hasattr(data, "columns") and not isinstance(data, pa.Array | pa.ChunkedArray)
 
 
+def collected(data: Any) -> Any:
+    """Compute a lazy frame of Polars, and give anything else as it is."""
+    lazy_frame: Any = getattr(sys.modules.get("polars"), "LazyFrame", ())
+    return data.collect() if isinstance(data, lazy_frame) else data
+
+
+def only_column(data: Any) -> Any:
+    """The column of a frame that has just one, or else the data as it is."""
+    if is_frame(data := collected(data)):
+        names = list(getattr(data, "column_names", data.columns))
+        return data[names[0]] if len(names) == 1 else np.asarray(data)
+    return data
+
+
 def as_arrow(values: Any, what: str) -> pa.Array:
     """One Arrow array of plain values, with no views or dictionary codes. NaN becomes null."""
+    values = only_column(values)
+    if type(values).__module__.startswith("polars"):
+        values = values.to_arrow()
     if isinstance(values, str | bytes):
         raise DCQError(f"expected a collection of {what}, not one string; put it in a list")
     if isinstance(values, Mapping | set) or not isinstance(values, Iterable):
@@ -78,6 +96,19 @@ def as_texts(texts: Any) -> pa.LargeStringArray:
     return array.fill_null("") if array.null_count else array
 
 
+def is_blank(table: pa.Table) -> np.ndarray:
+    """Flag the rows whose text has nothing but spaces, and breaks between fields."""
+    texts = table[TEXT].combine_chunks()
+    values, offsets = rows = utf8_rows(texts)
+    blank = rows.lengths == 0
+    if len(values):  # Most texts show by their first byte, a printable one, that they are not.
+        first = values.take(offsets[:-1], mode="clip")
+        unsure = np.flatnonzero(~blank & ((first <= ord(" ")) | (first > ord("~"))))
+        found = pc.match_substring_regex(texts.take(from_numpy(unsure)), _BLANK)
+        blank[unsure] = np.from_dlpack(found.cast(pa.uint8()))
+    return blank
+
+
 def _without_pandas(texts: Any) -> pa.LargeStringArray | None:
     if isinstance(texts, list | tuple | np.ndarray):
         with suppress(TypeError, UnicodeError):
@@ -103,7 +134,7 @@ def text_columns_of(texts: Any) -> tuple[str, ...]:
 
 def text_table(data: Any, columns: Sequence[str] = ()) -> pa.Table:
     """Texts, or a frame with a text column, as a table with the other `columns` too."""
-    if not is_frame(data):
+    if not is_frame(data := collected(data)):
         data, found = {TEXT: data}, [TEXT]
     else:
         found = list(getattr(data, "column_names", data.columns))

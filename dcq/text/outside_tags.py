@@ -58,6 +58,10 @@ class SpacyTagger:
     packed: np.ndarray | None = None  # The pipeline's bytes, once it has left its folder.
     columns = (TEXT,)
 
+    @property
+    def has_tag_set(self) -> bool:
+        return self.attribute in ("pos_", "tag_", "dep_", "morph")
+
     def __repr__(self) -> str:
         return f"SpacyTagger({Path(self.pipeline).name!r}, {self.attribute!r})"
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ import pandas as pd
 
 from dcq.compiled.ragged import Ragged
 from dcq.support.errors import DCQError
+from dcq.support.locations import location
 from dcq.text.batch import Batch, Tags
 from dcq.text.expressions import Expressions
 from dcq.text.tagger import UPOS, PosTagger, tag_tokens
@@ -60,6 +60,7 @@ class SemanticTagger:
     """
 
     columns: tuple[str, ...] = ()
+    has_tag_set = True
 
     def __init__(
         self,
@@ -167,7 +168,7 @@ def _spellings(token: str, lemma: str) -> tuple[str, ...]:
 
 def _read(path: str | PathLike, key: str) -> list[tuple[dict[str, str], str]]:
     """Each row that has tags, with the first of them."""
-    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+    with location(path).open(encoding="utf-8-sig", newline="") as file:
         rows = csv.DictReader(file, delimiter="\t", restval="", quoting=csv.QUOTE_NONE)
         if not {key, "semantic_tags"} <= set(rows.fieldnames or ()):
             raise DCQError(

@@ -21,6 +21,7 @@ from dcq.compiled.hashing import extend, hash_span
 from dcq.compiled.ragged import Ragged
 from dcq.support.checks import check_kind
 from dcq.support.errors import DCQError
+from dcq.support.locations import opened_file
 from dcq.text.ascii import NINE, ZERO
 from dcq.text.batch import Annotator, Batch, Tags, TakesLanguage
 from dcq.text.characters import DIGIT, LETTER, Characters, characters, class_of, to_lower
@@ -82,7 +83,7 @@ class PosTagger:
             )
         self.language = language
         # A model keeps the weights it was trained with, whatever later releases ship.
-        self.table = _shipped_table(language) if weights is None else _read_table(Path(weights))
+        self.table = _shipped_table(language) if weights is None else _read_table(weights)
 
     @classmethod
     def from_table(cls, language: str, table: np.ndarray) -> PosTagger:
@@ -129,9 +130,9 @@ def _shipped_table(language: str) -> np.ndarray:
     return _read_table(Path(__file__).parent / "data" / f"{language}.npz")
 
 
-def _read_table(path: Path) -> np.ndarray:
+def _read_table(path: str | PathLike) -> np.ndarray:
     try:
-        with zipfile.ZipFile(path) as archive, archive.open("weights.npy") as file:
+        with opened_file(path) as packed, zipfile.ZipFile(packed).open("weights.npy") as file:
             weights = np.lib.format.read_array(file)
     except OSError as error:
         raise DCQError(f"cannot read the tagger's weights at {path}: {error.strerror}") from None

@@ -193,26 +193,30 @@ def _most_balanced(
     prices = (
         fit_prices(distances(medoids, pool.sequences), pool.fingerprints) if equal_sizes else None
     )
-    router = MedoidRouter(annotator, pool.alphabet, max_tags, medoids, prices, shares)
-    log_metrics(medoids=_described(router, pool, first), replicas=shares.tolist())
+    kept = Tags(medoids, pool.alphabet).without_unused_names()
+    router = MedoidRouter(annotator, tuple(kept.names), max_tags, kept.ids, prices, shares)
+    described = zip(router.descriptions, _texts_near(medoids, pool, first), strict=True)
+    log_metrics(medoids=list(map(list, described)), replicas=shares.tolist())
     return router
 
 
-def _described(router: MedoidRouter, pool: _Pool, first: Shard | None) -> list[list[str]]:
-    """Each medoid's tags, and a text near it. The pool starts with rows of the first shard."""
-    examples = [""] * router.medoids.n_rows
+def _texts_near(medoids: Ragged, pool: _Pool, first: Shard | None) -> list[str]:
+    """A text near each medoid, if any may be quoted. The pool starts with the first shard."""
     quotable = None if first is None else first.quotable
-    if quotable is not None and (size := min(pool.n_first_rows, len(quotable))):
-        nearest = distances(router.medoids, pool.sequences.slice(0, size)).argmin(axis=1)
-        examples = quotable.take(nearest).to_pylist()
-    return [[" ".join(tags), text] for tags, text in zip(router.medoid_tags, examples, strict=True)]
+    if quotable is None or not (size := min(pool.n_first_rows, len(quotable))):
+        return [""] * medoids.n_rows
+    nearest = distances(medoids, pool.sequences.slice(0, size)).argmin(axis=1)
+    return quotable.take(nearest).to_pylist()
 
 
 def _by_references(
     router: MedoidRouter, pool: _Pool, size: int, by_mean: bool, seed: int
 ) -> ReferenceRouter:
-    clusters = router.assign(pool.sequences, pool.fingerprints)
+    tags = Tags(pool.sequences, pool.alphabet)
+    clusters = router.assign(tags, pool.fingerprints)
     rows = np.random.default_rng(seed).permutation(len(clusters))[:size]
     if by_mean:
         rows = rows[clusters[rows].argsort(kind="stable")]
-    return ReferenceRouter(router, pool.sequences.take(rows), clusters[rows], by_mean)
+    references = tags.take(rows).without_unused_names()
+    router = router.with_symbols_of(references)
+    return ReferenceRouter(router, router.sequences(references), clusters[rows], by_mean)
