@@ -24,6 +24,7 @@ from dcq.model import explanation
 from dcq.predictor import Predictor
 from dcq.running.run import Run
 from dcq.support.checks import check_count
+from dcq.text.inputs import collected
 
 _FOLDERS = re.compile(r"""(?<=['"])(~?/|\w:\\)[^'"]*[/\\]""")
 
@@ -106,6 +107,7 @@ class FittedMethods(Predictor):
             It makes the intervals narrower, as they need no longer allow for a change in how the
             classes are written. It may be the training rows.
         """
+        X, by, labelled = map(collected, (X, by, labelled))
         model, groups = self._model, group_columns(X, by, every)
         sample, models = None, [model]
         if labelled is None:

@@ -1,4 +1,6 @@
+import io
 import sys
+import warnings
 
 import pytest
 from browsing import browser, visit  # noqa: F401
@@ -6,6 +8,7 @@ from hypothesis import settings
 from tiny_encoder import topic_rows, write_encoder
 
 import dcq
+from dcq.cli import main
 from dcq.conquer.encoder.files import check_installed
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -49,3 +52,20 @@ def tiny_encoder(tmp_path_factory):
 def teacher(tiny_encoder):
     rows = topic_rows(120, 0)
     return dcq.DCQClassifier(encoder=tiny_encoder).fit(rows["text"], rows["label"])
+
+
+@pytest.fixture
+def command(model, tmp_path, monkeypatch, capsys):
+    """Runs dcq in a folder that holds m.dcq, and gives its output and its messages."""
+    monkeypatch.chdir(tmp_path)
+    model.save("m.dcq")
+
+    def run(words, given=b"", status=0):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(given)))
+        with warnings.catch_warnings(action="always", category=UserWarning):
+            found = main(words.split())
+        out, err = capsys.readouterr()
+        assert found == status, err
+        return out, err
+
+    return run

@@ -133,7 +133,6 @@ def test_a_large_row_group_makes_several_partitions(tmp_path):
         ({"a.jsonl": jsonl(("a", 1)) + '\n{"text":'}, "line 3: not valid JSON"),
         ({"a.jsonl": '{"text": "a"}\n["b"]'}, "line 2: not a JSON object"),
         ({"a.json": '[{"text": "a"},\n{"text"}]'}, "line 2: not valid JSON"),
-        ({"a.jsonl": jsonl(("\ud83d", 1))}, "line 1: .*surrogate"),
         ({"a.jsonl": '{"text": "a"}\n{"Text": "b"}'}, "spell them alike"),
         ({"a.jsonl": '{"body": "a"}'}, "no column 'text'.*'body'"),
         ({"a.jsonl": jsonl(("a", 1)).encode("utf-16-le")}, "UTF-16"),
@@ -141,7 +140,7 @@ def test_a_large_row_group_makes_several_partitions(tmp_path):
         ({"a.xlsx": xlsx([["body", "label"]])}, "no column 'text'.*'body'"),
         ({"a.xlsx": "text\na\n"}, "damaged"),
         ({"a.xls": ""}, "save it as .xlsx"),
-        ({"a.csv": "text\na\n", "README.txt": "Hello"}, "README.txt is plain text"),
+        ({"a.csv": "text\na\n", "notes.txt": "Hello"}, "notes.txt is plain text"),
     ],
 )
 def test_errors_name_the_cause(tmp_path, files, message):

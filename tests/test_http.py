@@ -46,6 +46,7 @@ http {{
 
 def as_in_a_new_worker():
     local_copy._slot.cache_clear()
+    local_copy._in_use.clear()
 
 
 def free_port():

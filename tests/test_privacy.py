@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import spacy
 from distributed import Client, LocalCluster
+from sklearn.naive_bayes import MultinomialNB
 
 import dcq
 from dcq.conquer.linear.explaining import COLLISIONS
@@ -112,3 +113,17 @@ def test_another_scheduler_hears_of_training_texts_only_if_asked(train):
             dcq.add_dashboard(client, examples=examples)
             dcq.DCQClassifier(2).fit(texts, labels)
             assert ("secret" in str(client.get_events())) == examples
+
+
+@pytest.mark.parametrize("routing", ["medoid", "neighbour"])
+def test_medoids_of_words_spell_no_text(routing, train, unseen, tmp_path):
+    rare = [f"xq{number:05}z" for number in range(600)]  # No term is kept that occurs once.
+    texts = [f"{word} {text}" for word, text in zip(rare, train["text"], strict=False)]
+    partitioner = dcq.Clara(dcq.Words(), routing=routing, equal_sizes=False)
+    model = dcq.DCQClassifier(3, partitioner=partitioner, estimator=MultinomialNB())
+    model.fit(texts, train["label"][:600]).save(tmp_path / "m.dcq")
+    model.evaluate(unseen["text"], unseen["label"]).to_html(tmp_path / "r.html")
+    shown = unpacked(tmp_path / "m.dcq") + (tmp_path / "r.html").read_bytes()
+    assert not [word for word in rare if word.encode() in shown]
+    clusters = dcq.load(tmp_path / "m.dcq").predict_cluster(texts)
+    assert np.bincount(clusters).tolist() == model.cluster_sizes_.tolist()

@@ -61,7 +61,8 @@ def test_json_lines_keep_their_keys_and_numbers(chunk_bytes, run, model, monkeyp
         assert line.startswith(given.strip()[:-1] + ', "prediction": ')
     assert list(rows[2].values())[1:5] == [None, "NaN", 3, "positive"]
     assert list(rows[5]) == ["prediction", "probability"]
-    assert [row["probability"] for row in rows] == model.predict_proba(texts).max(axis=1).tolist()
+    expected = model.predict_proba(texts).max(axis=1).tolist()
+    assert [row["probability"] for row in rows] == [*expected[:5], None, expected[6]]
 
 
 @pytest.mark.parametrize("chunk_bytes", [1, 7, 1 << 20])

@@ -73,7 +73,7 @@ def test_no_rows(predict, tmp_path):
 
 
 def test_abstaining_in_some_chunks(predict, unseen, tmp_path):
-    (tmp_path / "a.txt").write_text("\n".join(["", *unseen["text"][:5]]), "utf-8")
+    (tmp_path / "a.txt").write_text("\n".join(["zzz", *unseen["text"][:5]]), "utf-8")
     sure = predict("a.txt", ".parquet")
     least = max(row["probability"] for row in sure)
     expected = [row["prediction"] if row["probability"] >= least else None for row in sure]

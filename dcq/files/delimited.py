@@ -54,7 +54,8 @@ def read_delimited(source: Source, options: ReadOptions) -> Table:
     def cut_into_parts() -> Iterator[Part]:
         for span in spans:
             if options.bad_lines is not None:
-                options.bad_lines.update((str(source), bad.number) for bad in span.bad_lines)
+                for bad in span.bad_lines:
+                    options.bad_lines.add(source, bad.number)
             if span.n_records:
                 yield Part(partial(load, span), span.n_records)
 

@@ -75,7 +75,7 @@ def parsed(
             except DCQError as error:
                 if bad_lines is None:
                     raise DCQError(f"{source}, line {first_line + place}: {error}") from None
-                bad_lines.add((str(source), first_line + place))
+                bad_lines.add(source, first_line + place)
             else:
                 places.append(place)
     return rows, places

@@ -36,8 +36,11 @@ class LocalCopy:
         return io.BufferedReader(_Cursor(self))
 
 
-class Holder(set[LocalCopy]):
+class Holder:
     """Keeps copies for as long as it lives. It is empty wherever it is sent."""
+
+    def __init__(self, *copies: LocalCopy) -> None:
+        self.copies = list(copies)
 
     def __reduce__(self) -> Any:
         return Holder, ()
@@ -52,7 +55,7 @@ def kept(key: Hashable, make: Callable[[], LocalCopy], holder: Holder | None = N
         if slot.copy is None:
             slot.copy = _in_use[key] = make()
             if holder is not None and _has_room():
-                holder.add(slot.copy)
+                holder.copies.append(slot.copy)
         return slot.copy
 
 

@@ -37,7 +37,7 @@ class DrainedPipe:
         with Path(path).open("rb") as pipe:
             copy = LocalCopy(lambda file: shutil.copyfileobj(pipe, file))
         kept(version := uuid.uuid4().hex, lambda: copy)
-        return cls(path, copy.size, version, Holder([copy]))
+        return cls(path, copy.size, version, Holder(copy))
 
     @property
     def name(self) -> str:

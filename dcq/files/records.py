@@ -113,6 +113,7 @@ class Cutter:
             if fault == STRAY_QUOTE:  # Such a record has no end, so only its first line is lost.
                 found = _LINE_BREAK.search(data.data, at)
                 stop = found.end() if found else len(data)
+            stop += block[stop - 1 : stop + 1] == b"\r\n"
             bad_lines.append(BadLine(line + n_lines, at, min(stop, len(block))))
             at, n_lines = stop, n_lines + block.count(b"\n", at, stop)
         self.n_lines += n_lines

@@ -21,16 +21,22 @@ class MissingColumnError(DCQError):
     pass
 
 
-class BadLines(set[tuple[str, int]]):
+class BadLines:
     """The file and number of each line that was skipped. It is empty wherever it is sent."""
+
+    def __init__(self) -> None:
+        self._lines: set[tuple[str, int]] = set()  # A line may be met more than once.
 
     def __reduce__(self) -> Any:
         return BadLines, ()
 
+    def add(self, source: object, number: int) -> None:
+        self._lines.add((str(source), number))
+
     def warn(self) -> None:
-        if self:
-            where, line = min(self)
-            count = "1 bad line was" if len(self) == 1 else f"{len(self):,} bad lines were"
+        if n_lines := len(self._lines):
+            where, line = min(self._lines)
+            count = "1 bad line was" if n_lines == 1 else f"{n_lines:,} bad lines were"
             warnings.warn(f"{count} skipped, starting with line {line} of {where}", stacklevel=3)
 
 
