@@ -60,6 +60,7 @@ class _ThreadsWorker(Worker):
 
 class _OwningClient(Client):
     scratch: TemporaryDirectory
+    environment: dict[str, str | None]  # What the variables that Dask sets were before.
 
     def close(self, *args: Any, **kwargs: Any) -> Any:
         cluster, closing = self.cluster, super().close(*args, **kwargs)
@@ -69,6 +70,7 @@ class _OwningClient(Client):
                     cluster.sync(worker.close, executor_wait=False)
             cluster.close()
             self.scratch.cleanup()
+            _restore(self.environment)
             with _STARTING:  # Clients that close out of order put each other's setting back.
                 stale = dask.config.get("scheduler", None) == "dask.distributed"
                 if stale and own_default_client() is None:
@@ -136,6 +138,13 @@ def _start(
         "scheduler_kwargs": {"dashboard": False},
         "silence_logs": logging.CRITICAL,  # A task's error is raised in the client anyway.
     }
+    # Dask passes these to a worker's process by leaving them in this one's environment.
+    passed = [
+        *dask.config.get("distributed.nanny.pre-spawn-environ"),
+        "PYTHONHASHSEED",
+        "__DASK_PARENT_PID",
+    ]
+    environment = {name: os.environ.get(name) for name in passed if processes}
     scratch = TemporaryDirectory("", "dcq-", dask.config.get("temporary-directory"), True)
     settings = _SETTINGS | memory_settings | {"temporary-directory": scratch.name}
     with dask.config.set(settings), warnings.catch_warnings():
@@ -149,12 +158,22 @@ def _start(
                 "worker processes could not start; a script that passes processes=True must keep "
                 'its work under `if __name__ == "__main__":`'
             ) from None
+        finally:
+            _restore(environment)
         refuse_other_sites(cluster.scheduler.http_server)
         cluster.scheduler.http_application.add_application(DaskPagesOnDemand(cluster.scheduler))
         client = _OwningClient(cluster)
-        client.scratch = scratch
+        client.scratch, client.environment = scratch, environment
     client.register_plugin(GuardWorkerPages())
     return client
+
+
+def _restore(environment: dict[str, str | None]) -> None:
+    for name, value in environment.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
 
 
 def _memory(limit: int | str | None, cores: int, n_workers: int) -> tuple[int, dict[str, Any]]:

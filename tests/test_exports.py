@@ -168,6 +168,10 @@ def test_hugging_face_names_its_classes(name, command):
     command(f"predict m.dcq {name} -o out.parquet")
     assert pq.read_schema("out.parquet").metadata == table.schema.metadata
     assert rows_of("out.parquet")["label"] == [*NAMES, None]
+    assert [row["label"] for row in json_rows(command(f"predict m.dcq {name}")[0])] == [
+        *NAMES,
+        None,
+    ]
 
 
 def test_a_saved_dataset_is_read_one_split_at_a_time(command):
@@ -200,6 +204,7 @@ def test_one_hot_lists_give_classes_by_position(name, kind):
         return rows_of(saved(name, rows), chunk_bytes=60)["label"]
 
     assert labels_of([[0, 1]] * 9 + [None, [1, 0]]) == [1] * 9 + [None, 0]
+    assert labels_of([[0, 1, 0], [], [1, 0, 0]]) == [1, None, 0]
     assert labels_of([[0, 1, 0], [1, 0, 1], [0, 0, 0]]) == [[1], [0, 2], []]
     if kind is int:
         assert labels_of([[0, 1]] * 9 + [[1]]) == [[0, 1]] * 9 + [[1]]
@@ -226,6 +231,50 @@ def test_polars_lists_and_lazy_frames():
     assert len(dcq.suspect_labels(lazy, labels)) < 5
     assert len(dcq.cross_validate({"a": dcq.DCQClassifier()}, lazy, labels, folds=2)) == 2
     assert len(model.estimate_shares(lazy.with_columns(day=1), by="day")) == 4
+
+
+@pytest.mark.parametrize(
+    "reordered",
+    [
+        lambda rows: rows.unique(),
+        lambda rows: rows.sort("label"),
+        lambda rows: rows.group_by("text").agg(pl.col("label").first()),
+        lambda rows: rows.join(rows.select("text"), on="text"),
+        lambda rows: rows.select(pl.all().shuffle()),
+    ],
+)
+def test_a_lazy_frame_of_no_fixed_order_is_refused(reordered):
+    rows = pl.LazyFrame({"text": TEXTS, "label": LABELS})
+    with pytest.raises(dcq.DCQError, match="another order"):
+        dcq.DCQClassifier().fit(reordered(rows).select("text"), reordered(rows).select("label"))
+    rows = rows.filter(pl.col("text") != "").unique(maintain_order=True)
+    assert dcq.DCQClassifier().fit(rows, rows.select("label")).score(TEXTS, LABELS) == 1
+
+
+@pytest.mark.parametrize("odd", [None, [], [0, 1]])
+def test_one_hot_lists_that_are_not_read_so_are_refused(odd):
+    lists = np.eye(3, dtype=int)[np.arange(29) % 3].tolist()
+    with pytest.raises(dcq.DCQError, match="one-hot"):
+        dcq.DCQClassifier().fit(TEXTS, [*lists, odd])
+    with pytest.raises(dcq.DCQError, match="one-hot"):
+        dcq.DCQClassifier(label_separator=",").fit(TEXTS[1:], list(map(str, lists)))
+
+
+def test_splits_and_nested_class_names_of_the_hub():
+    feature = {"meta": {"label": {"names": NAMES, "_type": "ClassLabel"}}}
+    about = {"huggingface": json.dumps({"info": {"features": feature}})}
+    table = pa.table({"text": TEXTS[:2], "meta": [{"label": 2}, {"label": -1}]}, metadata=about)
+    Path("d").mkdir()
+    for split in ("train", "test"):
+        saved_table(f"d/{split}-00000-of-00001.parquet", table)
+    assert "the splits test, train" in refusal("d")
+    assert rows_of("d/train-*", label="meta.label")["label"] == ["login", None]
+
+
+def test_a_chat_may_have_its_content_in_parts():
+    parts = [{"type": "image_url", "image_url": {}}, {"type": "text", "text": BAD}]
+    saved("a.jsonl", [{"messages": [{"content": content}]} for content in (GOOD, parts)])
+    assert read("a.jsonl", text="messages.content") == [GOOD, BAD]
 
 
 def test_rows_that_prodigy_rejected_have_no_label():

@@ -35,6 +35,8 @@ dcq.local_cluster, dcq.DCQClassifier
 before = state()
 with dcq.local_cluster(1, dashboard_port=0):
     dcq.DCQClassifier().fit(rows["text"], rows["label"]).predict(rows["text"])
+with dcq.local_cluster(1, processes=True, dashboard_port=0):
+    pass
 assert state() == before, [(a, b) for a, b in zip(state(), before) if a != b]
 """
 

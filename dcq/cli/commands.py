@@ -188,6 +188,7 @@ def _to_update(options: Namespace, asked: Any) -> Any:
         name: value for name, value in asked.get_params(deep=False).items() if value != usual[name]
     }
     kept = model.get_params(deep=False) | {"n_clusters": len(model.cluster_sizes_)}
+    kept["language"] = model.language or "en"
     if linear := given.pop("linear", None):
         given |= {name: value for name, value in linear.get_params().items() if value is not None}
         kept |= model.linear.get_params() if model.linear else {}

@@ -89,6 +89,8 @@ def with_read_options[Opened](
 
 def check_output(given: str, inputs: list) -> None:
     """Before the work, not after it."""
+    if given == "-":
+        raise DCQError("this command cannot write to -; for standard output, name /dev/stdout")
     output: Any = location(given)
     with reaching(output):
         if is_in_object_store(output):
@@ -123,5 +125,6 @@ def identity(path: Any) -> object:
 
 
 def check_outputs_differ(output: str, option: str, other: str | None) -> None:
-    if other and identity(other) == identity(output) is not None:
+    is_stdout = {output, other} <= {"-", "/dev/stdout", "/dev/fd/1"}
+    if is_stdout or (other and identity(other) == identity(output) is not None):
         raise DCQError(f"{option} and -o name the same file")

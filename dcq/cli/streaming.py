@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from dcq.files.cells import MIXED, as_values
 from dcq.files.dataset import Chunk, Dataset
+from dcq.files.derived import with_every_class_named
 from dcq.files.formats import open_tables
 from dcq.files.json_cells import extended
 from dcq.files.nested import texts_in
@@ -80,6 +81,9 @@ class Stream:
         if self.format == "lines" and not verbatim:
             raise unknown_output("a .txt file, as the input is not plain lines")
         raw |= filters and delimited  # Filtering adds no cell that a spreadsheet did not have.
+        metadata = [table.schema.metadata or {} for _, table in opened]
+        if self.format != "parquet" or len({each.get(b"huggingface") for each in metadata}) > 1:
+            opened = [(source, with_every_class_named(table, source)) for source, table in opened]
         self._jobs: list[tuple[Dataset, _Work]] = []
         for passes, run in groupby(opened, lambda own: verbatim or own[1].layout == "jsonl"):
             for group in [[_with_records(*own)] for own in run] if passes else [list(run)]:

@@ -161,6 +161,16 @@ def find_classes(surveys: list[LabelSurvey], separator: str | None, classes: Any
     return _recounted(Labels(np.array(columns, dtype), np.zeros(0), form, separator), surveys)
 
 
+def check_not_flags(labels: Labels, n_rows: int) -> None:
+    """Refuse one-hot lists that could not be read as such: nearly every row has both 0 and 1."""
+    are_flags = set(map(spelling, labels.classes.tolist())) in ({"0", "1"}, {"false", "true"})
+    if labels.form in (LISTS, DELIMITED) and are_flags and labels.counts.sum() > 1.9 * n_rows:
+        raise DCQError(
+            "the labels look like one-hot lists, but differ in length, have gaps, or are written "
+            "as text; give each row's class, or a column for each class"
+        )
+
+
 def with_new_classes(labels: Labels, surveys: list[LabelSurvey]) -> Labels:
     """The classes of a model and those that only these rows have, counted on these rows."""
     met = list(_total(surveys))

@@ -25,6 +25,7 @@ from dcq.corpus.copies import Copies
 from dcq.corpus.groups import Placement
 from dcq.corpus.label_survey import (
     LabelSurvey,
+    check_not_flags,
     find_classes,
     with_lists_of_flags_read,
     with_new_classes,
@@ -115,6 +116,7 @@ def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
         labels = with_new_classes(options.classes, surveys)
     else:
         labels = find_classes(surveys, options.separator, options.classes)
+        check_not_flags(labels, n_rows)
     n_representative = None if rows.representative is None else read.total("n_representative")
     if (
         not updating

@@ -15,7 +15,7 @@ from dcq.files.cells import SOFT_LABELS, ColumnSurvey, as_column, as_strings, as
 from dcq.files.nested import field_of, fields_of, paths_in, split_path, texts_in
 from dcq.files.table import RECORD, Part, ReadOptions, Table, find_column, missing_column
 from dcq.support.errors import DCQError
-from dcq.support.one_hot import one_hot_matrix
+from dcq.support.one_hot import filled, one_hot_matrix
 
 
 def with_derived_columns(table: Table, options: ReadOptions, where: object) -> Table:
@@ -71,6 +71,7 @@ def _with_field(table: Table, role: str, name: str, is_label: bool, where: objec
     if role == "text":
         make = partial(texts_in, name=name, path=path)
         return _with_column(table, pa.field(name, pa.large_string()), [column], make)
+    is_label = is_label and _class_names(table, name) is None  # Its numbers are named later.
     return _with_surveyed(table, name, column, partial(fields_of, path=path), is_label)
 
 
@@ -109,13 +110,26 @@ def _dictionaries(cells: Any) -> list:
     return [cell if cell is None else dict(cell) for cell in cells.to_pylist()]
 
 
-def _with_class_names(table: Table, column: str, where: object) -> Table:
+def with_every_class_named(table: Table, where: object) -> Table:
+    """For an output that cannot carry the metadata which says what the numbers mean."""
+    for column in table.schema.names:
+        table = _with_class_names(table, column, where)
+    return table
+
+
+def _class_names(table: Table, path: str) -> pa.Array | None:
     """Hugging Face stores a ClassLabel as a number, or -1 for none, and the names as metadata."""
-    names = None
-    with suppress(LookupError, TypeError, ValueError):
-        feature = json.loads(table.schema.metadata[b"huggingface"])["info"]["features"][column]
-        feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
-        names = pa.array(feature["names"], pa.large_string())
+    with suppress(AttributeError, LookupError, TypeError, ValueError):
+        feature = json.loads(table.schema.metadata[b"huggingface"])["info"]["features"]
+        for key in [path] if path in feature else path.split("."):
+            feature = feature[key]
+            feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+        return pa.array(feature["names"], pa.large_string())
+    return None
+
+
+def _with_class_names(table: Table, column: str, where: object) -> Table:
+    names = _class_names(table, column)
     kind = table.schema.field(column).type
     is_list = hasattr(kind, "value_type")
     if names is None or not pa.types.is_integer(kind.value_type if is_list else kind):
@@ -142,8 +156,8 @@ def _with_positions(table: Table, label: str) -> Table:
         return table
     widths, most = set[int](), 0
     for cells in _cells(table, label):
-        if cells.null_count < len(cells):
-            if (matrix := one_hot_matrix(cells.combine_chunks().drop_null())) is None:
+        if len(lists := cells.combine_chunks().filter(filled(cells))):
+            if (matrix := one_hot_matrix(lists)) is None:
                 return table
             widths, most = widths | {matrix.shape[1]}, max(most, matrix.sum(axis=1).max())
     if len(widths) != 1:
@@ -155,10 +169,7 @@ def _with_positions(table: Table, label: str) -> Table:
 
 def _positions(cells: Any, several: bool) -> pa.Array:
     lists = cells.combine_chunks()
-    given, found = (
-        lists.is_valid().to_numpy(zero_copy_only=False),
-        one_hot_matrix(lists.drop_null()),
-    )
+    found = one_hot_matrix(lists.filter(given := filled(lists)))
     matrix = np.zeros((len(lists), 1 if found is None else found.shape[1]), bool)
     matrix[given] = False if found is None else found
     if not several:

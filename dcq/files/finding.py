@@ -111,7 +111,7 @@ def _in_folder(
         elif is_system_file(name.removeprefix(folder) + "/file"):
             continue
         elif any(_overlap(Path(name).resolve(), other) for other in seen):
-            warn_of_left_out([name], where, "links to files that are read already")
+            warn_of_left_out([name], where, "links to folders that are read already")
         else:
             names += _in_folder(filesystem, name, where, seen)
     return names

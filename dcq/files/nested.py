@@ -80,7 +80,9 @@ def text_of(value: Any, name: str) -> str | None:
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, list):
-        return "\n".join(filter(None, (text_of(item, name) for item in value))) or None
+        # A chat's content may be a list of parts, each with a type, of which some have a text.
+        items = (i.get("text") if isinstance(i, dict) and _is_part(i) else i for i in value)
+        return "\n".join(filter(None, (text_of(item, name) for item in items))) or None
     if not isinstance(value, dict):
         return as_json(value) if isinstance(value, int | float) else spelled(value)
     paths = ", ".join(paths_in([value], f"{name}."))
@@ -88,6 +90,10 @@ def text_of(value: Any, name: str) -> str | None:
         f"{name!r} holds objects, and not texts; give text= or --text the path of one of their "
         f"fields: {paths}"
     )
+
+
+def _is_part(item: dict) -> bool:
+    return item.get("type") in ("text", "input_text", "output_text", "image", "image_url")
 
 
 def names_and_paths(table: Table) -> list[str]:
@@ -100,7 +106,7 @@ def names_and_paths(table: Table) -> list[str]:
             names += paths_in(as_values(cells[:100]), f"{field.name}.")
         else:
             names.append(field.name)
-    return names
+    return list(dict.fromkeys(names))
 
 
 def paths_in(rows: Sequence[Any], prefix: str = "") -> list[str]:

@@ -21,6 +21,7 @@ _SYSTEM_FILE = re.compile(
 _DOCUMENT = re.compile(r"(?i)(readme|licen[cs]e|copying|changelog|citation)(\.(md|rst|txt|cff))?")
 _NO_TABLES = {".md", ".rst", ".html", ".pdf", ".png", ".jpg", ".py", ".ipynb", ".yaml", ".yml"}
 _HUGGING_FACE_DETAILS = {"dataset_info.json", "state.json"}
+_SPLIT_FILE = re.compile(r"(train|test|validation|dev)-\d{5}-of-\d{5}.*")
 _MAX_NAMED = 10
 
 
@@ -38,15 +39,22 @@ def data_among(names: Sequence[str], where: object, format: str | None, hidden: 
     names = _without_hugging_face_details(
         [name for name in names if not is_system_file(name)], where
     )
+    if not hidden:
+        _check_is_one_split(names, where)
+    has_folders = any("/" in name.lstrip("/") for name in names)
     visible = [name for name in names if hidden or not _is_hidden(name)]
-    data = [name for name in visible if not _is_beside_data(name, format)] or visible
-    warn_of_left_out(sorted(set(names).difference(data)), where, "hidden, or no data")
+    data = [name for name in visible if not _is_beside_data(name, format, has_folders)] or visible
+    warn_of_left_out(
+        sorted(name.lstrip("/") for name in set(names).difference(data)),
+        where,
+        "hidden, or no data",
+    )
     return data
 
 
 def warn_of_left_out(names: Sequence[str], where: object, reason: str) -> None:
     if names:
-        listed = ", ".join(name.lstrip("/") for name in names[:_MAX_NAMED])
+        listed = ", ".join(names[:_MAX_NAMED])
         more = f" and {len(names) - _MAX_NAMED:,} more" * (len(names) > _MAX_NAMED)
         warnings.warn(
             f"in {where}, these were left out as {reason}: {listed}{more}. To read one, name it",
@@ -60,13 +68,24 @@ def _is_hidden(name: str) -> bool:
     return any(part.startswith((".", "_")) for part in (*named, file))
 
 
-def _is_beside_data(name: str, format: str | None) -> bool:
+def _is_beside_data(name: str, format: str | None, has_folders: bool) -> bool:
     path = PurePosixPath(name.lstrip("/"))
-    if format == "folders":  # In a class's folder, a file of any name is a text.
-        return bool(_DOCUMENT.fullmatch(str(path)))
+    if format == "folders":  # A class may be called "license", and a text anything.
+        is_readme = path.stem.lower() == "readme"
+        return bool(_DOCUMENT.fullmatch(str(path))) and (has_folders or is_readme)
     is_cache = re.fullmatch(r"cache-[0-9a-f]{16}.*\.arrow", path.name)  # Of `Dataset.map`.
     is_no_table = format is None and path.suffix.lower() in _NO_TABLES
     return bool(_DOCUMENT.fullmatch(path.name) or is_cache or is_no_table)
+
+
+def _check_is_one_split(names: Sequence[str], where: object) -> None:
+    """Hugging Face's hub keeps the training rows and the test rows in one folder."""
+    matches = (_SPLIT_FILE.fullmatch(PurePosixPath(name).name) for name in names)
+    if len(splits := sorted({match[1] for match in matches if match})) > 1:
+        raise DCQError(
+            f"{where} holds the splits {', '.join(splits)}; name the files of one, with a pattern "
+            f"that ends in '{splits[-1]}-*'"
+        )
 
 
 def _without_hugging_face_details(names: list[str], where: object) -> list[str]:

@@ -9,6 +9,11 @@ from dcq.support.arrow import pa, pc
 _ONES, _ZEROS = ("1", "true"), ("0", "false")
 
 
+def filled(lists: Any) -> np.ndarray:
+    """Flag the lists that are neither missing nor empty."""
+    return pc.list_value_length(lists).fill_null(0).to_numpy() > 0
+
+
 def one_hot_matrix(lists: Any) -> np.ndarray | None:
     """The Arrow array as an indicator matrix, if its lists have one length and only 0s and 1s."""
     if not hasattr(lists.type, "value_type") or not len(lists) or lists.null_count:

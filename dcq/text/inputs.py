@@ -1,5 +1,6 @@
 """Whatever users pass as texts, labels and weights, as Arrow tables in chunks."""
 
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -19,6 +20,10 @@ MAX_TEXT_BYTES = 8 << 20
 _BYTES_PER_CHUNK = 8 << 20
 ROWS_PER_CHUNK = 1 << 20
 _CELLS_LOOKED_AT = 100
+# The steps of a Polars plan that promise no order of their rows.
+_UNSTABLE_ORDER = re.compile(
+    r"maintain_order: false|JOIN\b|SORT BY (?!.*maintain_order: true)|\.(shuffle|sample|unique)\("
+)
 _BLANK = rf"^[\s\pZ{FIELD_BREAK}]*$"
 
 
@@ -33,7 +38,14 @@ def is_frame(data: Any) -> bool:
 def collected(data: Any) -> Any:
     """Compute a lazy frame of Polars, and give anything else as it is."""
     lazy_frame: Any = getattr(sys.modules.get("polars"), "LazyFrame", ())
-    return data.collect() if isinstance(data, lazy_frame) else data
+    if not isinstance(data, lazy_frame):
+        return data
+    if _UNSTABLE_ORDER.search(data.explain(optimized=False)):
+        raise DCQError(
+            "this lazy frame may give its rows in another order each time, so they cannot be "
+            "paired with labels or predictions; collect it, and take all the inputs from that"
+        )
+    return data.collect()
 
 
 def only_column(data: Any) -> Any:
