@@ -19,8 +19,8 @@ from sklearn.metrics import f1_score
 import dcq
 from benchmarks.data import prepare
 from benchmarks.peers import is_installed
+from dcq.conquer.encoder.choosing import ENGLISH
 from dcq.conquer.encoder.encoder import ROWS_PER_TASK, Encoder
-from dcq.training.encoder.choosing import ENGLISH
 
 
 def timed(function, *arguments):

@@ -3,43 +3,42 @@
 from importlib import import_module
 from typing import Any
 
-from dcq.support import forking as forking  # It must hear of every fork.
-from dcq.support.start_up import collection_paused
+from dcq.support.process import collection_paused  # It must also hear of every fork.
 
 __version__ = "0.3.0.dev0"
 
 # Names are imported on first use, so that a script pays only for the libraries it needs.
 _MODULES = {
     "Annotator": "text.batch",
-    "Clara": "training.partitioners.clara",
-    "DCQClassifier": "classifier",
+    "Clara": "divide.clara",
+    "DCQClassifier": "estimators.classifier",
     "DCQError": "support.errors",
-    "KMeans": "training.partitioners.baselines",
-    "Linear": "training.linear.options",
-    "Pam": "training.partitioners.clara",
-    "Partition": "training.protocols",
-    "Partitioner": "training.protocols",
+    "KMeans": "divide.baselines",
+    "Linear": "conquer.linear.options",
+    "Pam": "divide.clara",
+    "Partition": "divide.partitioner",
+    "Partitioner": "divide.partitioner",
     "PosTagger": "text.tagger",
-    "Predictor": "predictor",
-    "RandomSplit": "training.partitioners.baselines",
+    "Predictor": "pipeline.predictor",
+    "RandomSplit": "divide.baselines",
     "Report": "evaluation.report",
     "Router": "divide.routing",
     "Scorer": "conquer.scorer",
-    "ScorerTrainer": "training.protocols",
-    "Select": "training.selection",
+    "ScorerTrainer": "conquer.trainer",
+    "Select": "conquer.per_cluster.selection",
     "SemanticTagger": "text.semantic",
     "SpacyTagger": "text.outside_tags",
     "TagColumn": "text.outside_tags",
     "Tags": "text.batch",
-    "Terms": "training.terms",
-    "TrainedScorer": "training.protocols",
+    "Terms": "conquer.per_cluster.terms",
+    "TrainedScorer": "conquer.trainer",
     "Words": "text.words",
     "add_dashboard": "dashboard.live",
     "cross_validate": "evaluation.cross_validation",
     "generate_corpus": "corpus.generated",
     "levenshtein_matrix": "divide.levenshtein",
-    "load": "classifier",
-    "load_predictor": "predictor",
+    "load": "estimators.classifier",
+    "load_predictor": "pipeline.predictor",
     "local_cluster": "cluster",
     "paired_test": "evaluation.comparison",
     "pam": "divide.medoids",
@@ -47,9 +46,9 @@ _MODULES = {
     "progress": "running.progress",
     "read_corpus": "corpus.reading",
     "read_sentiment140": "corpus.sentiment140",
-    "recipe": "recipes",
+    "recipe": "estimators.recipes",
     "relative_f1": "evaluation.comparison",
-    "suspect_labels": "suspects",
+    "suspect_labels": "analyses.audit",
 }
 __all__ = list(_MODULES)
 

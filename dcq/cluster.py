@@ -20,9 +20,8 @@ from distributed.utils import format_dashboard_link
 from dcq.dashboard.live import DaskPagesOnDemand, add_dashboard
 from dcq.dashboard.loopback import GuardWorkerPages, refuse_other_sites
 from dcq.running.sizes import bytes_in
-from dcq.support.checks import check_count
-from dcq.support.errors import DCQError
-from dcq.support.forking import own_default_client
+from dcq.support.errors import DCQError, check_count
+from dcq.support.process import own_default_client
 
 _LOOPBACK = "127.0.0.1"
 _USUAL_PORT = 8787

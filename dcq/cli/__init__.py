@@ -10,7 +10,7 @@ from importlib import import_module
 
 from dcq.cli.arguments import parser
 from dcq.support.errors import DCQError
-from dcq.support.start_up import collection_paused
+from dcq.support.process import collection_paused
 
 _LIGHT_COMMANDS = {
     "predict": ("serving", "predict"),

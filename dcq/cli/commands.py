@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 import dcq
+from dcq.analyses.prevalence import WITHOUT_LABELS
 from dcq.cli.common import (
     asks_for_cluster,
     check_output,
@@ -23,18 +24,16 @@ from dcq.cli.common import (
     with_read_options,
 )
 from dcq.corpus.frames import whole_frame
-from dcq.evaluation.report import positive_class
-from dcq.evaluation.shares import WITHOUT_LABELS
+from dcq.estimators.classifier import DCQClassifier, load
+from dcq.evaluation.scores import positive_class
 from dcq.files.dataset import Dataset
 from dcq.files.formats import no_labels, open_sources, open_tables
 from dcq.files.records import CHUNK_BYTES
 from dcq.files.table import BadLines, ReadOptions, find_column, missing_column
 from dcq.files.writing import checked_format, write_table
-from dcq.learner import Learner, load_as
 from dcq.support.atomic import is_stream
-from dcq.support.checks import check_count
 from dcq.support.columns import LABEL, REPRESENTATIVE, TEXT
-from dcq.support.errors import DCQError
+from dcq.support.errors import DCQError, check_count
 from dcq.support.locations import location, without_secrets
 from dcq.support.terminal import printable
 from dcq.text.inputs import is_blank, is_dask, text_table
@@ -183,7 +182,7 @@ def _to_update(options: Namespace, asked: Any) -> Any:
     """The model of --from, whose settings the command line cannot change."""
     if options.json or options.report:
         raise DCQError("an update holds no rows out to report on; run dcq evaluate after it")
-    model, usual = load_as(Learner, options.start, options.trust), Learner().get_params()
+    model, usual = load(options.start, options.trust), DCQClassifier().get_params()
     given = {
         name: value for name, value in asked.get_params(deep=False).items() if value != usual[name]
     }
@@ -206,7 +205,7 @@ def _plain(setting: Any) -> Any:
 
 
 def evaluate(options: Namespace) -> None:
-    model = load_as(Learner, options.model, options.trust)
+    model = load(options.model, options.trust)
     rows = _read(options, options.label or LABEL, model)
     with _running(options, rows):
         rows = _with_texts_only(rows)
@@ -233,7 +232,7 @@ def _flag_blank(texts: pd.Series) -> pd.Series:
 
 def compress(options: Namespace) -> None:
     check_output(options.output, [options.model])
-    model = load_as(Learner, options.model, options.trust)
+    model = load(options.model, options.trust)
     rows = _read(options, options.label or LABEL, model) if options.data else None
     with _running(options, rows):
         small = model.compress(options.size, *((rows.inputs(model), rows.labels) if rows else ()))
@@ -250,7 +249,7 @@ def compress(options: Namespace) -> None:
 def shares(options: Namespace) -> None:
     if options.output:
         checked_format(location(options.output))
-    model = load_as(Learner, options.model, options.trust)
+    model = load(options.model, options.trust)
     rows = _read(options, None, model)
     sample = None
     if options.labelled:
@@ -319,7 +318,7 @@ def _classifier(options: Namespace, **settings: Any) -> Any:
         options.C,
         options.trees,
     )
-    return Learner(
+    return DCQClassifier(
         options.clusters,
         preset=options.preset,
         linear=dcq.Linear(*fixed) if fixed != (None,) * len(fixed) else None,

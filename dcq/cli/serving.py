@@ -33,14 +33,13 @@ from dcq.files.pipe import LivePipe, is_named_pipe
 from dcq.files.source import Source
 from dcq.files.table import BadLines, ReadOptions
 from dcq.files.writing import format_of_output, unknown_output
-from dcq.model.answers import Answers
-from dcq.model.model import Model
-from dcq.model.outputs import threshold
+from dcq.pipeline.answers import Answers
+from dcq.pipeline.model import Model
+from dcq.pipeline.outputs import threshold
 from dcq.support.atomic import is_stream
-from dcq.support.checks import check_count, check_share
-from dcq.support.errors import DCQError
+from dcq.support.errors import DCQError, check_count, check_share
 from dcq.support.locations import location, opened_file, reaching, without_secrets
-from dcq.support.machine import usable_cores
+from dcq.support.process import usable_cores
 
 _CHUNK_BYTES, _CHUNK_BYTES_TO_ENCODE = 2 << 20, 1 << 15
 _CHUNKS_PER_THREAD = 2

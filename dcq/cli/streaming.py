@@ -22,12 +22,11 @@ from dcq.files.nested import texts_in
 from dcq.files.source import Source
 from dcq.files.table import RECORD, ReadOptions, Table, find_column, unique_names
 from dcq.files.writing import Encoded, encoded, end_to_end, header, unknown_output, writing
-from dcq.model.answers import Answers
-from dcq.model.model import Model
-from dcq.model.outputs import predict_rows
-from dcq.support.arrow_buffers import from_numpy, from_strings
-from dcq.support.columns import TEXT
-from dcq.support.fields import joined_fields
+from dcq.pipeline.answers import Answers
+from dcq.pipeline.model import Model
+from dcq.pipeline.outputs import predict_rows
+from dcq.support.arrow import from_numpy, from_strings
+from dcq.support.columns import TEXT, joined_fields
 from dcq.text.inputs import is_blank, text_table
 
 

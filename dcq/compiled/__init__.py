@@ -7,7 +7,7 @@ import numba
 
 from dcq.compiled.cache import keep_on_disk
 from dcq.compiled.helpers import helper
-from dcq.support.start_up import collection_paused
+from dcq.support.process import collection_paused
 
 # Kernels are serial and release the GIL, so Dask's threads supply the parallelism. They never
 # allocate: callers pass buffers in. That lets reference counting be off (_nrt), which would

@@ -20,7 +20,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
 
 from dcq.support.atomic import atomic_write
-from dcq.support.forking import held_across_forks
+from dcq.support.process import held_across_forks
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^from (dcq[\w.]*) import (\([^)]*|.*)", re.MULTILINE)

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dcq.compiled.ragged import Ragged
-from dcq.conquer.labels import Labels
-from dcq.text.batch import Annotator, Batch
+from dcq.corpus.labels import Labels
+
+type Choices = dict[
+    str, tuple[Any, str]
+]  # For each setting, its value and the reason, to be shown.
 
 
 @lru_cache(maxsize=16)
@@ -94,24 +97,3 @@ class Prediction(NamedTuple):
         dense = self._rest(labels).repeat(len(labels.classes), axis=1)
         np.put_along_axis(dense, self.candidates, self.probabilities, 1)
         return dense
-
-
-class Classifier(Protocol):
-    """The part of a model that labels texts once they have their clusters."""
-
-    @property
-    def annotator(self) -> Annotator | None: ...
-
-    @property
-    def columns(self) -> Sequence[str]: ...
-
-    @property
-    def uses_clusters(self) -> bool:
-        """Whether a text's cluster makes any difference."""
-
-    def width(self, labels: Labels) -> int:
-        """The most scores that it holds at once for a text."""
-
-    def predict_batch(
-        self, batch: Batch, tags: Any, clusters: np.ndarray, labels: Labels, compare: bool
-    ) -> Prediction: ...

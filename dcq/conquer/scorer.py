@@ -5,7 +5,7 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from dcq.support.sized import Sized
+from dcq.support.bases import Sized
 from dcq.text.batch import Batch
 
 
@@ -22,6 +22,11 @@ class Scorer(Protocol):
 
     def scores(self, batch: Batch) -> np.ndarray:
         """Texts x outputs, higher where likelier. A third axis may hold several kinds of score."""
+
+
+def is_slow(scorer: Scorer) -> bool:
+    """Whether it says that it is, as an encoder does, which takes a thousand times as long."""
+    return getattr(scorer, "is_slow", False)
 
 
 def side_by_side(scores: list[np.ndarray]) -> np.ndarray:
@@ -52,9 +57,18 @@ class WithNewClasses(Sized):
     def columns(self) -> tuple[str, ...]:
         return self.scorer.columns
 
+    @property
+    def is_slow(self) -> bool:
+        return is_slow(self.scorer)
+
     def scores(self, batch: Batch) -> np.ndarray:
         old = np.atleast_3d(self.scorer.scores(batch))
         old = np.concatenate([-old, old], axis=1) if old.shape[1] < len(self.places) else old
         scores = old.max(axis=1, keepdims=True).repeat(self.n_classes, axis=1)
         scores[:, self.places] = old
         return scores
+
+
+def offsets_for(priors: np.ndarray) -> np.ndarray:
+    """The scores of a text with no known feature."""
+    return (2 * priors - 1).astype(np.float32)

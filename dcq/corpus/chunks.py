@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dcq.conquer.labels import SINGLE
 from dcq.corpus.groups import group_hashes, representative_flags
 from dcq.corpus.label_survey import LabelSurvey, read_labels
+from dcq.corpus.labels import SINGLE
 from dcq.corpus.pairing import check_length, n_rows
 from dcq.corpus.weights import sample_weights, weightless_rows
 from dcq.support.columns import GROUP, LABEL, REPRESENTATIVE, ROW, SOFT_LABEL, WEIGHT

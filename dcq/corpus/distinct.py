@@ -15,12 +15,12 @@ import pandas as pd
 from dask.delayed import Delayed
 
 from dcq.compiled.ragged import Ragged
-from dcq.conquer.labels import Targets
-from dcq.conquer.repeats import MIN_REPEATS
+from dcq.corpus.labels import Targets
 from dcq.corpus.shards import SHARDS_IN_MEMORY, Corpus, Repeats, Shard, shards_for
 from dcq.running.run import FIRST
 from dcq.text.tokens import Tokens
 
+MIN_REPEATS = 5  # As for the phrases that a model names: a rarer text could be given away.
 _ELLIPSES = ["…", ".."]  # As words, in which a run of one character is cut to two.
 
 

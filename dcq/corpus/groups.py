@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from dcq.compiled.hashing import salt
 from dcq.support.errors import DCQError
-from dcq.support.spelling import NO, YES
+from dcq.support.labels import NO, YES
 from dcq.text.inputs import as_arrow
 from dcq.text.tokens import utf8_rows
 

@@ -12,11 +12,10 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from dcq.compiled.ragged import Ragged
-from dcq.conquer.labels import DELIMITED, INDICATOR, LISTS, SINGLE, SPARSE_INDICATOR, Labels
 from dcq.corpus import soft_labels
+from dcq.corpus.labels import DELIMITED, INDICATOR, LISTS, SINGLE, SPARSE_INDICATOR, Labels
 from dcq.support.errors import DCQError
-from dcq.support.one_hot import one_hot_matrix
-from dcq.support.spelling import spelling
+from dcq.support.labels import one_hot_matrix, spelling
 from dcq.text.inputs import as_arrow, collected, is_dask, is_frame
 
 MAX_CLASSES = 100_000

@@ -19,7 +19,6 @@ import pyarrow.compute as pc
 from dask.delayed import Delayed
 
 from dcq.compiled.hashing import hash_byte_rows
-from dcq.conquer.labels import Labels, Targets
 from dcq.corpus.chunks import Chunk, LabelledRows, chunked, labelled_chunk
 from dcq.corpus.copies import Copies
 from dcq.corpus.groups import Placement
@@ -30,6 +29,7 @@ from dcq.corpus.label_survey import (
     with_lists_of_flags_read,
     with_new_classes,
 )
+from dcq.corpus.labels import Labels, Targets
 from dcq.corpus.pairing import paired_chunks
 from dcq.corpus.shards import SHARDS_IN_MEMORY, Corpus, Shard, shards_for, turn
 from dcq.corpus.soft_labels import SoftLabels, are_exclusive

@@ -13,9 +13,8 @@ from dcq.corpus.reading import read_sources, training_sources
 from dcq.files.formats import open_sources
 from dcq.files.records import CHUNK_BYTES
 from dcq.files.table import ReadOptions
-from dcq.support.checks import check_choice
 from dcq.support.columns import LABEL, TEXT
-from dcq.support.errors import DCQError
+from dcq.support.errors import DCQError, check_choice
 from dcq.support.locations import without_secrets
 from dcq.text.inputs import as_texts
 from dcq.text.tokens import utf8_rows

@@ -14,11 +14,11 @@ import numpy as np
 import pyarrow as pa
 from dask.delayed import Delayed
 
-from dcq.conquer.labels import Labels, Targets
+from dcq.corpus.labels import Labels, Targets
 from dcq.corpus.soft_labels import SoftLabels
 from dcq.running.run import Run
+from dcq.support.bases import Sized, size_of
 from dcq.support.columns import TEXT
-from dcq.support.sized import Sized, size_of
 from dcq.text.batch import Annotator, Batch, Tags
 
 SHARDS_IN_MEMORY = 12  # One task may read so many at once, of a corpus that has no more.

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcq.compiled.ragged import Ragged
-from dcq.conquer.labels import Labels
-from dcq.support.label_dictionaries import not_a_probability
+from dcq.corpus.labels import Labels
+from dcq.support.labels import not_a_probability
 
 MAX_OUTCOMES = 8  # A row trains as at most so many, which bounds the cost of many classes.
 _ROUNDING = 0.1  # Probabilities that were rounded may add up to this much over 1.

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcq.compiled.ragged import Ragged
-from dcq.conquer.labels import Labels
+from dcq.corpus.labels import Labels
 from dcq.support.columns import LABEL, WEIGHT
 from dcq.support.errors import DCQError
-from dcq.support.spelling import spelling
+from dcq.support.labels import spelling
 from dcq.text.inputs import as_arrow
 
 _UNIT = 2**32  # Weights are added as multiples of 1 / _UNIT: integers add alike in any order.

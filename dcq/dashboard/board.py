@@ -8,7 +8,6 @@ import numpy as np
 
 from dcq.running.events import Event
 
-_TRAINING = ("fit", "update")
 _MAX_RUNS, _RUNS_IN_VIEW, _MAX_TASKS, _MAX_SAMPLES = 100, 8, 4_000, 40_000
 
 
@@ -56,6 +55,10 @@ class RunRecord:
         return self.begun["title"]
 
     @property
+    def trains(self) -> str | None:
+        return self.begun.get("trains")
+
+    @property
     def is_lazy(self) -> bool:
         """If so, nobody announces its end."""
         return "n_tasks" in self.begun
@@ -92,7 +95,7 @@ class Board:
         ]
         tests = [run for run in own if run.test][-1:]
         kept = {run.number for run in own[1 - _RUNS_IN_VIEW :] + tests}
-        return [run for run in own if run.number in kept or run.title in _TRAINING]
+        return [run for run in own if run.number in kept or run.trains]
 
     def add(self, event: Event) -> None:
         kind = event["kind"]
@@ -149,7 +152,7 @@ class Board:
         # Training runs go last, but not so that they crowd out the new.
         if len(self.runs) > _MAX_RUNS:
             older = list(self.runs.items())[: _MAX_RUNS // 2]
-            del self.runs[min(older, key=lambda pair: pair[1].title in _TRAINING)[0]]
+            del self.runs[min(older, key=lambda pair: bool(pair[1].trains))[0]]
 
     def _add_task(self, run: RunRecord, task: Event) -> None:
         self._start(run, task["start"])
@@ -165,7 +168,7 @@ class Board:
             run.assigned.update(dict(task.get("assigned", ())))
         if run.is_lazy and run.outcome in (None, "done"):
             run.outcome = "done" if stage.done >= stage.planned else None
-        if run.title == "fit" and "medoids" in task:
+        if run.trains == "new" and "medoids" in task:
             tags, examples = zip(*task["medoids"], strict=True)
             run.model.figures |= {
                 "tags": tags,

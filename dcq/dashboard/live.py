@@ -15,7 +15,7 @@ from dcq.dashboard.board import Board, RunRecord, Task
 from dcq.dashboard.state import live_state
 from dcq.running import events
 from dcq.running.usage import SAMPLE_SECONDS, Meter
-from dcq.support.start_up import collection_paused
+from dcq.support.process import collection_paused
 
 _KEY_OF_A_RUN = re.compile(r"(.+)-([0-9a-f]{32})-\d+")
 

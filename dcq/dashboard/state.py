@@ -23,7 +23,7 @@ def live_state(
     last = runs[-1] if runs else None
     unfinished = _unfinished(last, executing.get(last.begun["run"], {})) if last else []
     figures = dict(last.model.figures) if last else {}
-    if last and last.assigned and last.title == "fit" and "sizes" not in figures:
+    if last and last.assigned and last.trains == "new" and "sizes" not in figures:
         figures["sizes"] = [last.assigned[n] for n in range(max(last.assigned) + 1)]
     test = next((run.test for run in runs[::-1] if run.test), None)
     state = state_of(runs, list(board.usage), figures, test, unfinished)

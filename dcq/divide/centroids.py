@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from dcq.support.sized import Sized
+from dcq.support.bases import Sized
 from dcq.text.batch import Annotator, Batch, Tags
 from dcq.text.terms import TermVocabulary
 

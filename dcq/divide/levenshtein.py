@@ -15,7 +15,7 @@ from dcq.compiled import inlined, kernel, simd
 from dcq.compiled.ragged import Ragged
 from dcq.support.arrow import pa, pc
 from dcq.support.errors import DCQError
-from dcq.support.machine import free_memory
+from dcq.support.process import free_memory
 from dcq.text.batch import Tags
 from dcq.text.tokens import utf8_rows
 

@@ -8,12 +8,12 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from dcq.compiled.balance import cheapest
 from dcq.compiled.hashing import salt
 from dcq.compiled.ragged import Ragged
-from dcq.divide.balance import cheapest
 from dcq.divide.levenshtein import distances
+from dcq.support.bases import Sized
 from dcq.support.errors import DCQError
-from dcq.support.sized import Sized
 from dcq.text.batch import Annotator, Batch, Tags
 from dcq.text.tagger import UPOS
 

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from dcq.support.checks import check_choice
-from dcq.support.errors import DCQError
+from dcq.support.errors import DCQError, check_choice
 
 _ALPHA = 0.05
 

@@ -6,22 +6,22 @@ from typing import Any
 import pandas as pd
 from dask.delayed import Delayed
 
-from dcq.conquer.labels import Labels
 from dcq.corpus.chunks import LabelledRows
+from dcq.corpus.labels import Labels
 from dcq.corpus.loading import LoadOptions, load_corpus
 from dcq.corpus.shards import SHARDS_IN_MEMORY, Corpus, Shard
 from dcq.evaluation.folds import fit_for, predictions, stratified_folds
 from dcq.evaluation.peers import tally_peer
-from dcq.evaluation.report import Report, positive_class
+from dcq.evaluation.report import Report
+from dcq.evaluation.scores import positive_class
 from dcq.evaluation.tally import Scored, Tally, merge, tally
-from dcq.model.model import Model
-from dcq.predictor import Predictor
+from dcq.pipeline.model import Model
+from dcq.pipeline.predictor import Predictor
+from dcq.pipeline.settings import Settings
 from dcq.running.run import Run
-from dcq.support.checks import check_count
 from dcq.support.columns import TEXT
-from dcq.support.errors import DCQError
+from dcq.support.errors import DCQError, check_count
 from dcq.text.batch import Tags
-from dcq.training.settings import Settings
 
 
 def cross_validate(

@@ -2,22 +2,15 @@
 
 from typing import Any
 
-from dcq.conquer.trees.scorer import LabelTrees
 from dcq.divide.routing import MedoidRouter, ReferenceRouter
 from dcq.evaluation.tally import Tally
-from dcq.model.model import Model
+from dcq.pipeline.model import Model
 
 
 def of_model(model: Model, validation: Tally | None) -> dict[str, Any]:
     router = model.router.training if isinstance(model.router, ReferenceRouter) else model.router
-    choices = [[name, str(value), why] for name, (value, why) in model.choices.items()]
-    if isinstance(trees := getattr(model.classifier, "linear", None), LabelTrees):
-        tree = trees.trees[0]
-        n_groups = len(set(tree.paths()[-2].tolist())) if tree.first_leaf > 1 else 1
-        why = (
-            f"each has a classifier of its own, for about {len(tree.classes) // n_groups:,} classes"
-        )
-        choices.append(["groups of classes", f"{n_groups:,}", why])
+    described = model.choices | model.classifier.description()
+    choices = [[name, str(value), why] for name, (value, why) in described.items()]
     figures = {
         "n_classes": len(model.labels.classes),
         "sizes": model.cluster_sizes.tolist(),

@@ -10,17 +10,16 @@ import pyarrow as pa
 from dask.delayed import Delayed
 
 from dcq.conquer.encoder.encoder import Encoder
-from dcq.conquer.encoder.scorer import EncoderScorer
+from dcq.conquer.encoder.model import EncoderScorer
+from dcq.conquer.encoder.vectors import KnownVectors, VectorStore
 from dcq.conquer.prediction import Prediction
 from dcq.corpus.shards import Corpus, Shard
 from dcq.corpus.weights import Weighting, class_weights, weightless_labels
-from dcq.model.model import Model
-from dcq.support.checks import check_count
-from dcq.support.errors import DCQError
+from dcq.pipeline.model import Model
+from dcq.pipeline.settings import Settings
+from dcq.pipeline.train import fit_model, with_encoder
+from dcq.support.errors import DCQError, check_count
 from dcq.text.batch import Tags
-from dcq.training.encoder.vectors import KnownVectors, VectorStore
-from dcq.training.pipeline import fit_model, with_encoder
-from dcq.training.settings import Settings
 
 _GROUPS_DEALT_BY_SIZE = 10_000  # Any others are small enough to be dealt in turn.
 

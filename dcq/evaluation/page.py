@@ -16,7 +16,7 @@ from dcq.dashboard.state import state_of
 from dcq.dashboard.tables import Cell, count, share, table
 from dcq.evaluation.figures import of_test
 from dcq.evaluation.printing import cautions, remarks
-from dcq.evaluation.report import Report
+from dcq.evaluation.scores import Scores
 from dcq.support.atomic import atomic_write
 
 _MAX_CLASSES_IN_A_MATRIX, _MAX_CLASSES_IN_A_NARROW_MATRIX, _SHORT_NAME = 20, 5, 8
@@ -25,7 +25,7 @@ _LIBRARIES = ["dask", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "bo
 
 
 def write_report(
-    report: Report, path: str | PathLike, examples: bool, data: str, model: str
+    report: Scores, path: str | PathLike, examples: bool, data: str, model: str
 ) -> None:
     state, (confusion, about_confusion) = _state(report, examples), _confusion(report)
     versions = {"dcq": dcq.__version__, "Python": platform.python_version()}
@@ -67,7 +67,7 @@ def write_report(
         file.write(render(page).encode(errors="replace"))
 
 
-def _state(report: Report, examples: bool) -> dict[str, Any]:
+def _state(report: Scores, examples: bool) -> dict[str, Any]:
     board, figures = Board(), dict(report.context.figures)
     for event in report.context.events:
         board.add(event)
@@ -80,7 +80,7 @@ def _state(report: Report, examples: bool) -> dict[str, Any]:
     return state_of(board.started, list(board.usage), figures, test, [])
 
 
-def _about(report: Report, data: str, model: str) -> str:
+def _about(report: Scores, data: str, model: str) -> str:
     n_classes = len(report.classes) - len(report.tally.unknown)
     trained = f"trained on {sum(report.cluster_sizes):,} rows of {n_classes:,} classes"
     data = (
@@ -91,7 +91,7 @@ def _about(report: Report, data: str, model: str) -> str:
     return f"Data: {data}. Model: {model or 'a DCQClassifier'}, {trained}. Date: {dt.date.today()}."
 
 
-def _headline(report: Report) -> list[tuple[str, str]]:
+def _headline(report: Scores) -> list[tuple[str, str]]:
     figures = {"accuracy (exact match)" if report.multilabel else "accuracy": report.accuracy}
     if report.multilabel:
         figures["micro-F1"] = report.micro["f1"]
@@ -108,7 +108,7 @@ def _points(frame: pd.DataFrame) -> dict[str, list]:
     return dict(zip("xy", frame.to_numpy().T.tolist(), strict=True))
 
 
-def _classes(report: Report) -> str:
+def _classes(report: Scores) -> str:
     frame = report.per_class.reset_index()
     more: dict[str, list] = {}
     if report.multilabel:
@@ -131,7 +131,7 @@ def _classes(report: Report) -> str:
     return table(columns, "lrrrr" + "rr" * report.multilabel + "l", rows)
 
 
-def _taken_for(report: Report) -> list[str]:
+def _taken_for(report: Scores) -> list[str]:
     by_class = defaultdict(list)
     for truth, predicted, n_texts in report.confusions.itertuples(index=False):
         by_class[truth].append((predicted, n_texts))
@@ -144,7 +144,7 @@ def _taken_for(report: Report) -> list[str]:
     return [listed(by_class[label]) for label in report.classes]
 
 
-def _confusion(report: Report) -> tuple[str, tuple[str, str, str]]:
+def _confusion(report: Scores) -> tuple[str, tuple[str, str, str]]:
     """A table, with its title, its note and the width of its panel."""
     names = list(map(str, report.classes))
     if report.multilabel or len(names) > _MAX_CLASSES_IN_A_MATRIX:
@@ -174,7 +174,7 @@ def _confusion(report: Report) -> tuple[str, tuple[str, str, str]]:
     return html, ("Confusion matrix", "true labels down", "narrow" if is_narrow else "whole")
 
 
-def _mistakes(report: Report) -> str:
+def _mistakes(report: Scores) -> str:
     rows = (
         [own.text, *(", ".join(map(str, side)) for side in own[2:]), share(own.probability)]
         for own in report.tally.mistakes
@@ -182,7 +182,7 @@ def _mistakes(report: Report) -> str:
     return table(["text", "label", "predicted", "probability"], "lllr", rows)
 
 
-def _cluster_scores(report: Report) -> str:
+def _cluster_scores(report: Scores) -> str:
     if len(report.cluster_sizes) == 1:
         return ""
     frame = report.cluster_summary().drop(columns="training rows")

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from dcq.conquer.labels import Labels
 from dcq.conquer.prediction import Prediction, every_class
+from dcq.corpus.labels import Labels
 from dcq.corpus.shards import Shard
 from dcq.evaluation.tally import Scored, Tally, merge, tally
 from dcq.support.columns import TEXT

@@ -5,7 +5,7 @@ from html import escape
 
 import pandas as pd
 
-from dcq.evaluation.report import Report
+from dcq.evaluation.scores import Scores
 
 _MAX_CLASSES_AS_A_MATRIX, _MAX_LISTED = 4, 8
 _MIN_SEEN_SHARE = 0.02
@@ -13,7 +13,7 @@ _MIN_GAIN_OF_REPEATS = 0.01  # A smaller difference in accuracy is within the no
 _FORMAT = {"na_rep": "", "float_format": "{:.4f}".format}
 
 
-def as_text(report: Report, verbose: bool) -> str:
+def as_text(report: Scores, verbose: bool) -> str:
     def filled(remarks: list[str]) -> list[str]:
         return ["\n".join(textwrap.fill(own, 100) for own in remarks)] if remarks else []
 
@@ -27,7 +27,7 @@ def as_text(report: Report, verbose: bool) -> str:
     )
 
 
-def as_html(report: Report) -> str:
+def as_html(report: Scores) -> str:
     said = (f"<p>{escape(own)}</p>" for own in cautions(report) + remarks(report))
     tables = (
         f"<h4>{escape(title)}</h4>{table.to_html(index=_is_labelled(table), **_FORMAT)}"
@@ -36,7 +36,7 @@ def as_html(report: Report) -> str:
     return "".join([*said, *tables])
 
 
-def cautions(report: Report) -> list[str]:
+def cautions(report: Scores) -> list[str]:
     """What a reader must know before trusting the scores."""
     found, tally = list(report.context.notes), report.tally
     if report.seen_share >= _MIN_SEEN_SHARE:
@@ -52,7 +52,7 @@ def cautions(report: Report) -> list[str]:
     return found
 
 
-def remarks(report: Report) -> list[str]:
+def remarks(report: Scores) -> list[str]:
     ranges = [f"{name} {low:.4f} to {high:.4f}" for name, (low, high) in report.intervals.items()]
     found = [f"95% intervals: {', '.join(ranges)}"]
     if repeats_matter(report):
@@ -74,7 +74,7 @@ def remarks(report: Report) -> list[str]:
     return found
 
 
-def repeats_matter(report: Report) -> bool:
+def repeats_matter(report: Scores) -> bool:
     return abs(report.with_repeats["accuracy"] - report.accuracy) >= _MIN_GAIN_OF_REPEATS
 
 
@@ -82,7 +82,7 @@ def _is_labelled(table: pd.DataFrame) -> bool:
     return not isinstance(table.index, pd.RangeIndex)
 
 
-def _tables(report: Report, verbose: bool) -> dict[str, pd.DataFrame]:
+def _tables(report: Scores, verbose: bool) -> dict[str, pd.DataFrame]:
     is_divided = verbose or len(report.cluster_sizes) > 1
     scores = {"dcq": {n: getattr(report, n) for n in ("accuracy", "precision", "recall", "f1")}}
     if report.shared and is_divided:
@@ -107,7 +107,7 @@ def _tables(report: Report, verbose: bool) -> dict[str, pd.DataFrame]:
     return tables | ({"Clusters": report.cluster_summary().reset_index()} if is_divided else {})
 
 
-def _details(report: Report, verbose: bool) -> list[str]:
+def _details(report: Scores, verbose: bool) -> list[str]:
     stages = ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in report.seconds.items())
     choices = [f"{name} = {value}: {why}" for name, (value, why) in report.choices.items()]
     timings = f"Seconds by stage, added over cores (fit and test are on the clock): {stages}"

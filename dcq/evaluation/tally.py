@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dcq.conquer.labels import Labels, Targets
 from dcq.conquer.prediction import Prediction
 from dcq.corpus.chunks import chunked, labelled_chunk
 from dcq.corpus.label_survey import with_lists_of_flags_read
+from dcq.corpus.labels import Labels, Targets
 from dcq.corpus.pairing import paired_chunks
-from dcq.model.model import Model
+from dcq.pipeline.model import Model
 from dcq.running.events import log_metrics
 from dcq.running.run import Run
 from dcq.support.columns import LABEL, QUOTED_CHARACTERS, TEXT, WEIGHT

@@ -14,7 +14,7 @@ from dcq.files.local_copy import LocalCopy, kept
 from dcq.files.parquet import plain_schema
 from dcq.files.source import Source
 from dcq.files.table import Part, ReadOptions, Table
-from dcq.support.arrow_views import without_views
+from dcq.support.arrow import without_views
 
 ARROW_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
 FILE_SIGNATURE, STREAM_SIGNATURE = b"ARROW1", b"\xff\xff\xff\xff"

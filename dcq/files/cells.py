@@ -15,8 +15,7 @@ import pyarrow.compute as pc
 
 from dcq.files.records import is_integer_label
 from dcq.files.table import Part, ReadOptions, Table, find_column
-from dcq.support.label_dictionaries import probabilities_in
-from dcq.support.spelling import without_decimals
+from dcq.support.labels import probabilities_in, without_decimals
 
 # Cells that no one Arrow type holds exactly. Each is a string, or else spelled in JSON.
 MIXED = pa.struct({"spelling": pa.large_string(), "is spelled in JSON": pa.bool_()})

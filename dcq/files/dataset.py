@@ -20,10 +20,9 @@ from dcq.files.table import (
     first_rows_of,
     missing_column,
 )
-from dcq.support.columns import LABEL, TEXT
+from dcq.support.columns import LABEL, TEXT, joined_fields
 from dcq.support.errors import DCQError
-from dcq.support.fields import joined_fields
-from dcq.support.spelling import NO, YES
+from dcq.support.labels import NO, YES
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from dcq.files.records import (
 )
 from dcq.files.source import Source
 from dcq.files.table import RECORD, Part, ReadOptions, Table, as_read, find_column
-from dcq.support.arrow_buffers import from_strings
+from dcq.support.arrow import from_strings
 from dcq.support.errors import DCQError
 
 

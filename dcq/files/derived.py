@@ -15,7 +15,7 @@ from dcq.files.cells import SOFT_LABELS, ColumnSurvey, as_column, as_strings, as
 from dcq.files.nested import field_of, fields_of, paths_in, split_path, texts_in
 from dcq.files.table import RECORD, Part, ReadOptions, Table, find_column, missing_column
 from dcq.support.errors import DCQError
-from dcq.support.one_hot import filled, one_hot_matrix
+from dcq.support.labels import filled, one_hot_matrix
 
 
 def with_derived_columns(table: Table, options: ReadOptions, where: object) -> Table:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from dcq.files.packing import suffixes
 from dcq.files.source import Source, paths_and_root, whole_texts
 from dcq.files.table import Part, ReadOptions, Table
-from dcq.support.arrow_buffers import from_strings
+from dcq.support.arrow import from_strings
 from dcq.support.errors import DCQError
 
 _USUAL_FILE_BYTES = 2_000  # For a member of an archive, and the least that a file counts for.

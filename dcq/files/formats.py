@@ -32,10 +32,9 @@ from dcq.files.table import (
     missing_column,
 )
 from dcq.files.xlsx import read_xlsx
-from dcq.support.checks import check_choice
 from dcq.support.columns import LABEL, TEXT
-from dcq.support.errors import DCQError
-from dcq.support.threads import in_threads
+from dcq.support.errors import DCQError, check_choice
+from dcq.support.process import in_threads
 
 _SENTIMENT140_COLUMNS = (LABEL, "id", "date", "query", "user", TEXT)
 _READERS: dict[str, Callable[[Source, ReadOptions], Table]] = {

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from dcq.files.cells import as_json, as_values
 from dcq.files.table import unique_names
-from dcq.support.arrow_buffers import from_strings
+from dcq.support.arrow import from_strings
 
 _STRING_OR_CONSTANT = re.compile(r'"(?:[^"\\]|\\.)*"|-?Infinity|NaN')
 _CONTROL = r"[\x00-\x1f]"

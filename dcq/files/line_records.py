@@ -17,7 +17,7 @@ from dcq.files.records import Span, cut_lines, lines_of
 from dcq.files.source import Source
 from dcq.files.table import RECORD, BadLines, Part, ReadOptions, check_keys_alike, column_key
 from dcq.support.errors import DCQError
-from dcq.support.threads import in_threads
+from dcq.support.process import in_threads
 
 Parse = Callable[[str], dict]
 Content = bytes | memoryview

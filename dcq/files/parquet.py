@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from dcq.files.source import Source
 from dcq.files.table import Part, ReadOptions, Table
-from dcq.support.arrow_views import plain_type, without_views
+from dcq.support.arrow import plain_type, without_views
 
 # A slice is reached by decoding all before it, so the time grows with the number of slices.
 _MAX_SLICES = 64

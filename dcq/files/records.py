@@ -19,7 +19,7 @@ import pyarrow as pa
 from dcq.compiled import inlined, kernel, simd
 from dcq.files.source import MAX_RECORD_BYTES, Source
 from dcq.files.table import OR_SKIP
-from dcq.support.arrow_buffers import strings_at
+from dcq.support.arrow import strings_at
 from dcq.support.errors import DCQError
 
 CHUNK_BYTES = 6 << 20

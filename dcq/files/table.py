@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from dcq.support.checks import check_count
 from dcq.support.columns import LABEL
-from dcq.support.errors import DCQError
+from dcq.support.errors import DCQError, check_count
 
 HEAD_LINES = 50  # How far down a header may be.
 RECORD = "\0record"  # A column of each row's own bytes, which a table with a `layout` can load.

@@ -16,7 +16,7 @@ import pyarrow.csv
 from dcq.files.cells import MIXED, as_strings, spelled
 from dcq.files.json_cells import json_lines
 from dcq.files.packing import ARROW_CODECS, suffixes
-from dcq.support.arrow_buffers import from_strings
+from dcq.support.arrow import from_strings
 from dcq.support.atomic import atomic_write, is_stream
 from dcq.support.errors import DCQError
 from dcq.support.locations import without_secrets

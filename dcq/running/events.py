@@ -1,7 +1,7 @@
 """What a run tells whoever is watching. Events are plain dictionaries, of these kinds:
 
-    begun     run, time, title, the identity of its model and of its client, and for a lazy
-              prediction n_tasks
+    begun     run, time, title, the identity of its model and of its client, whether it
+              trains a "new" model or an "update", and for a lazy prediction n_tasks
     planned   run, time, stages: {name: tasks about to be added}
     progress  run, stage, key, thread, start, and the share of that task that is done
     task      run, stage, key, thread, start, stop, rows, and any facts that the task logged

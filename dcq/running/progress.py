@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from dcq.running import events
-from dcq.support.progress_bar import ProgressBar
+from dcq.support.terminal import ProgressBar
 
 
 def progress() -> AbstractContextManager[None]:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import dask
 import dask.local
@@ -19,7 +19,7 @@ from dask.system import CPU_COUNT
 from dcq.running import events, usage
 from dcq.running.broadcast import broadcast
 from dcq.running.work_dir import WorkDir
-from dcq.support.forking import own_default_client
+from dcq.support.process import own_default_client
 
 # Priorities: of tasks that all others wait for; and of those that lead to training, which is
 # serial, so that tagging is left to fill the other cores.
@@ -48,8 +48,11 @@ def _with_lists(function: Callable[..., Any], sizes: list[int | None], *flat: An
 class Run:
     """Builds and computes tasks inside a `with` block, and adds up their time in `seconds`."""
 
-    def __init__(self, title: str, model: str | None = None) -> None:
-        self.title, self.model = title, model  # The identity of the model that it makes or uses.
+    def __init__(
+        self, title: str, model: str | None = None, trains: Literal["new", "update"] | None = None
+    ) -> None:
+        """`model` is the identity of the model that it uses, or that it `trains`."""
+        self.title, self.model, self.trains = title, model, trains
         self.id = uuid.uuid4().hex
         self.client = current_client()
         self.seconds: dict[str, float] = {}
@@ -73,7 +76,11 @@ class Run:
         if self.client is not None:
             self.client.subscribe_topic(events.TOPIC, events.relay)
         self.announce(
-            "begun", title=self.title, model=self.model, client=self.client and self.client.id
+            "begun",
+            title=self.title,
+            model=self.model,
+            trains=self.trains,
+            client=self.client and self.client.id,
         )
         return self
 

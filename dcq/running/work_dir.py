@@ -5,8 +5,8 @@ from os import PathLike
 from typing import Any
 
 from dcq import __version__
-from dcq.model.file import read_sections, write_sections
-from dcq.model.schema import Schema
+from dcq.persistence.archive import read_sections, write_sections
+from dcq.persistence.parts import Schema
 from dcq.support.atomic import remove_abandoned
 from dcq.support.errors import DCQError
 from dcq.support.locations import is_remote, location, make_folder, reaching

@@ -1,9 +1,19 @@
-"""Text that standard output can take, whatever its encoding."""
+"""Writing to a terminal: text in any encoding, and progress bars."""
 
 import sys
+import threading
+
+from tqdm import tqdm
 
 
 def printable(text: str) -> str:
     """With escapes for any characters that printing would fail on."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+class ProgressBar(tqdm):
+    """tqdm with a lock for threads. Its usual lock starts a process that outlives the program."""
+
+
+ProgressBar.set_lock(threading.RLock())

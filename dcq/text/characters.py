@@ -11,7 +11,7 @@ import numpy as np
 from dcq.compiled import inlined
 from dcq.compiled.hashing import hash_span
 from dcq.compiled.ragged import Ragged
-from dcq.support.forking import held_across_forks
+from dcq.support.process import held_across_forks
 from dcq.text.ascii import AMPERSAND, HASH_SIGN, LOWER_A, LOWER_X, NINE, SEMICOLON, ZERO
 
 # The classes that can be inside a word come first, so that one comparison finds them.

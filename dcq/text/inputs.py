@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dcq.support.arrow import pa, pc
-from dcq.support.arrow_buffers import from_numpy, from_strings
-from dcq.support.arrow_views import without_views
+from dcq.support.arrow import from_numpy, from_strings, pa, pc, without_views
 from dcq.support.columns import FIELD_BREAK, TEXT
 from dcq.support.errors import DCQError
 from dcq.text.tokens import utf8_rows

@@ -19,8 +19,7 @@ import pyarrow as pa
 from dcq.compiled import inlined, kernel, simd
 from dcq.compiled.hashing import extend, hash_span
 from dcq.compiled.ragged import Ragged
-from dcq.support.checks import check_kind
-from dcq.support.errors import DCQError
+from dcq.support.errors import DCQError, check_kind
 from dcq.support.locations import opened_file
 from dcq.text.ascii import NINE, ZERO
 from dcq.text.batch import Annotator, Batch, Tags, TakesLanguage

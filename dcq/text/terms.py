@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from dcq.compiled.ragged import Ragged
-from dcq.support.sized import Sized
+from dcq.support.bases import Sized
 from dcq.text.batch import Annotator, Tags
-from dcq.text.pieces import named_pieces
+from dcq.text.character_ngrams import named_pieces
 
 Sizes = tuple[int, int] | None
 

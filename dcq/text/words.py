@@ -12,9 +12,8 @@ import numpy as np
 import pandas as pd
 
 from dcq.compiled.ragged import Ragged
-from dcq.support.checks import check_choice
-from dcq.support.errors import DCQError
-from dcq.support.parameters import Parameters
+from dcq.support.bases import Parameters
+from dcq.support.errors import DCQError, check_choice
 from dcq.text.batch import Batch, Tags
 from dcq.text.fields import mark_and_word
 from dcq.text.inputs import as_texts

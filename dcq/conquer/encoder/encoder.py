@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from dcq.conquer.encoder import files
+from dcq.support.bases import Sized
 from dcq.support.columns import FIELD_BREAK
 from dcq.support.errors import DCQError
-from dcq.support.forking import held_across_forks
-from dcq.support.sized import Sized
+from dcq.support.process import held_across_forks
 
 ROWS_PER_TASK = 256  # About two seconds' work.
 _MAX_LOADED = 2

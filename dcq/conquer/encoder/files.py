@@ -34,7 +34,7 @@ def download(name: str, revision: str | None = None) -> Path:
     """The folder of that revision in the hub's cache, which is named for its commit."""
     import huggingface_hub
 
-    from dcq.support.progress_bar import ProgressBar
+    from dcq.support.terminal import ProgressBar
 
     class IfSlow(ProgressBar):
         def __init__(self, *args: Any, **options: Any) -> None:

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from dcq.conquer.encoder.files import CONFIG, LIMITS, POOLING, TOKENIZER, WEIGHTS, Files, settings
 from dcq.conquer.encoder.graph import Shape, build_graph
-from dcq.support.checks import check_choice
+from dcq.support.errors import check_choice
 
 # By architecture, the row of the position embeddings that a text's first token has.
 _FIRST_PLACE = {

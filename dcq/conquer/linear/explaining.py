@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from dcq.conquer.linear.model import NgramScorer
 from dcq.conquer.linear.naming import UNKNOWN_OWNER, owner_of
 from dcq.conquer.linear.ngrams import (
     FORM,
@@ -17,7 +18,6 @@ from dcq.conquer.linear.ngrams import (
     name,
     source,
 )
-from dcq.conquer.linear.scorer import NgramScorer
 from dcq.conquer.linear.vocabulary import COUNT_BITS, Rows
 from dcq.text.tokens import Tokens, from_token_lists
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dcq.compiled import inlined, kernel, simd
+from dcq.conquer.linear.model import NgramScorer
 from dcq.conquer.linear.ngrams import TRIPLE, WORD, NgramSource, emit, emit_row, name, source
-from dcq.conquer.linear.scorer import NgramScorer
 from dcq.conquer.linear.vocabulary import Vocabulary, look_up
 from dcq.text.tokens import Tokens
 

@@ -7,8 +7,8 @@ import numpy as np
 from dcq.compiled import inlined, kernel
 from dcq.compiled.hashing import extend
 from dcq.compiled.ragged import Ragged
+from dcq.text.character_ngrams import piece_hashes
 from dcq.text.links import with_links_opened
-from dcq.text.pieces import piece_hashes
 from dcq.text.tokens import Tokens
 
 # A word; two and three in a row; two with one between; a word's form, where that differs; a word

@@ -11,12 +11,12 @@ from dcq.compiled import Pinned
 from dcq.compiled.hashing import hash_rows
 from dcq.compiled.ragged import Ragged
 from dcq.conquer.linear import svm
+from dcq.conquer.linear.model import LinearScorer
 from dcq.conquer.linear.ngrams import N_FAMILIES, PIECE, Ngrams, NgramSource
-from dcq.conquer.linear.scorer import LinearScorer
 from dcq.conquer.linear.vocabulary import Rows, encode_rows
-from dcq.conquer.repeats import NOT_REPEATED, RepeatedTexts, find_keys
+from dcq.conquer.repeats.model import NOT_REPEATED, RepeatedTexts, find_keys
+from dcq.text.character_ngrams import cut_pieces
 from dcq.text.characters import characters
-from dcq.text.pieces import cut_pieces
 from dcq.text.scanner import LINK
 from dcq.text.tokens import Scratch, Types, TypeTable, composed_row, normalise, scan
 

@@ -1,0 +1,1 @@
+"""What can be done with a model beyond predicting: audits, class prevalence and distilling."""

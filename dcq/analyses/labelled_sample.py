@@ -1,0 +1,103 @@
+"""The labelled sample of an estimate of shares, and models that have not seen its rows."""
+
+import reprlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from dcq.analyses.grouping import column_names, keys_of
+from dcq.corpus.chunks import chunked, labelled_chunk
+from dcq.corpus.pairing import paired_chunks
+from dcq.pipeline.model import Model
+from dcq.running.run import Run
+from dcq.support.columns import LABEL, ROW, TEXT
+from dcq.support.errors import DCQError
+from dcq.text.batch import Batch
+from dcq.text.inputs import is_blank, is_dask, text_table
+from dcq.text.sketches import exact_hashes
+from dcq.text.tokens import utf8_rows
+
+_MIN_ROWS = 20
+_N_FOLDS = 5
+_SIGNIFICANT = 0.01
+_MAX_SEEN_SHARE = 0.1  # So few training rows in the sample make an interval at most 5% too narrow.
+
+
+class LabelledSample(NamedTuple):
+    rows: pa.Table  # With the texts and their labels.
+    keys: pd.DataFrame
+
+    @classmethod
+    def of(cls, given: Any, model: Model, by: list, every: str | None) -> LabelledSample:
+        """`by` has the names of the columns of groups."""
+        for name in (TEXT, LABEL, *by):
+            if name not in column_names(given):
+                raise DCQError(
+                    f"labelled must be a frame with the columns {[TEXT, LABEL, *by]}, but it has "
+                    f"no {name!r}"
+                )
+        frame, labels = given.compute() if is_dask(given) else given, model.labels
+        rows = labelled_chunk(
+            (frame, frame[LABEL]), [*model.columns, ROW], labels.separator, not labels.multilabel
+        ).table
+        rows = rows.filter(~is_blank(rows))
+        if len(rows) < _MIN_ROWS:
+            raise DCQError(
+                f"labelled needs at least {_MIN_ROWS} rows with a text and a label, not {len(rows)}"
+            )
+        classes, unknown = labels.encode(rows[LABEL].combine_chunks())
+        if 2 * np.count_nonzero(classes.values >= len(labels.classes)) > len(classes.values):
+            raise DCQError(
+                f"most labels of labelled, such as {unknown[0]!r}, are not among the model's "
+                f"classes, {reprlib.repr(labels.classes.tolist())}"
+            )
+        keys = keys_of([frame[name] for name in by], len(frame), every)
+        return cls(rows.drop_columns(ROW), keys.take(rows[ROW].to_numpy()))
+
+
+def hashes_of(table: pa.Table) -> np.ndarray:
+    return exact_hashes(utf8_rows(table[TEXT].combine_chunks()))
+
+
+def is_training_rows(run: Run, model: Model, sample: LabelledSample, texts: Any) -> bool:
+    """Whether the model has seen clearly more of the sample than of the texts that it stands for.
+
+    If it has seen as much of each, as in a corpus of repeats, its errors are alike on both.
+    """
+    from scipy.special import bdtrc
+
+    if not model.seen:  # A model of format 1 cannot tell.
+        return True
+    of_sample = _count_seen(model, [sample.rows])
+    shares = (seen.share(*counts) for seen, counts in zip(model.seen, of_sample, strict=True))
+    if sum(shares) <= _MAX_SEEN_SHARE:
+        return False
+    shared, pairs = run.share(model), paired_chunks(run, chunked(texts, ()))
+    of_texts = np.sum(
+        run.compute(*(run.task("read", _count_seen, shared, pair) for pair in pairs)), axis=0
+    )
+    (n_covered, n_seen), (all_covered, all_seen) = of_sample.sum(axis=0), of_texts.sum(axis=0)
+    return bool(bdtrc(n_seen - 1, n_covered, all_seen / max(1, all_covered)) < _SIGNIFICANT)
+
+
+def _count_seen(model: Model, pair: Any) -> np.ndarray:
+    """For each of the model's samples of seen texts: the texts it covers, and those that match."""
+    (texts,), total = pair, np.zeros((len(model.seen), 2), int)
+    for table in model.batches(text_table(texts)):
+        fingerprints = Batch.from_table(table, (), model.folds_width).tokens.fingerprints
+        total += [seen.counts(fingerprints) for seen in model.seen]
+    return total
+
+
+def models_by_fold(sample: LabelledSample, fit: Callable[[pa.Table], Model]) -> list[Model]:
+    """A model for each fold, fitted on the others (cross-prediction; Zrnic and Candès, 2024).
+
+    Any text's fold is its hash, modulo the number of models.
+    """
+    folds = hashes_of(sample.rows) % _N_FOLDS
+    if len(np.unique(folds)) < 2:
+        raise DCQError("labelled has too few distinct texts to tell the model's errors from")
+    return [fit(sample.rows.filter(folds != fold)) for fold in range(_N_FOLDS)]

@@ -1,0 +1,1 @@
+"""From scores to probabilities, and from probabilities to labels."""

@@ -1,0 +1,1 @@
+"""An independent scikit-learn classifier for each cluster, on named terms."""

@@ -1,0 +1,1 @@
+"""The label counts of texts that a corpus repeats."""

@@ -1,0 +1,1 @@
+"""The default classifier, which weighs the scores of several scorers."""

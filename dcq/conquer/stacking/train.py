@@ -1,0 +1,162 @@
+"""Training the default classifier: scorers, and then calibrators on their out-of-fold scores."""
+
+from functools import partial
+from itertools import chain
+from operator import itemgetter, or_
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.delayed import Delayed
+
+from dcq.conquer.calibration.decision import Decision
+from dcq.conquer.calibration.model import Calibrator
+from dcq.conquer.calibration.train import fit_shared_calibrator
+from dcq.conquer.encoder.encoder import Encoder
+from dcq.conquer.encoder.train import ENCODER_SHARE, train_on_vectors
+from dcq.conquer.held_out import (
+    ENOUGH_ROWS,
+    OutOfFoldScores,
+    held_out_task,
+    is_large,
+)
+from dcq.conquer.linear.model import NgramScorer
+from dcq.conquer.linear.plan import priors_of
+from dcq.conquer.linear.search import MIN_TRIAL_ROWS
+from dcq.conquer.repeats.train import count_repeats
+from dcq.conquer.stacking.abstaining import ROWS_FOR_A_THRESHOLD, fit_threshold, reason_for
+from dcq.conquer.stacking.clusters import fit_clusters
+from dcq.conquer.stacking.deciding import decide
+from dcq.conquer.stacking.model import StackedClassifier
+from dcq.conquer.stacking.presets import other_trainers, train_on_ngrams
+from dcq.conquer.stacking.prevalence_training import fit_share_correction
+from dcq.conquer.stacking.settings import StackingSettings
+from dcq.conquer.stacking.validation import HeldOutRows, Validation, Validator, origins_of
+from dcq.conquer.stacking.with_repeats import add_scores_with_repeats
+from dcq.conquer.trainer import TrainedScorer
+from dcq.corpus.distinct import without_copies
+from dcq.corpus.labels import Labels
+from dcq.corpus.shards import COUNTED_SHARDS, Corpus
+from dcq.running.run import FIRST, URGENT
+
+
+class StackedFit(NamedTuple):
+    classifier: Delayed
+    validation: Delayed
+    summary: Delayed | None
+
+
+def fit_stacked(
+    whole: Corpus, clusters: list[Delayed], n_clusters: int, settings: StackingSettings
+) -> StackedFit:
+    thinned, run, labels = without_copies(whole, clusters), whole.run, whole.labels
+    corpus, clusters = thinned.corpus, thinned.by_row
+    priors = run.task(
+        "scales",
+        priors_of,
+        corpus.shards[:COUNTED_SHARDS],
+        n_outputs=labels.n_outputs,
+        priority=FIRST,
+    )
+    linear, folds, choices, summary = train_on_ngrams(
+        corpus,
+        priors,
+        settings.preset,
+        settings.linear,
+        settings.seed,
+        ENOUGH_ROWS if settings.min_precision is None else ROWS_FOR_A_THRESHOLD,
+    )
+    trainers = [*other_trainers(settings.preset, labels.n_outputs), *settings.scorers]
+    trained = [linear, *(trainer.train(corpus, folds) for trainer in trainers)]
+    more_choices: dict[str, tuple[Any, str]] = {
+        "copies": (whole.n_copies, "so many rows repeated another, and were held out with it")
+    }
+    encoder_share = 0.0
+    if isinstance(settings.encoder, Encoder):
+        choices, scorer, *scores = run.persist(
+            [choices, linear.scorer, *linear.out_of_fold.values()]
+        )
+        trained[0] = TrainedScorer(scorer, dict(zip(linear.out_of_fold, scores, strict=True)))
+        on_vectors, more_choices["encoder"] = train_on_vectors(
+            corpus.persisted(), settings.encoder, folds, trained[0]
+        )
+        if on_vectors:
+            trained, encoder_share = [*trained, on_vectors], ENCODER_SHARE
+    first, *others = (run.checkpoint(f"scorer-{n}", own.scorer) for n, own in enumerate(trained))
+    held_out = {}
+    for number in chain(*folds):
+        task = held_out_task(corpus, number, [own.out_of_fold[number] for own in trained])
+        held_out[number] = run.checkpoint(f"held-out-{number}", task)
+    calibrate = partial(run.task, "calibrate", priority=2 * URGENT)
+    fit_shared = partial(_fit_shared, labels=labels, last_share=encoder_share)
+    if corpus.n_representative is not None:
+        priors = calibrate(_priors_of, list(held_out.values()), labels=labels)
+    priors = run.checkpoint("priors", priors)
+    shared = calibrate(fit_shared, list(held_out.values()), priors)
+    about = [
+        run.checkpoint(f"groups-{n}", run.task("calibrate", origins_of, corpus.shards[n]))
+        for n in held_out
+    ]
+    deciding = partial(decide, labels=labels, metric=settings.metric)
+    frequencies = [calibrate(itemgetter(2), own) for own in about]
+    decision = calibrate(deciding, shared, list(held_out.values()), frequencies)
+    fitted = fit_clusters(corpus, clusters, n_clusters, shared, held_out, folds)
+    by_cluster = run.task("conquer", _nth, fitted, n=0)
+    meets_trial = corpus.n_rows >= MIN_TRIAL_ROWS and not is_large(corpus)
+    held_clusters = [run.checkpoint(f"held-out-clusters-{n}", clusters[n]) for n in held_out]
+    rows = calibrate(HeldOutRows.of, list(held_out.values()), about, held_clusters)
+    validator = Validator(labels, fit_shared, deciding, settings.min_precision, meets_trial)
+    validation = validator.tasks(calibrate, rows, run.task("conquer", _nth, fitted, n=1), priors)
+    choices = run.task("trial", or_, run.checkpoint("choices", choices), run.share(more_choices))
+    if settings.min_precision is not None:
+        decision = calibrate(_abstaining, decision, validation, precision=settings.min_precision)
+        choices = calibrate(_with_threshold, choices, decision, precision=settings.min_precision)
+    correction = calibrate(fit_share_correction, shared, list(held_out.values()), labels=labels)
+    alone = (
+        calibrate(_of_linear, first, list(held_out.values()), priors, labels=labels)
+        if others
+        else None
+    )
+    repeated = count_repeats(whole, thinned)
+    if repeated is not None:  # In a list, as a work folder takes None for a stage that is not done.
+        listed = run.checkpoint("repeated", run.task("copies", list, [repeated]))
+        repeated = run.task("copies", itemgetter(0), listed)
+    parts = first, others, shared, by_cluster, decision, choices, correction, alone, repeated
+    classifier = run.task("conquer", StackedClassifier, *parts)
+    if whole.n_copies:
+        validation = add_scores_with_repeats(corpus, classifier, validation)
+    summary = None if summary is None else run.checkpoint("summary", summary)
+    return StackedFit(classifier, validation, summary)
+
+
+def _priors_of(held_out: list[OutOfFoldScores], labels: Labels) -> np.ndarray:
+    rows = OutOfFoldScores.pooled(held_out)
+    outputs = rows.targets.positive_outputs(labels.n_outputs)
+    positives = np.bincount(outputs.values, rows.shares.repeat(outputs.lengths), labels.n_outputs)
+    return (positives + 0.5) / (rows.shares.sum() + 1)
+
+
+def _nth(pairs: list[tuple], n: int) -> list:
+    return [pair[n] for pair in pairs]
+
+
+def _abstaining(decision: Decision, validation: Validation, precision: float) -> Decision:
+    threshold = fit_threshold(validation.prediction, validation.targets, precision)
+    return decision._replace(min_probability=threshold)
+
+
+def _with_threshold(choices: dict, decision: Decision, precision: float) -> dict:
+    why = reason_for(decision.min_probability, precision)
+    return choices | {"min_probability": (round(decision.min_probability or 0, 4), why)}
+
+
+def _of_linear(
+    linear: NgramScorer, held_out: list[OutOfFoldScores], priors: np.ndarray, labels: Labels
+) -> Calibrator:
+    alone = [own._replace(scores=own.scores[:, :, : linear.shape[1]]) for own in held_out]
+    return fit_shared_calibrator(alone, labels, priors)
+
+
+def _fit_shared(
+    held_out: list[OutOfFoldScores], priors: np.ndarray, labels: Labels, last_share: float
+) -> Calibrator:
+    return fit_shared_calibrator(held_out, labels, priors, last_share)

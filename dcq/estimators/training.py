@@ -1,0 +1,142 @@
+"""The runs that give a classifier its fitted state: a fit, an update, and distilling."""
+
+import uuid
+from collections.abc import Mapping
+from copy import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from dcq.analyses.distilling import first_student, graduated, prepare_lesson
+from dcq.conquer.stacking.validation import Validation
+from dcq.conquer.update import Source
+from dcq.corpus.chunks import LabelledRows
+from dcq.corpus.loading import load_corpus
+from dcq.corpus.shards import Corpus
+from dcq.estimators.state import FittedState, described
+from dcq.evaluation.tally import Scored, tally
+from dcq.pipeline.model import Model
+from dcq.pipeline.schema import PARTS
+from dcq.pipeline.settings import Settings
+from dcq.pipeline.train import Fit, fit_model, sample_seen, with_encoder
+from dcq.pipeline.update import UpdateOptions, update_model
+from dcq.running.run import Run
+from dcq.running.work_dir import WorkDir
+from dcq.support.columns import LABEL
+from dcq.support.errors import check_share
+from dcq.text.inputs import text_columns_of
+
+# Each keeps a sample of its texts' hashes, so this bounds how the model's file grows.
+_REMEMBERED_UPDATES = 7
+
+type Parameters = Mapping[str, Any]
+
+
+def fit(
+    parameters: Parameters, rows: LabelledRows, classes: ArrayLike | None = None
+) -> FittedState:
+    given, work_dir = Settings.of(parameters), parameters["work_dir"]
+    options = given.load_options._replace(classes=classes, digest=work_dir is not None)
+    with Run("fit", uuid.uuid4().hex, trains="new") as run:
+        loaded = load_corpus(run, rows, options)
+        corpus, settings = with_encoder(loaded, given)
+        if work_dir is not None:
+            identity = (settings, corpus.labels, corpus.digest)
+            run.work_dir = WorkDir(work_dir, identity, PARTS, settings.estimator_types())
+        state = _computed(loaded, fit_model(corpus, settings))
+    model = replace(state.model, text_columns=text_columns_of(rows.texts))
+    return replace(state, model=model, settings=_as_used(parameters, given, model))
+
+
+def update(
+    old: FittedState, parameters: Parameters, rows: LabelledRows, fade: float, source: Source
+) -> FittedState:
+    check_share("fade", fade)
+    model, settings = old.model, Settings.of(parameters)
+    options = settings.load_options._replace(
+        columns=model.columns, classes=model.labels, fold_width=model.folds_width
+    )
+    if source == "teacher":  # Its probabilities reflect the weights of the classes already.
+        options = options._replace(class_weight=None)
+    with Run("update", uuid.uuid4().hex, trains="update") as run:
+        corpus = load_corpus(run, rows, options)
+        how = UpdateOptions(settings, fade, source)
+        state = _computed(corpus, update_model(model, old.training_summary, corpus, how))
+    seen = *model.seen[:1], *model.seen[1:][1 - _REMEMBERED_UPDATES :], *state.model.seen
+    updated = replace(state.model, text_columns=model.text_columns, seen=seen)
+    return replace(state, model=updated, settings=old.settings)
+
+
+def distill(
+    teacher: FittedState,
+    parameters: Parameters,
+    texts: object,
+    max_rows: int,
+    max_seconds: float | None,
+) -> FittedState:
+    """Train a student with these parameters on the teacher's answers for a sample of the texts."""
+    with teacher.new_run("distill") as run:
+        lesson = prepare_lesson(run, teacher.model, texts, max_rows, max_seconds)
+    first = first_student(teacher.model, keeps_clusters=parameters["n_clusters"] is not None)
+    start = FittedState(first, training_summary=teacher.training_summary)
+    state = update(start, parameters, LabelledRows(lesson.rows, lesson.rows[LABEL]), 0.0, "teacher")
+    model, agreement = graduated(state.model, teacher.model, lesson)
+    student = replace(
+        state,
+        model=model,
+        settings=_as_used(parameters, Settings.of(parameters), model),
+        seconds=run.seconds | state.seconds,
+        n_copies=0,
+        agreement=agreement,
+        events=[*run.events, *state.events],
+    )
+    with student.new_run("distill"):  # The dashboard must hear of its final counts and choices.
+        return student
+
+
+def fit_alike(model: Model, parameters: Parameters, rows: pa.Table) -> Model:
+    """Fit a model with the same settings on these rows alone, which may lack some classes."""
+    labels, is_default = rows[LABEL].combine_chunks(), parameters["estimator"] is None
+    classes = model.labels.classes.tolist() + model.labels.encode(labels)[1]
+    changes: dict[str, object] = {"work_dir": None, "min_precision": None, "label_separator": ""}
+    changes |= {"n_clusters": 1} if is_default else {}
+    other = fit({**parameters, **changes}, LabelledRows(rows, labels), classes).model
+    if is_default and np.array_equal(other.labels.classes, model.labels.classes):
+        # What is known of a much-repeated text owes little to any one of its rows.
+        return replace(other, classifier=replace(other.stacked, repeated=model.stacked.repeated))
+    return other
+
+
+def _computed(corpus: Corpus, tasks: Fit) -> FittedState:
+    """Compute a run's last tasks. The state's `seconds` and `events` fill up until the run ends."""
+    run = corpus.run
+    counts = run.task("calibrate", _validation_counts, tasks.model, tasks.validation)
+    last = tasks.model, sample_seen(corpus), counts, run.task("shared", list, [tasks.summary])
+    model, seen, validation_counts, (summary,) = run.compute(*last, last=True)
+    state = FittedState(
+        replace(model, seen=(seen,)),
+        seconds=run.seconds,
+        training_summary=summary,
+        validation_counts=validation_counts,
+        n_copies=corpus.n_copies,
+        n_unlabelled=corpus.n_unlabelled,
+        n_textless=corpus.n_textless,
+        events=run.events,
+        identity=run.model or run.id,
+    )
+    run.announce("figures", model=state.figures)
+    return state
+
+
+def _as_used(parameters: Parameters, settings: Settings, model: Model) -> dict[str, str]:
+    return described({**parameters, **settings.filled_in(len(model.cluster_sizes))}, model)
+
+
+def _validation_counts(model: Model, validation: Validation | None) -> dict[str, Any] | None:
+    if validation is None or validation.judged_trial.all():
+        return None
+    scored = Scored(*validation.take(np.flatnonzero(~validation.judged_trial))[:4])
+    counted = tally(scored, model.labels, len(model.cluster_sizes), [])
+    return counted._replace(with_repeats=validation.with_repeats).to_plain()

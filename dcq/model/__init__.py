@@ -1,1 +1,0 @@
-"""A fitted model: its outputs, its explanations and its file."""

@@ -1,0 +1,1 @@
+"""The model file: an archive and its codec, which know no component."""

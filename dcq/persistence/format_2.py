@@ -1,0 +1,33 @@
+"""The migration from format 2, whose parts lack a few fields."""
+
+from typing import Any
+
+_ADDED_FIELDS: dict[str, dict[str, Any]] = {
+    "medoid router": {"is_hashed": False},
+    "n-grams": {"links": False},
+    "stacked classifier": {"repeated": None},
+}
+
+
+def from_format_2(node: Any) -> Any:
+    match node:
+        case dict():
+            added = _ADDED_FIELDS.get(node.get("kind", ""), {})
+            part = {key: from_format_2(value) for key, value in node.items()} | added
+            return _reshaped(part)
+        case list():
+            return list(map(from_format_2, node))
+    return node
+
+
+def _reshaped(part: dict[str, Any]) -> dict[str, Any]:
+    match part:
+        case {"kind": "packed scorer", "offsets": None}:  # One kind served for trees too.
+            del part["offsets"]
+            part["kind"] = "packed trees"
+        case {"kind": "packed scorer"}:
+            del part["trees"], part["n_candidates"]
+        case {"kind": "stacked classifier", "linear": {"kind": "label trees" | "packed trees"}}:
+            choices = dict(zip(part["choices"]["keys"], part["choices"]["values"], strict=True))
+            part["linear"]["cost"] = float(choices["C"]["tuple"][0])  # It was kept only there.
+    return part

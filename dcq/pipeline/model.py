@@ -1,0 +1,188 @@
+"""A trained model: a router that gives each text a cluster, and a classifier."""
+
+from collections.abc import Sequence
+from copy import replace
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from dcq.conquer.encoder.encoder import ROWS_PER_TASK
+from dcq.conquer.prediction import Choices, Prediction
+from dcq.conquer.repeats.model import RepeatedTexts
+from dcq.conquer.stacking.model import ClusterClassifier, StackedClassifier
+from dcq.conquer.stacking.prevalence import ShareCorrection
+from dcq.corpus.labels import Labels
+from dcq.divide.routing import HashRouter, Router, checked_route
+from dcq.pipeline.seen import SeenSample
+from dcq.support.arrow import pa
+from dcq.support.bases import Sized
+from dcq.support.errors import DCQError
+from dcq.text.batch import Annotator, Batch
+from dcq.text.inputs import ROWS_PER_CHUNK, in_chunks
+
+_SCORES_PER_BATCH = 1 << 20
+
+
+class Classifier(Protocol):
+    """The part of a model that labels texts once they have their clusters.
+
+    It is the default `StackedClassifier`, or `PerClusterEstimators`.
+    """
+
+    @property
+    def annotator(self) -> Annotator | None: ...
+
+    @property
+    def columns(self) -> Sequence[str]: ...
+
+    @property
+    def uses_clusters(self) -> bool:
+        """Whether a text's cluster makes any difference."""
+
+    @property
+    def encodes(self) -> bool:
+        """Whether it runs an encoder, and so needs small tasks."""
+
+    @property
+    def min_probability(self) -> float | None:
+        """The probability below which it abstains by default."""
+
+    @property
+    def repeated(self) -> RepeatedTexts | None: ...
+
+    @property
+    def choices(self) -> Choices: ...
+
+    def description(self) -> dict[str, tuple[str, str]]:
+        """Give facts about its structure, each with a remark, for a page to show."""
+
+    def as_stacked(self) -> StackedClassifier | None: ...
+
+    def fits(self, labels: Labels, n_clusters: int) -> bool:
+        """Check that the sizes of its parts agree with these, and with each other."""
+
+    def width(self, labels: Labels) -> int:
+        """Give the most scores that it holds at once for a text."""
+
+    def predict_batch(
+        self, batch: Batch, tags: Any, clusters: np.ndarray, labels: Labels, compare: bool
+    ) -> Prediction: ...
+
+    def predict_text(self, text: str, fold_width: bool, labels: Labels) -> Prediction | None:
+        """Take a short path for one text; or give None if that text must go as a batch."""
+
+
+@dataclass(frozen=True)
+class Model(Sized):
+    labels: Labels
+    router: Router
+    classifier: Classifier
+    cluster_sizes: np.ndarray
+    folds_width: bool = True  # As all but format 1 do. Those also keep a text's fields apart.
+    text_columns: tuple[str, ...] = ()  # What the training texts' columns were called, if known.
+    seen: tuple[SeenSample, ...] = ()  # One for the fit, and for each of the latest updates.
+
+    @property
+    def annotators(self) -> tuple[Annotator | None, Annotator | None]:
+        return self.router.annotator, self.classifier.annotator
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return columns_of(*self.annotators, self.classifier)
+
+    @property
+    def stacked(self) -> StackedClassifier:
+        if (stacked := self.classifier.as_stacked()) is None:
+            raise DCQError(
+                "this needs the default classifier, not one with an estimator; for those, see "
+                "estimators_ and terms_"
+            )
+        return stacked
+
+    @property
+    def choices(self) -> Choices:
+        return self.classifier.choices
+
+    @cached_property
+    def min_probability(self) -> float | None:
+        return self.classifier.min_probability
+
+    @property
+    def max_batch_rows(self) -> int:
+        return max(1, _SCORES_PER_BATCH // self.classifier.width(self.labels))
+
+    @property
+    def encodes(self) -> bool:
+        return self.classifier.encodes
+
+    @property
+    def max_chunk_rows(self) -> int:
+        """Of one task's texts."""
+        return ROWS_PER_TASK if self.encodes else ROWS_PER_CHUNK
+
+    @property
+    def share_correction(self) -> ShareCorrection:
+        if (correction := self.stacked.share_correction) is None:
+            raise DCQError(
+                "this model has no record of its held-out errors, as it is from dcq 0.1.0, was "
+                "compressed, or was updated with new classes or with rows that are no random "
+                "sample; fit it again, or give a labelled sample"
+            )
+        return correction
+
+    def undivided(self) -> Model:
+        """The shared model alone, as one cluster, which needs no tags."""
+        stacked = replace(
+            self.stacked, clusters=[ClusterClassifier(self.stacked.shared_calibrator)]
+        )
+        sizes = self.cluster_sizes.sum(keepdims=True)
+        return replace(self, router=HashRouter(1, 0), classifier=stacked, cluster_sizes=sizes)
+
+    def with_linear_alone(self) -> Model:
+        return replace(self, classifier=self.stacked.with_linear_alone()).undivided()
+
+    def batches(self, table: pa.Table) -> list[pa.Table]:
+        """Slices whose texts, and whose scores, take little memory."""
+        return in_chunks(table, 1, self.max_batch_rows)
+
+    def predict_unrouted(self, texts: pa.Table | str) -> Prediction:
+        """The same prediction, without tagging the texts if their clusters do not matter."""
+        if isinstance(texts, str):
+            prediction = self.classifier.predict_text(texts, self.folds_width, self.labels)
+            if prediction is not None:
+                return prediction
+        if self.classifier.uses_clusters or self.classifier.annotator:
+            return self.predict_batch(texts)[1]
+        batch = self._batch(texts, self.classifier.columns)
+        clusters = np.zeros(batch.n_rows, np.int32)
+        return self.classifier.predict_batch(batch, None, clusters, self.labels, False)
+
+    def predict_batch(
+        self, texts: pa.Table | str, compare: bool = False
+    ) -> tuple[np.ndarray, Prediction]:
+        """Each text's cluster, and what that cluster's classifier says of it."""
+        return self.predict_tokenised(self._batch(texts, self.columns), compare)
+
+    def predict_tokenised(self, batch: Batch, compare: bool) -> tuple[np.ndarray, Prediction]:
+        routing, features = (each and each.annotate(batch) for each in self.annotators)
+        return self.predict_tagged(batch, routing, features, compare)
+
+    def _batch(self, texts: pa.Table | str, columns: Sequence[str]) -> Batch:
+        if isinstance(texts, str):
+            return Batch.from_text(texts, self.folds_width)
+        return Batch.from_table(texts, columns, self.folds_width)
+
+    def predict_tagged(
+        self, batch: Batch, routing_tags: Any, feature_tags: Any, compare: bool
+    ) -> tuple[np.ndarray, Prediction]:
+        clusters = checked_route(self.router, batch, routing_tags, len(self.cluster_sizes))
+        return clusters, self.classifier.predict_batch(
+            batch, feature_tags, clusters, self.labels, compare
+        )
+
+
+def columns_of(*readers: Any) -> list[str]:
+    """The input columns that any of these annotators, scorers or trainers read."""
+    return sorted({column for each in readers if each is not None for column in each.columns})

@@ -1,1 +1,0 @@
-"""The task graphs that train a model."""

@@ -1,1 +1,0 @@
-"""Training the scorer on a pretrained encoder's vectors."""

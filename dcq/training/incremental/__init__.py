@@ -1,1 +1,0 @@
-"""Folding new rows into a trained default model, without the rows that it was trained on."""

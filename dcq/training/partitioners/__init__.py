@@ -1,1 +1,0 @@
-"""Ways to divide a corpus into clusters."""
