@@ -8,7 +8,7 @@ PYTHON ?= $(or $(shell $(FIND_PYTHON)),$(shell cd / && $(FIND_PYTHON)),\
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint docs clean
 
 demo: $(VENV)/core
 	$(BIN)/dcq demo
@@ -22,6 +22,9 @@ lint: $(VENV)/test
 	$(BIN)/mypy dcq
 	$(BIN)/lint-imports --no-cache
 
+docs: $(VENV)/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs site
+
 $(VENV)/core: pyproject.toml
 	$(PYTHON) -m venv --clear $(VENV)
 	$(BIN)/pip install --quiet --editable .
@@ -31,5 +34,9 @@ $(VENV)/test: $(VENV)/core
 	$(BIN)/pip install --quiet --editable '.[test]'
 	touch $@
 
+$(VENV)/docs: $(VENV)/core
+	$(BIN)/pip install --quiet --editable '.[docs]'
+	touch $@
+
 clean:
-	rm -rf $(VENV) dist
+	rm -rf $(VENV) dist site

@@ -117,7 +117,7 @@ def test_a_lazy_prediction_ends_however_much_is_computed(model, client, visit, r
 
 
 def test_markup_is_text_even_if_it_reaches_the_page_whole(client, visit):
-    with Run("fit") as run:
+    with Run("fit", trains="new") as run:
         run.compute(run.task("pam", log_metrics, medoids=[["<script>", MARKUP]]))
     with visit(dcq.add_dashboard(client)) as page:
         expect(page.locator("#clusters td")).to_have_text(["0", "<script>", MARKUP])
@@ -189,7 +189,7 @@ def long_task(enough):
 
 def test_a_long_task_is_shown_from_inside(client, visit, tmp_path):
     def job():
-        with Run("fit") as run:
+        with Run("fit", trains="new") as run:
             first = run.task("vocabulary", str, tmp_path / "enough")
             run.compute(run.task("shared", str, run.task("network", long_task, first)))
 
@@ -247,7 +247,7 @@ def interrupt():
 def test_runs_that_do_not_finish(client, model, visit, rows, tmp_path):
     with visit(dcq.add_dashboard(client)) as page:
         status = page.locator("#status")
-        with pytest.raises(KeyboardInterrupt), Run("fit"):
+        with pytest.raises(KeyboardInterrupt), Run("fit", trains="new"):
             interrupt()
         expect(status).to_contain_text(re.compile(r"Interrupted .*fit \(run 1\); by Ctrl-C"))
 
@@ -274,7 +274,7 @@ KILLED = """
 import os, sys, time, distributed
 from dcq.running.run import Run
 client = distributed.Client(sys.argv[1])
-with Run("fit") as run:
+with Run("fit", trains="new") as run:
     run.compute(run.task("read", int))
     os.kill(os.getpid(), 9)
 """
@@ -289,7 +289,7 @@ def test_a_script_that_is_killed_and_a_worker_that_dies(visit):
         expect(page.locator("#status")).to_contain_text(
             re.compile("Interrupted .*its script ended")
         )
-        with Run("fit") as run:
+        with Run("fit", trains="new") as run:
             tasks = run.persist(
                 [run.task("assign", log_metrics, assigned=[(0, 5), (1, 5)]) for _ in range(3)]
             )
@@ -313,7 +313,7 @@ def test_it_goes_on_after_polls_are_lost(client, browser):
 
 
 def test_headings_stay_and_texts_keep_their_direction(client, visit):
-    with Run("fit") as run:
+    with Run("fit", trains="new") as run:
         run.compute(run.task("pam", log_metrics, medoids=[["NOUN", "שלום עולם!"]] * 64))
     with visit(dcq.add_dashboard(client)) as page:
         (last := page.locator("#clusters td").last).scroll_into_view_if_needed()

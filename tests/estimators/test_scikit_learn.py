@@ -1,9 +1,12 @@
 import pickle
 
 import pytest
+from dask_ml.model_selection import GridSearchCV as DaskGridSearchCV
+from distributed import get_task_stream
 from sklearn import model_selection
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import estimator_checks
@@ -57,6 +60,17 @@ def test_grid_searches_reach_nested_settings(library, data, client):
     )
     assert search.fit(*data).best_score_ > 0.7
     assert search.predict(["so great today"]).tolist() == ["positive"]
+
+
+def test_dask_ml_fits_on_the_workers_and_scores_as_scikit_learn_does(data, client):
+    model, grid = dcq.DCQClassifier(linear=dcq.Linear()), {"linear__C": [1e-4, 1.0]}
+    with get_task_stream(client) as tasks:
+        found = DaskGridSearchCV(model, grid, cv=2, iid=False).fit(*data)
+    assert sum("fit-score" in str(task["key"]) for task in tasks.data) == 4
+    expected = GridSearchCV(model, grid, cv=2).fit(*data)
+    assert found.cv_results_["mean_test_score"] == pytest.approx(
+        expected.cv_results_["mean_test_score"]
+    )
 
 
 @pytest.mark.parametrize(
