@@ -1,4 +1,8 @@
-"""The `dcq` command: argument parsing and printing only."""
+"""The `dcq` command, which only parses arguments, calls the library and prints.
+
+Each command is a module of the same name, with `add_arguments(parser)` and `run(options)`. To add
+one, write its module and list it in `dcq.cli.parser.COMMANDS`.
+"""
 
 import atexit
 import errno
@@ -6,35 +10,26 @@ import gc
 import os
 import sys
 import warnings
-from importlib import import_module
+from argparse import Namespace
 
-from dcq.cli.arguments import parser
+from dcq.cli.parser import command_module, make_parser
 from dcq.support.errors import DCQError
-from dcq.support.process import collection_paused
-
-_LIGHT_COMMANDS = {
-    "predict": ("serving", "predict"),
-    "filter": ("serving", "filter_rows"),
-    "warm-up": ("warm_up", "warm_up"),
-}
 
 
 def main(arguments: list[str] | None = None) -> int:
-    options = parser().parse_args(arguments)
+    """Run the command that the arguments name, and return its exit status."""
+    options = Namespace()
     try:
-        with collection_paused():
-            usual = "commands", options.command.replace("-", "_")
-            module, name = _LIGHT_COMMANDS.get(options.command, usual)
-            command = getattr(import_module(f"dcq.cli.{module}"), name)  # Late, so --help is quick.
+        make_parser().parse_args(arguments, options)  # This imports the chosen command.
         with warnings.catch_warnings():
             warnings.showwarning = _warn
-            command(options)
+            command_module(options.command).run(options)
     except DCQError as error:
         return _fail(str(error))
     except OSError as error:
         if not _is_closed_pipe(error, sys.platform):
             return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-        # Whoever reads the output has had enough, so the rest of it can go nowhere.
+        # The reader has closed the pipe, as `head` does, so discard the rest of the output.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if vars(options).get("rejected"):
             return _fail("one output was closed early, so the other could not be finished")
@@ -44,6 +39,7 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def program() -> None:
+    """Run `main` and exit. This is the entry point of the installed script."""
     # Python would spend most of a second at exit looking for garbage among the libraries. Only the
     # command may skip that: in a user's script, it is what closes the files that were left open.
     atexit.register(gc.freeze)

@@ -1,12 +1,15 @@
-"""What the commands share. It imports nothing heavy."""
+"""What most commands share: messages, the local cluster, read options and checks of outputs.
+
+`dcq predict` and `dcq filter` use it, so it must not import Dask, pandas or scikit-learn.
+"""
 
 import sys
 import threading
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dcq
 from dcq.files.table import BadLines, MissingColumnError, ReadOptions
@@ -15,8 +18,12 @@ from dcq.support.columns import TEXT
 from dcq.support.errors import DCQError
 from dcq.support.locations import is_in_object_store, is_remote, location, reaching, without_secrets
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 
 def say(message: str) -> None:
+    """Print a message on standard error, which leaves standard output to the results."""
     print(message, file=sys.stderr)
 
 
@@ -26,6 +33,7 @@ def asks_for_cluster(options: Namespace) -> bool:
 
 @contextmanager
 def cluster(options: Namespace) -> Iterator[None]:
+    """Run the block on a local cluster. With --keep-open, wait for Ctrl-C before closing it."""
     with dcq.local_cluster(options.workers, memory_limit=options.memory_limit) as client:
         try:
             yield
@@ -40,7 +48,7 @@ def cluster(options: Namespace) -> Iterator[None]:
 
 
 def _show_failure(command: str, error: Exception) -> None:
-    """Also one that came between runs, as in saving."""
+    """Show an error on the dashboard, even if it came between runs, as one in saving does."""
     from dcq.running.run import Run
 
     if not getattr(error, "is_announced", False):
@@ -48,7 +56,7 @@ def _show_failure(command: str, error: Exception) -> None:
             raise error
 
 
-def _stay_open(client: Any) -> None:
+def _stay_open(client: Client) -> None:
     sys.stdout.flush()
     say(f"The dashboard stays open at {dcq.add_dashboard(client)}; Ctrl-C closes it.")
     with suppress(KeyboardInterrupt):
@@ -57,38 +65,42 @@ def _stay_open(client: Any) -> None:
 
 def with_read_options[Opened](
     options: Namespace,
-    label: Any,
+    label: str | Sequence[str] | None,
     chunk_bytes: int,
-    remembered: tuple[str, ...],
+    model_columns: tuple[str, ...],
     bad_lines: BadLines,
-    open_by: Callable[[ReadOptions], Opened],
+    open_with: Callable[[ReadOptions], Opened],
 ) -> Opened:
-    """Open by the text columns that were named; or the model's own, or failing that "text"."""
+    """Call `open_with` with the `ReadOptions` that the command line asks for.
 
-    def by(text: Any) -> Opened:
+    The text columns are those of --text. Without it they are `model_columns`, on which the model
+    was trained, or "text" if the data lacks the model's one column.
+    """
+
+    def open_columns(text: str | Sequence[str]) -> Opened:
         reading = ReadOptions.of(
             text, label, chunk_bytes, options.sep, options.quote, options.columns
         )
         others = filter(None, (*vars(options).get("by", ()), vars(options).get("group")))
         skipped = bad_lines if options.skip_bad_lines else None
-        return open_by(reading._replace(others=tuple(others), bad_lines=skipped))
+        return open_with(reading._replace(others=tuple(others), bad_lines=skipped))
 
-    n_given = len(options.text or remembered)
-    if remembered not in ((), (TEXT,)) and n_given != len(remembered):
+    n_given = len(options.text or model_columns)
+    if model_columns not in ((), (TEXT,)) and n_given != len(model_columns):
         raise DCQError(
-            f"the model was trained on the text columns {list(remembered)}; name as many"
+            f"the model was trained on the text columns {list(model_columns)}; name as many"
         )
     try:
-        return by(options.text or remembered or TEXT)
+        return open_columns(options.text or model_columns or TEXT)
     except MissingColumnError:
-        if not options.text and len(remembered) == 1 and remembered != (TEXT,):
+        if not options.text and len(model_columns) == 1 and model_columns != (TEXT,):
             with suppress(MissingColumnError):
-                return by(TEXT)
+                return open_columns(TEXT)
         raise
 
 
-def check_output(given: str, inputs: list) -> None:
-    """Before the work, not after it."""
+def check_output(given: str, inputs: Iterable[str | None]) -> None:
+    """Refuse an output that cannot be written or is an input, before any work is done."""
     if given == "-":
         raise DCQError("this command cannot write to -; for standard output, name /dev/stdout")
     output: Any = location(given)
@@ -105,7 +117,7 @@ def check_output(given: str, inputs: list) -> None:
     check_is_no_input([output], inputs)
 
 
-def check_is_no_input(outputs: list[Path], inputs: list) -> None:
+def check_is_no_input(outputs: list[Path], inputs: Iterable[str | None]) -> None:
     taken = {identity(path) for path in inputs if path and not is_web(str(path))} - {None}
     for output in outputs:
         if identity(output) in taken:
@@ -114,8 +126,8 @@ def check_is_no_input(outputs: list[Path], inputs: list) -> None:
             )
 
 
-def identity(path: Any) -> object:
-    """What is equal for all names of one file. It is None for a pipe or a device."""
+def identity(path: str | Path) -> object:
+    """Return a value that is equal for all names of one file, or None for a pipe or a device."""
     found: Any = location(path)
     if is_remote(found):
         return found.fs.unstrip_protocol(found.path).rstrip("/")

@@ -1,8 +1,11 @@
-"""From files, through a model, to a file: in order, on every core, a few chunks at a time."""
+"""Streaming rows from files, through a model, to an output.
+
+The rows keep their order. All cores work, and only a few chunks are in memory at a time.
+"""
 
 import queue
 import threading
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -31,9 +34,11 @@ from dcq.text.inputs import is_blank, text_table
 
 
 class Counts(NamedTuple):
+    """How many rows were read, were kept and had no text, and how many cells were escaped."""
+
     read: int = 0
     kept: int = 0
-    escaped: int = 0  # Cells.
+    escaped: int = 0
     textless: int = 0
 
     def plus(self, other: Counts) -> Counts:
@@ -41,21 +46,26 @@ class Counts(NamedTuple):
 
 
 class Keep(NamedTuple):
-    """The rows in which one of these classes has a probability over `above`."""
+    """A filter that keeps the rows in which one of `classes` has a probability over `above`."""
 
     classes: list[int]
     above: float
-    writes_others: bool = False
+    writes_others: bool = False  # Whether the rejected rows go to a second output.
 
     def flags(self, model: Model, table: pa.Table) -> np.ndarray:
         prediction = model.predict_unrouted(table)
-        return np.max([prediction.of_class(n, model.labels) for n in self.classes], 0) > self.above
+        return (
+            np.max([prediction.of_class(number, model.labels) for number in self.classes], 0)
+            > self.above
+        )
 
 
 class Stream:
-    """Opened files, and how their rows will be written. With no `format`, that follows the files.
+    """Opened input files, and the plan for writing their rows.
 
-    The job is to add answers to each row, or to keep some rows.
+    The `job` is either to add answers to each row or to keep some rows. `reading` holds the input
+    format and the read options. If `format` is None, the output format follows the inputs. With
+    `raw`, cells that look like spreadsheet formulas are not escaped.
     """
 
     def __init__(
@@ -81,11 +91,19 @@ class Stream:
             raise unknown_output("a .txt file, as the input is not plain lines")
         raw |= filters and delimited  # Filtering adds no cell that a spreadsheet did not have.
         metadata = [table.schema.metadata or {} for _, table in opened]
-        if self.format != "parquet" or len({each.get(b"huggingface") for each in metadata}) > 1:
+        if (
+            self.format != "parquet"
+            or len({entries.get(b"huggingface") for entries in metadata}) > 1
+        ):
             opened = [(source, with_every_class_named(table, source)) for source, table in opened]
         self._jobs: list[tuple[Dataset, _Work]] = []
-        for passes, run in groupby(opened, lambda own: verbatim or own[1].layout == "jsonl"):
-            for group in [[_with_records(*own)] for own in run] if passes else [list(run)]:
+        # A file whose records pass through as they are written makes a dataset by itself.
+        for passes_through, pairs in groupby(
+            opened, lambda pair: verbatim or pair[1].layout == "jsonl"
+        ):
+            for group in (
+                [[_with_records(*pair)] for pair in pairs] if passes_through else [list(pairs)]
+            ):
                 dataset = Dataset(group, options, as_written=True)
                 texts = [find_column(name, dataset.schema.names) or name for name in options.texts]
                 work = _Work(model, job, texts, self.format, raw, dataset.derived, dataset.metadata)
@@ -94,9 +112,16 @@ class Stream:
         self._header = Encoded(preamble) if verbatim else work.header(dataset.schema)
 
     def write(
-        self, paths: list[Path | None], pool: Executor, ahead: int, report: Callable[[Counts], None]
+        self,
+        paths: Sequence[Path | None],
+        pool: Executor,
+        ahead: int,
+        report: Callable[[Counts], None],
     ) -> Counts:
-        """None is standard output. A second path gets the rows that a filter does not keep."""
+        """Write all rows to the first path, where None means standard output.
+
+        A second path gets the rows that a filter rejects. Up to `ahead` chunks wait to be written.
+        """
         tasks = ((work, chunk) for dataset, work in self._jobs for chunk in dataset.chunks())
         total = Counts(escaped=self._header.n_escaped)
         with ExitStack() as stack:
@@ -110,11 +135,14 @@ class Stream:
 
 
 def _with_records(source: Source, table: Table) -> tuple[Source, Table]:
+    """Add the column that holds each row as it is written in the file."""
     return source, table._replace(schema=table.schema.append(pa.field(RECORD, pa.large_string())))
 
 
 @dataclass(frozen=True)
 class _Work:
+    """The function that a worker thread applies to each chunk."""
+
     model: Model
     job: Answers | Keep
     texts: list[str]
@@ -124,7 +152,7 @@ class _Work:
     metadata: dict[bytes, bytes]
 
     def __call__(self, chunk: Chunk) -> tuple[list, Counts]:
-        """What the chunk adds to each output."""
+        """Return what the chunk adds to each output, and its counts."""
         needed = {*self.texts, RECORD, *self.model.columns, *chunk.constants}
         rows, present = chunk.load(
             [name for name in chunk.names if name in needed] if RECORD in chunk.names else None
@@ -166,16 +194,18 @@ class _Work:
         return pa.Table.from_arrays(columns, names, metadata=self.metadata or None)
 
     def _answers(self, job: Answers, inputs: pa.Table, textless: np.ndarray) -> pa.Table:
-        """They are null for a row with no text."""
+        """Predict the columns to add. They are null for a row with no text."""
         batches = self.model.batches(inputs)
-        table = pa.concat_tables(job.columns(self.model.predict_unrouted(own)) for own in batches)
+        table = pa.concat_tables(
+            job.columns(self.model.predict_unrouted(batch)) for batch in batches
+        )
         return table.take(from_numpy(np.arange(len(table)), ~textless)) if textless.any() else table
 
     def _inputs(self, rows: pa.Table) -> pa.Table:
         columns = {name: rows[name] for name in self.model.columns if name in rows.column_names}
         columns = {
-            name: pa.array(as_values(own)) if own.type == MIXED and name != TEXT else own
-            for name, own in columns.items()
+            name: pa.array(as_values(column)) if column.type == MIXED and name != TEXT else column
+            for name, column in columns.items()
         }
         columns[TEXT] = (
             joined_fields([texts_in(rows[name], name) for name in self.texts])
@@ -188,9 +218,9 @@ class _Work:
 
 
 def in_order(tasks: Iterable[tuple], pool: Executor, ahead: int) -> Generator:
-    """The result of each function and its arguments.
+    """Run each task, a tuple of a function and its arguments, and yield the results in order.
 
-    A thread takes the tasks, so that waiting for input never holds back an answer.
+    A separate thread submits the tasks, so that waiting for input never holds back a result.
     """
     futures: queue.Queue[Future | BaseException | None] = queue.Queue(ahead)
     stopped = threading.Event()

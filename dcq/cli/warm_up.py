@@ -1,20 +1,26 @@
-"""Compiling the kernels ahead of their first use."""
+"""`dcq warm-up`: compile the kernels ahead of their first use."""
 
 import tempfile
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import dcq
+from dcq.cli import option_groups
 from dcq.cli.common import say
 from dcq.files.formats import open_sources, open_tables
 from dcq.files.table import ReadOptions
 from dcq.support.columns import TEXT
 
-# One text, a batch, and text that needs composing each have kernels of their own.
+# A single text, a batch, and text that needs Unicode composition each use different kernels.
 _TEXTS = ["ready", "cafe\u0301 " * 200]
 
 
-def warm_up(options: Namespace) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
+    option_groups.add_trust(parser)
+    parser.add_argument("models", nargs="*", metavar="MODEL", help="compile only what these need")
+
+
+def run(options: Namespace) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (rows := folder / "rows.csv").write_text(
@@ -32,12 +38,12 @@ def warm_up(options: Namespace) -> None:
 
 
 def _usual_models(folder: Path) -> list[Path]:
-    """Training these compiles what training needs, too."""
+    """Train and save small models of the usual kinds, which also compiles the training kernels."""
     rows, paths = dcq.generate_corpus(3_000), list[Path]()
     for linear in (dcq.Linear(characters=(2, 5)), dcq.Linear(trees=1)):
         labels = rows["label"] + (rows.index % 3).astype(str) if linear.trees else rows["label"]
         model = dcq.DCQClassifier(2, linear=linear, preset="accurate").fit(rows["text"], labels)
-        for own in (model, model.compress("50kB")):
-            own.save(path := folder / f"{len(paths)}.dcq")
+        for variant in (model, model.compress("50kB")):
+            variant.save(path := folder / f"{len(paths)}.dcq")
             paths.append(path)
     return paths

@@ -14,7 +14,7 @@ from sample_files import OLD, content, read, write
 
 import dcq
 from dcq.cli import _is_closed_pipe
-from dcq.cli.shards import shards_of
+from dcq.cli.output_folder import plan_tasks
 from dcq.files import local_copy
 from dcq.files.source import Source
 from dcq.files.stored import StoredFile
@@ -149,6 +149,6 @@ def test_a_drive_is_no_protocol(monkeypatch):
     monkeypatch.setattr("fsspec.core.url_to_fs", lambda path: (None, "C:/d"))
     sources = [Source(StoredFile(None, "C:/d/day=1/a.csv", 0, ""), "utf-8")]
     monkeypatch.setattr(StoredFile, "name", "a.csv")
-    assert shards_of(sources, ["d"], [Path("out")], None, ())[0].outputs == [
+    assert plan_tasks(sources, ["d"], [Path("out")], None, ())[0].outputs == [
         Path("out/day=1/a.csv")
     ]

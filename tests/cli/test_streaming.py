@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 import dcq
-from dcq.cli import main, serving
+from dcq.cli import main, row_writer
 
 GOOD, BAD = "what a great party", "what an awful party"
 DCQ = [sys.executable, "-m", "dcq"]
@@ -54,7 +54,7 @@ ODD_LINES = [
 
 @pytest.mark.parametrize("chunk_bytes", [1, 1 << 20])
 def test_json_lines_keep_their_keys_and_numbers(chunk_bytes, run, model, monkeypatch):
-    monkeypatch.setattr(serving, "_CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(row_writer, "_CHUNK_BYTES", chunk_bytes)
     out, _ = run("predict m.dcq -", "".join(ODD_LINES).encode())
     rows, texts = strict(out), [GOOD, BAD, f"{GOOD} é", f"{GOOD}\tagain", "7", "", f"{GOOD}!"]
     for line, given in zip(out.decode().splitlines()[:2], ODD_LINES, strict=False):
@@ -88,7 +88,7 @@ def test_json_lines_keep_their_keys_and_numbers(chunk_bytes, run, model, monkeyp
     ],
 )
 def test_a_filtered_row_is_the_same_bytes(name, lines, kept, chunk_bytes, run, folder, monkeypatch):
-    monkeypatch.setattr(serving, "_CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(row_writer, "_CHUNK_BYTES", chunk_bytes)
     given, expected = "".join(lines).encode(), "".join(lines[n] for n in kept).encode()
     (folder / name).write_bytes(given)
     (folder / f"{name}.gz").write_bytes(gzip.compress(given))

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dcq.cli import main, serving
+from dcq.cli import main, row_writer
 from dcq.files.json_cells import json_lines
 
 RECORDS = [
@@ -31,7 +31,7 @@ TABLE = pa.table(
 
 @pytest.fixture
 def predict(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(serving, "_CHUNK_BYTES", 1)
+    monkeypatch.setattr(row_writer, "_CHUNK_BYTES", 1)
     model.save(saved := tmp_path / "model.dcq")
 
     def run(name, suffix, least=None):

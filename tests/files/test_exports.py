@@ -112,7 +112,7 @@ def test_rows_with_no_text_are_counted_in_training_and_left_out_of_scores(comman
     pd.DataFrame({"text": [*TEXTS, "", " "], "label": [*LABELS, *NAMES[:2]]}).to_csv("a.csv")
     assert "Rows with no text: 2" in command("train a.csv -o n.dcq")[1]
     for small_bytes in (1 << 20, 0):
-        monkeypatch.setattr("dcq.cli.commands._SMALL_BYTES", small_bytes)
+        monkeypatch.setattr("dcq.cli.loading._SMALL_BYTES", small_bytes)
         out, err = command("evaluate n.dcq a.csv --json")
         assert json.loads(out)["n_rows"] == 30 and "no text: 2" in err
     with pytest.raises(dcq.DCQError, match="no labelled row has any text"):
@@ -330,7 +330,7 @@ def test_bad_lines_are_skipped_and_counted(name, seed, command, monkeypatch):
     with pytest.warns(UserWarning, match=count):
         found = read(name, skip_bad_lines=True, chunk_bytes=chunk_bytes)
     assert [text.strip() for text in found] == OLD
-    monkeypatch.setattr("dcq.cli.serving._CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr("dcq.cli.row_writer._CHUNK_BYTES", chunk_bytes)
     out, err = command(f"filter m.dcq {name} --keep positive --above 0 --skip-bad-lines")
     assert out == header + "".join(good) and count in err
 

@@ -1,11 +1,16 @@
-"""The commands that put a model to work. They need neither Dask nor scikit-learn."""
+"""What `dcq predict` and `dcq filter` share: choosing their inputs, outputs and formats.
+
+The rows themselves pass through `dcq.cli.streaming`. Neither module needs Dask, pandas or
+scikit-learn.
+"""
 
 import hashlib
+import math
 import os
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from copy import replace
@@ -23,7 +28,7 @@ from dcq.cli.common import (
     say,
     with_read_options,
 )
-from dcq.cli.shards import Shard, shards_of
+from dcq.cli.output_folder import FileTask, plan_tasks
 from dcq.cli.streaming import Counts, Keep, Stream
 from dcq.files.arrow_ipc import ARROW_SUFFIXES
 from dcq.files.finding import encoding_of
@@ -35,51 +40,29 @@ from dcq.files.table import BadLines, ReadOptions
 from dcq.files.writing import format_of_output, unknown_output
 from dcq.pipeline.answers import Answers
 from dcq.pipeline.model import Model
-from dcq.pipeline.outputs import threshold
 from dcq.support.atomic import is_stream
-from dcq.support.errors import DCQError, check_count, check_share
-from dcq.support.locations import location, opened_file, reaching, without_secrets
+from dcq.support.errors import DCQError, check_count
+from dcq.support.locations import location, opened_file, reaching
 from dcq.support.process import usable_cores
 
-_CHUNK_BYTES, _CHUNK_BYTES_TO_ENCODE = 2 << 20, 1 << 15
+_CHUNK_BYTES = 2 << 20
+_CHUNK_BYTES_TO_ENCODE = 1 << 15  # For a model with a pretrained encoder, which is far slower.
 _CHUNKS_PER_THREAD = 2
-# Options that do not change what is written for a shard.
-_NO_BEARING = {"model", "data", "output", "workers", "keep_open", "memory_limit", "given"}
+# Options that do not change what is written for an input file.
+_NOT_IN_TASK_KEY = {"model", "data", "output", "workers", "keep_open", "memory_limit", "given"}
 
 
-def predict(options: Namespace) -> None:
-    check_share("--min-probability", options.min_probability or 0)
-    check_count("--top", 1 if options.top is None else options.top)
-    model = dcq.load_predictor(options.model, options.trust).model_
-    answers = Answers.of(
-        model.labels, threshold(model, options.min_probability), options.score, options.top or 0
-    )
-    with _running(options) as run:
-        _Command(options, model, answers, run, BadLines()).write()
-        if options.output != "-":
-            say(f"Wrote {without_secrets(options.output)}")
+class Workers(NamedTuple):
+    """The threads that label chunks, and the function that reports each finished chunk."""
 
-
-def filter_rows(options: Namespace) -> None:
-    check_share("--above", options.above)
-    model = dcq.load_predictor(options.model, options.trust).model_
-    keep = Keep(model.labels.numbers(options.keep), options.above, options.rejected is not None)
-    with _running(options) as run:
-        counts = _Command(options, model, keep, run, BadLines()).write()
-        say(
-            f"Read {counts.read:,} rows, kept {counts.kept:,} "
-            f"({counts.kept / max(1, counts.read):.1%})"
-        )
-
-
-class _Running(NamedTuple):
     pool: ThreadPoolExecutor
     n_threads: int
     report: Callable[[Counts], None]
 
 
 @contextmanager
-def _running(options: Namespace) -> Iterator[_Running]:
+def start_workers(options: Namespace) -> Iterator[Workers]:
+    """Start the threads, and a cluster with a dashboard if the options ask for one."""
     n_threads = usable_cores() if options.workers is None else options.workers
     check_count("--workers", n_threads)
     with ExitStack() as stack:
@@ -90,7 +73,7 @@ def _running(options: Namespace) -> Iterator[_Running]:
             stack.enter_context(cluster(options))
             pool = stack.enter_context(watched_pool(options.command, n_threads))
         stack.callback(pool.shutdown, cancel_futures=True)
-        yield _Running(
+        yield Workers(
             pool,
             n_threads,
             _RowCounter() if sys.stderr.isatty() and options.output != "-" else lambda counts: None,
@@ -115,11 +98,13 @@ def _names_a_folder(output: str) -> bool:
         return output.endswith(("/", os.sep)) or (output != "-" and location(output).is_dir())
 
 
-class _Command(NamedTuple):
+class RowWriter(NamedTuple):
+    """Runs a job over the command's inputs, and writes the result where its options say."""
+
     options: Namespace
     model: Model
     job: Answers | Keep
-    run: _Running
+    workers: Workers
     bad_lines: BadLines
 
     def write(self) -> Counts:
@@ -130,7 +115,7 @@ class _Command(NamedTuple):
         if len(are_folders := set(map(_names_a_folder, names))) > 1:
             raise DCQError("-o and --rejected must both be files, or both be folders")
         if are_folders.pop():
-            counts = self._write_shards(sources, list(map(location, names)), inputs)
+            counts = self._write_folders(sources, list(map(location, names)), inputs)
         else:
             for name in set(names) - {"-"}:
                 check_output(name, inputs)
@@ -161,19 +146,23 @@ class _Command(NamedTuple):
         return [source if source.encoding == "utf-8" else source.rereadable()]
 
     def _format(self, sources: list[Source], path: Path | None) -> str | None:
-        """None if the input is to decide, as for a pipe, or a name like the input's."""
+        """Choose the output format, or return None if the input's format is to decide.
+
+        The input decides for a pipe, and for a filter whose output has the same suffix as its
+        inputs.
+        """
         if path is None or (is_stream(path) and not format_of_output(path)):
             return self.options.output_format
         suffix = suffixes(path.name)[0]
         format = self.options.output_format or format_of_output(path)
         if isinstance(self.job, Keep) and not self.options.output_format:
-            if suffix == ".txt" and not all(own.suffix == suffix for own in sources):
+            if suffix == ".txt" and not all(source.suffix == suffix for source in sources):
                 return "lines"
             if (
                 format != "parquet"
                 and self.options.format != "folders"
                 and suffix not in (".xlsx", *ARROW_SUFFIXES)
-                and all(own.suffix == suffix for own in sources)
+                and all(source.suffix == suffix for source in sources)
             ):
                 return None
         if format is None and suffix == ".json":
@@ -183,9 +172,17 @@ class _Command(NamedTuple):
         return format
 
     def _write(
-        self, sources: list[Source], paths: list, format: str | None, share: int = 1
+        self,
+        sources: list[Source],
+        paths: Sequence[Path | None],
+        format: str | None,
+        n_writers: int = 1,
     ) -> Counts:
-        options, (pool, n_threads, report) = self.options, self.run
+        """Write the sources to one output, and the rejected rows to a second path if there is one.
+
+        `n_writers` calls run at the same time, and divide the chunks in flight among them.
+        """
+        options, (pool, n_threads, report) = self.options, self.workers
         chunk_bytes = _CHUNK_BYTES_TO_ENCODE if self.model.encodes else _CHUNK_BYTES
 
         def stream(reading: ReadOptions) -> Stream:
@@ -193,51 +190,62 @@ class _Command(NamedTuple):
                 self.model, self.job, sources, (options.format, reading), format, options.raw
             )
 
-        remembered, (path, *rejected) = self.model.text_columns, paths
-        opened = with_read_options(options, None, chunk_bytes, remembered, self.bad_lines, stream)
+        model_columns, (path, *rejected) = self.model.text_columns, paths
+        opened = with_read_options(
+            options, None, chunk_bytes, model_columns, self.bad_lines, stream
+        )
         is_json = path is not None and suffixes(path.name)[0] == ".json"
         if is_json and not (opened.reads_json_lines or options.output_format):
             raise unknown_output(str(path))  # Whoever opened it would expect one document.
         if rejected and self._format(sources, rejected[0]) not in (None, format, opened.format):
             raise DCQError(f"the kept rows are written as {opened.format}; name --rejected so too")
-        return opened.write(paths, pool, -(-_CHUNKS_PER_THREAD * n_threads // share), report)
+        chunks_ahead = math.ceil(_CHUNKS_PER_THREAD * n_threads / n_writers)
+        return opened.write(paths, pool, chunks_ahead, report)
 
-    def _write_shards(self, sources: list[Source], folders: list[Path], inputs: list) -> Counts:
-        """Several at a time, as one thread could not unpack for many cores."""
+    def _write_folders(
+        self, sources: list[Source], folders: list[Path], inputs: list[str]
+    ) -> Counts:
+        """Write one output for each source, and skip those that an earlier run finished.
+
+        Several files are written at a time, because one thread cannot decompress fast enough for
+        many cores.
+        """
         options = self.options
         if sources[0].is_pipe:
             raise DCQError(f"{sources[0]} has no name to give a file in {folders[0]}; name one")
         with opened_file(options.model) as file:
             digest = hashlib.sha256(file.read()).hexdigest()
-        settings = {name: value for name, value in vars(options).items() if name not in _NO_BEARING}
-        shards = shards_of(
+        settings = {
+            name: value for name, value in vars(options).items() if name not in _NOT_IN_TASK_KEY
+        }
+        tasks = plan_tasks(
             sources,
             options.data,
             folders,
             options.output_format,
             (dcq.__version__, digest, settings),
         )
-        check_is_no_input([output for shard in shards for output in shard.outputs], inputs)
-        earlier = [shard.finished() for shard in shards]
-        waiting = [shard for shard, counts in zip(shards, earlier, strict=True) if counts is None]
-        if len(waiting) < len(shards):
+        check_is_no_input([output for task in tasks for output in task.outputs], inputs)
+        earlier = [task.finished() for task in tasks]
+        waiting = [task for task, counts in zip(tasks, earlier, strict=True) if counts is None]
+        if len(waiting) < len(tasks):
             say(
-                f"Skipped {len(shards) - len(waiting):,} of {len(shards):,} shards, which were "
+                f"Skipped {len(tasks) - len(waiting):,} of {len(tasks):,} shards, which were "
                 "finished"
             )
-        share = max(1, min(len(waiting), self.run.n_threads))
+        n_writers = max(1, min(len(waiting), self.workers.n_threads))
 
-        def write(shard: Shard) -> Counts:
-            format = self._format([shard.source], shard.outputs[0])
-            shard.begin()
-            shard.finish(counts := self._write([shard.source], shard.outputs, format, share))
+        def write(task: FileTask) -> Counts:
+            format = self._format([task.source], task.outputs[0])
+            task.begin()
+            task.finish(counts := self._write([task.source], task.outputs, format, n_writers))
             return counts
 
-        with ThreadPoolExecutor(share) as writers:
+        with ThreadPoolExecutor(n_writers) as writers:
             try:
                 return reduce(
                     Counts.plus, [*filter(None, earlier), *writers.map(write, waiting)], Counts()
                 )
-            finally:  # After an error or Ctrl-C, this ends the other shards.
+            finally:  # After an error or Ctrl-C, this stops the other files.
                 writers.shutdown(wait=False, cancel_futures=True)
-                self.run.pool.shutdown(cancel_futures=True)
+                self.workers.pool.shutdown(cancel_futures=True)

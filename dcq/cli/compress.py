@@ -1,0 +1,47 @@
+"""`dcq compress`: save a copy of a model that fits a given file size."""
+
+from argparse import ArgumentParser, Namespace
+
+from dcq.cli import option_groups
+from dcq.cli.common import check_output, say
+from dcq.cli.estimator_runs import running
+from dcq.cli.loading import read_rows
+from dcq.estimators.classifier import load
+from dcq.support.atomic import is_stream
+from dcq.support.columns import LABEL
+from dcq.support.locations import location, without_secrets
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    option_groups.add_resources(parser)
+    option_groups.add_reading(parser)
+    option_groups.add_label(parser)
+    option_groups.add_trust(parser)
+    parser.add_argument("model")
+    parser.add_argument("-o", "--output", required=True, metavar="SMALL")
+    parser.add_argument("--size", required=True, help="such as 1MB")
+    parser.add_argument(
+        "--test",
+        dest="data",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="DATA",
+        help="held-out rows, to show the cost",
+    )
+
+
+def run(options: Namespace) -> None:
+    check_output(options.output, [options.model])
+    model = load(options.model, options.trust)
+    rows = read_rows(options, options.label or LABEL, model) if options.data else None
+    with running(options, rows):
+        small = model.compress(options.size, *((rows.inputs(model), rows.labels) if rows else ()))
+        small.save(options.output)
+        if "compression" in small.choices_:
+            say("Of the model, " + small.choices_["compression"][1])
+        for name, (before, after) in getattr(small, "compression_cost_", {}).items():
+            print(f"{name} {before:.4f} before, {after:.4f} after")
+        saved = location(options.output)
+        size = "" if is_stream(saved) else f": {saved.stat().st_size:,} bytes"
+        say(f"Saved {without_secrets(options.output)}{size}")

@@ -1,0 +1,50 @@
+"""`dcq evaluate`: score a saved model on labelled texts."""
+
+from argparse import ArgumentParser, Namespace
+
+import dask
+import pandas as pd
+
+from dcq.cli import option_groups
+from dcq.cli.common import say
+from dcq.cli.estimator_runs import running, show_report
+from dcq.cli.loading import InputRows, read_rows
+from dcq.estimators.classifier import load
+from dcq.support.columns import LABEL, TEXT
+from dcq.text.inputs import is_blank, is_dask, text_table
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    option_groups.add_resources(parser)
+    option_groups.add_model_and_data(parser)
+    option_groups.add_reading(parser)
+    option_groups.add_label(parser)
+    option_groups.add_report(parser)
+
+
+def run(options: Namespace) -> None:
+    model = load(options.model, options.trust)
+    rows = read_rows(options, options.label or LABEL, model)
+    with running(options, rows):
+        rows = _with_texts_only(rows)
+        show_report(
+            model.evaluate(rows.inputs(model), rows.labels, options.positive_label), options
+        )
+
+
+def _with_texts_only(rows: InputRows) -> InputRows:
+    """Drop the rows with no text. `dcq predict` gives them no label, so they cannot be scored."""
+    texts = rows.frame[TEXT]
+    blank = (
+        texts.map_partitions(_flag_blank, meta=(TEXT, bool))
+        if is_dask(texts)
+        else _flag_blank(texts)
+    )
+    if not (n_blank := dask.compute(blank.sum())[0]):
+        return rows
+    say(f"Rows left out for having no text: {n_blank:,}")
+    return rows._replace(frame=rows.frame[~blank])
+
+
+def _flag_blank(texts: pd.Series) -> pd.Series:
+    return pd.Series(is_blank(text_table(texts)), texts.index, name=TEXT)

@@ -1,0 +1,66 @@
+"""`dcq shares`: estimate class prevalence in unlabelled texts."""
+
+from argparse import ArgumentParser, Namespace
+
+import pyarrow as pa
+
+from dcq.analyses.prevalence import WITHOUT_LABELS
+from dcq.cli import option_groups
+from dcq.cli.common import say
+from dcq.cli.estimator_runs import running
+from dcq.cli.loading import read_rows
+from dcq.estimators.classifier import load
+from dcq.files.writing import checked_format, write_table
+from dcq.support.columns import LABEL
+from dcq.support.locations import location
+from dcq.support.terminal import printable
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    option_groups.add_resources(parser)
+    option_groups.add_model_and_data(parser)
+    option_groups.add_reading(parser)
+    option_groups.add_label(parser)
+    parser.add_argument(
+        "--by",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="for each of its values; repeat it for several",
+    )
+    parser.add_argument(
+        "--every",
+        choices=["hour", "day", "week", "month", "quarter", "year"],
+        help="cut the dates of --by into these periods",
+    )
+    parser.add_argument(
+        "--labelled",
+        nargs="+",
+        action="extend",
+        metavar="DATA",
+        help="a labelled random sample of the texts, which narrows the intervals",
+    )
+    parser.add_argument("-o", "--output", help="write the table here, and do not print it")
+
+
+def run(options: Namespace) -> None:
+    if options.output:
+        checked_format(location(options.output))
+    model = load(options.model, options.trust)
+    rows = read_rows(options, None, model)
+    sample = None
+    if options.labelled:
+        sample = read_rows(options, options.label or LABEL, model, options.labelled)
+    names = [rows.column("by", name).name for name in options.by]
+    labelled = sample and sample.frame.assign(**{name: sample.column("by", name) for name in names})
+    by = rows.frame[list(dict.fromkeys(names))] if names else None
+    with running(options, rows, sample):
+        table = model.estimate_shares(
+            rows.inputs(model), by, every=options.every, labelled=labelled
+        )
+        if options.output:
+            write_table(pa.Table.from_pandas(table), location(options.output))
+        else:
+            print(printable(table.to_string(index=False, float_format="{:.4f}".format)), flush=True)
+        if sample is None:
+            say(f"{WITHOUT_LABELS} Give one with --labelled.")

@@ -1,0 +1,150 @@
+"""`dcq train`: train a classifier on labelled texts, or update one, and save it."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from copy import replace
+
+from dcq.cli import option_groups
+from dcq.cli.common import check_outputs_differ, say
+from dcq.cli.estimator_runs import classifier_for_corpus, running, show_report
+from dcq.cli.loading import read_rows
+from dcq.estimators.classifier import DCQClassifier, load
+from dcq.evaluation.scores import positive_class
+from dcq.files.table import find_column
+from dcq.support.columns import LABEL, REPRESENTATIVE, TEXT
+from dcq.support.errors import DCQError, check_count
+from dcq.support.locations import without_secrets
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    option_groups.add_resources(parser)
+    option_groups.add_training(parser)
+    option_groups.add_corpus(parser)
+    option_groups.add_reading(parser)
+    option_groups.add_label(parser)
+    option_groups.add_report(parser)
+    option_groups.add_trust(parser)
+    parser.add_argument("data", nargs="+", help="files, folders, globs or URLs")
+    parser.add_argument("-o", "--output", required=True, metavar="MODEL")
+    parser.add_argument(
+        "--group", metavar="COLUMN", help="hold rows out by this, such as their author"
+    )
+    parser.add_argument(
+        "--metric", choices=["f1", "accuracy"], default="f1", help="f1 favours rare classes"
+    )
+    parser.add_argument(
+        "--min-precision",
+        type=float,
+        metavar="P",
+        help="abstain where answers are less often right",
+    )
+    parser.add_argument(
+        "--unlabelled",
+        nargs="+",
+        action="extend",
+        metavar="DATA",
+        help="save a fast model that learns from these texts",
+    )
+    parser.add_argument(
+        "--unlabelled-rows", type=int, default=100_000, metavar="N", help="the most to label"
+    )
+    parser.add_argument(
+        "--unlabelled-seconds", type=float, metavar="S", help="the longest to label for"
+    )
+    parser.add_argument("--from", dest="start", metavar="MODEL", help="add these rows to a model")
+    parser.add_argument(
+        "--fade",
+        type=float,
+        default=0.0,
+        metavar="SHARE",
+        help="of that model's evidence, to forget",
+    )
+
+
+def run(options: Namespace) -> None:
+    model = classifier_for_corpus(
+        options, metric=options.metric, min_precision=options.min_precision
+    )
+    check_count("--unlabelled-rows", options.unlabelled_rows)
+    check_outputs_differ(options.output, "--report", options.report)
+    if options.start:
+        model = _model_to_update(options, model)
+    elif options.fade:
+        raise DCQError("--fade is for updating a model; name one with --from")
+    rows = read_rows(options, options.label or LABEL, options.start and model)
+    unlabelled = read_rows(options, None, data=options.unlabelled) if options.unlabelled else None
+    flags = find_column(REPRESENTATIVE, list(rows.frame.columns))
+    fit_params = {
+        "groups": rows.column("group", options.group) if options.group else None,
+        "representative": rows.frame[flags] if flags else None,
+    }
+    with running(options, rows, unlabelled):
+        if options.start:
+            model.partial_fit(rows.inputs(model), rows.labels, fade=options.fade, **fit_params)
+        else:
+            model.fit(rows.frame[TEXT], rows.labels, **fit_params)
+            model.model_ = replace(model.model_, text_columns=rows.text_columns)
+        saved, remark = model, ""
+        if unlabelled:
+            budget = {
+                "max_rows": options.unlabelled_rows,
+                "max_seconds": options.unlabelled_seconds,
+            }
+            saved = model.distill(unlabelled.inputs(model), **budget)
+            remark = "These are the teacher's scores."
+            say(
+                f"The saved model agrees with its teacher on {saved.agreement_:.1%} of unseen texts"
+            )
+        saved.save(options.output)
+        if (report := model.validation_) is not None:
+            report.positive = positive_class(model.model_.labels, options.positive_label)
+            show_report(report, options, remark)
+        _print_summary(model, saved, options.output)
+
+
+def _print_summary(model: DCQClassifier, saved: DCQClassifier, output: str) -> None:
+    sys.stdout.flush()
+    if model.n_copies_:
+        say(f"Rows that were copies of another: {model.n_copies_:,}")
+    if model.n_unlabelled_:
+        say(f"Rows left out for having no label: {model.n_unlabelled_:,}")
+    if model.n_textless_:
+        say(f"Rows with no text: {model.n_textless_:,}")
+    sizes = saved.cluster_sizes_
+    say(
+        f"Saved {without_secrets(output)}: {sizes.sum():,} rows, "
+        f"{len(model.classes_)} classes, k = {len(sizes)}"
+    )
+
+
+def _model_to_update(options: Namespace, asked: DCQClassifier) -> DCQClassifier:
+    """Load the model of --from, and refuse any option that would change its settings.
+
+    `asked` is the classifier that the command line describes.
+    """
+    if options.json or options.report:
+        raise DCQError("an update holds no rows out to report on; run dcq evaluate after it")
+    model, defaults = load(options.start, options.trust), DCQClassifier().get_params()
+    given = {
+        name: value
+        for name, value in asked.get_params(deep=False).items()
+        if value != defaults[name]
+    }
+    kept = model.get_params(deep=False) | {"n_clusters": len(model.cluster_sizes_)}
+    kept["language"] = model.language or "en"
+    if linear := given.pop("linear", None):
+        given |= {name: value for name, value in linear.get_params().items() if value is not None}
+        kept |= model.linear.get_params() if model.linear else {}
+    for name, value in given.items():
+        chosen = model.choices_.get(name, [None])[0]
+        if name != "random_state" and _unordered(value) not in map(
+            _unordered, (kept.get(name), chosen)
+        ):
+            raise DCQError(
+                f"with --from, {name} stays as {options.start} has it; leave its option out"
+            )
+    return model
+
+
+def _unordered(setting: object) -> object:
+    return set(setting) if isinstance(setting, list | tuple) else setting
