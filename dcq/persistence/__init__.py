@@ -1,1 +1,1 @@
-"""The model file: an archive and its codec, which know no component."""
+"""Reading and writing the model file. Components describe their parts through `parts.Schema`."""

@@ -9,34 +9,35 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
 from os import PathLike
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from dcq import __version__
 from dcq.persistence.codec import TreeReader, TreeWriter, check_size, checksum
 from dcq.persistence.format_1 import sections_of_format_1
 from dcq.persistence.format_2 import from_format_2
-from dcq.persistence.parts import Schema
+from dcq.persistence.parts import Node, Schema
 from dcq.support.atomic import atomic_write
 from dcq.support.errors import DCQError
 from dcq.support.locations import opened_file, without_secrets
 
 FORMAT_VERSION = 3
 _DOCUMENT = "model.json"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
-_DISAGREEMENT = (AttributeError, LookupError, TypeError, ValueError)
+_DAMAGED_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+_BAD_CONTENT_ERRORS = (AttributeError, LookupError, TypeError, ValueError)
 
 
-def write_sections(path: str | PathLike, sections: Mapping[str, Any], schema: Schema) -> None:
+def write_sections(path: str | PathLike, sections: Mapping[str, object], schema: Schema) -> None:
     with atomic_write(path) as file:
         _write(file, sections, schema)
 
 
-def size_of_sections(sections: Mapping[str, Any], schema: Schema) -> int:
+def size_of_sections(sections: Mapping[str, object], schema: Schema) -> int:
+    """Return the size in bytes of the file that `write_sections` would write."""
     _write(file := io.BytesIO(), sections, schema)
     return len(file.getbuffer())
 
 
-def _write(file: BinaryIO, sections: Mapping[str, Any], schema: Schema) -> None:
+def _write(file: BinaryIO, sections: Mapping[str, object], schema: Schema) -> None:
     writer = TreeWriter(schema)
     tree = {name: writer.encode(value) for name, value in sections.items()}
     document = {
@@ -53,9 +54,16 @@ def _write(file: BinaryIO, sections: Mapping[str, Any], schema: Schema) -> None:
 def read_sections(
     path: str | PathLike, names: list[str], schema: Schema, trusted: Iterable[str | type] = ()
 ) -> list:
-    """`trusted` admits classes that are not dcq's or scikit-learn's, or their dotted names."""
+    """Load the named sections of a model file, in the order of `names`.
+
+    `trusted` lists further classes to admit, beyond dcq's and scikit-learn's, or their dotted
+    names.
+    """
     listed = [trusted] if isinstance(trusted, str | type) else trusted
-    admitted = {t if isinstance(t, str) else f"{t.__module__}.{t.__qualname__}" for t in listed}
+    admitted = {
+        kind if isinstance(kind, str) else f"{kind.__module__}.{kind.__qualname__}"
+        for kind in listed
+    }
     name = without_secrets(path)
     try:
         with opened_file(path) as file, zipfile.ZipFile(file) as archive:
@@ -67,11 +75,12 @@ def read_sections(
             return decoded
     except DCQError:
         raise
-    except (*_DAMAGE, *_DISAGREEMENT) as error:
+    except (*_DAMAGED_ZIP_ERRORS, *_BAD_CONTENT_ERRORS) as error:
         raise DCQError(f"{name} is not a dcq model, or is damaged or cut short ({error})") from None
 
 
-def _current_sections(document: dict, path: object) -> dict[str, Any]:
+def _current_sections(document: dict, path: object) -> dict[str, Node]:
+    """Check the document, and return its sections migrated to the current format."""
     if document["format"] > FORMAT_VERSION:
         raise DCQError(
             f"{path} was saved by dcq {document['dcq']} in format {document['format']}; "

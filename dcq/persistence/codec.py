@@ -1,4 +1,7 @@
-"""Between objects and the JSON tree of a model file, whose arrays are members of their own."""
+"""Converting objects to and from the JSON tree of a model file.
+
+Arrays and scikit-learn objects are separate members of the archive, which the tree names.
+"""
 
 import hashlib
 import io
@@ -12,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from dcq.persistence.parts import Array, Schema
+from dcq.persistence.parts import Array, Node, Schema
 from dcq.support.errors import DCQError
 
 MAX_UNPACKED_BYTES = 8 << 30
@@ -25,12 +28,17 @@ def checksum(content: bytes) -> str:
 
 
 class TreeWriter:
+    """Encodes objects as nodes, and collects in `members` the archive members that they name."""
+
     def __init__(self, schema: Schema) -> None:
         self.members: dict[str, bytes] = {}
         self._schema = schema
-        self._kinds = {re.sub(r"(:\w+).*", r"\1", p.builder): kind for kind, p in schema.items()}
+        # Maps "module:Class", without any method that the builder names, to the kind of part.
+        self._kinds = {
+            re.sub(r"(:\w+).*", r"\1", spec.builder): kind for kind, spec in schema.items()
+        }
 
-    def encode(self, value: Any) -> Any:
+    def encode(self, value: Any) -> Node:
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, PurePath):
@@ -44,30 +52,27 @@ class TreeWriter:
             value = getattr(value, prepare)() if prepare else value
             return {"kind": kind, **{name: self.encode(getattr(value, name)) for name in fields}}
         if type(value) is list:
-            return self._each(value)
+            return self._encode_all(value)
         if type(value) is tuple:
-            return {"tuple": self._each(value)}
+            return {"tuple": self._encode_all(value)}
         if type(value) is dict:
-            return {"keys": self._each(value), "values": self._each(value.values())}
+            return {"keys": self._encode_all(value), "values": self._encode_all(value.values())}
         if isinstance(value, np.ndarray) and value.dtype == object:
-            return {"objects": self._each(value)}
+            return {"objects": self._encode_all(value)}
         if isinstance(value, np.ndarray) and value.dtype == "<f4" and value.size >= _LARGE_ARRAY:
-            # Like bytes deflate better together.
+            # Group the floats' first bytes, second bytes and so on, which compresses better.
             planes = np.ascontiguousarray(value)[..., None].view(np.uint8)
             return {"floats": self.encode(np.ascontiguousarray(np.moveaxis(planes, -1, 0)))}
         if isinstance(value, np.ndarray):
             np.save(buffer := io.BytesIO(), value, allow_pickle=False)
             return {"array": self._attach(buffer.getvalue(), "npy")}
-        from dcq.persistence import (
-            estimator_file,  # These are slow to import.
-            portable,  # These are slow to import.
-        )
+        from dcq.persistence import estimator_file, portable  # These are slow to import.
 
         if portable.is_portable(value):
             return self.encode(portable.PortableEstimator.of(value))
         return {"skops": self._attach(estimator_file.dumps(value), "skops")}
 
-    def _each(self, items: Iterable) -> list:
+    def _encode_all(self, items: Iterable) -> list:
         return [self.encode(item) for item in items]
 
     def _attach(self, content: bytes, suffix: str) -> str:
@@ -78,18 +83,18 @@ class TreeWriter:
 
 @dataclass
 class TreeReader:
-    """Builds only the schema's parts, and leaves scikit-learn's objects to skops."""
+    """Decodes nodes. It builds only the schema's parts, and leaves other objects to skops."""
 
     archive: zipfile.ZipFile
     schema: Schema
     trusted: set[str]
     _checked: set[str] = field(default_factory=set)
 
-    def decode(self, node: Any) -> Any:
+    def decode(self, node: object) -> Any:
         match node:
             case {"kind": kind, **fields}:
                 return self._build(
-                    kind, {str(name): self.decode(own) for name, own in fields.items()}
+                    kind, {str(name): self.decode(child) for name, child in fields.items()}
                 )
             case list():
                 return [self.decode(item) for item in node]
@@ -111,7 +116,9 @@ class TreeReader:
                 try:
                     return estimator_file.loads(self._read_skops(name), self.trusted)
                 except DCQError:  # Name all that the file needs, and not just this part of it.
-                    members = (n for n in self.archive.namelist() if n.endswith(".skops"))
+                    members = (
+                        member for member in self.archive.namelist() if member.endswith(".skops")
+                    )
                     estimator_file.check_trust(list(map(self._read_skops, members)), self.trusted)
                     raise
             case dict():
@@ -119,7 +126,7 @@ class TreeReader:
         return node
 
     def check_unread_members(self) -> None:
-        """So that a file is refused for damage even to a section that is not needed now."""
+        """Verify the members that were not read, so that damage to any section is refused."""
         for name in self.archive.namelist():
             if name not in self._checked and _MEMBER.fullmatch(name):
                 self._read(name)
@@ -134,7 +141,7 @@ class TreeReader:
         check_size(zipfile.ZipFile(io.BytesIO(content := self._read(name))), "an estimator")
         return content
 
-    def _build(self, kind: str, fields: dict[str, Any]) -> Any:
+    def _build(self, kind: str, fields: dict[str, object]) -> object:
         builder, expected, check, _ = self.schema[kind]
         sizes: dict[int | str, int] = {}
         for name in {*fields, *expected}:
@@ -146,7 +153,8 @@ class TreeReader:
         return built
 
 
-def _fits(value: Any, expected: Array | type, sizes: dict[int | str, int]) -> bool:
+def _fits(value: object, expected: Array | type, sizes: dict[int | str, int]) -> bool:
+    """Check a field's type and shape. `sizes` collects the named sizes that its part has shown."""
     if not isinstance(expected, Array):
         return isinstance(value, expected)
     if not isinstance(value, np.ndarray):

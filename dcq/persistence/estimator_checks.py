@@ -8,7 +8,7 @@ from scipy import sparse
 
 
 def parts_of(part: Any, n_features: int = 0, seen: set[int] | None = None) -> Iterator[tuple]:
-    """Every object in an estimator, with the number of features of the estimator that holds it."""
+    """Yield every object in an estimator, with `n_features_in_` of the estimator that holds it."""
     seen = set() if seen is None else seen
     if id(part) in seen or isinstance(part, type):
         return
@@ -23,7 +23,8 @@ def parts_of(part: Any, n_features: int = 0, seen: set[int] | None = None) -> It
         yield from parts_of(item, n_features, seen)
 
 
-def check_indices(estimator: Any) -> None:
+def check_indices(estimator: object) -> None:
+    """Raise ValueError if a sparse matrix or a tree in the estimator has an index out of range."""
     for part, n_features in parts_of(estimator):
         if sparse.issparse(part) and part.format == "csr":
             part.check_format(full_check=True)
@@ -32,8 +33,8 @@ def check_indices(estimator: Any) -> None:
             _check_tree(left != -1, left, part.children_right, part.feature, n_features)
         elif type(part).__name__ == "TreePredictor":
             nodes = part.nodes
-            forks = nodes["is_leaf"] == 0
-            _check_tree(forks, nodes["left"], nodes["right"], nodes["feature_idx"], n_features)
+            is_split = nodes["is_leaf"] == 0
+            _check_tree(is_split, nodes["left"], nodes["right"], nodes["feature_idx"], n_features)
         elif type(part).__name__ in ("BallTree", "KDTree"):
             points, order, nodes, _ = part.get_arrays()
             ends = np.r_[order + 1, nodes["idx_start"], nodes["idx_end"]]
@@ -46,9 +47,17 @@ def check_indices(estimator: Any) -> None:
 
 
 def _check_tree(
-    forks: np.ndarray, left: np.ndarray, right: np.ndarray, features: np.ndarray, n_features: int
+    is_split: np.ndarray, left: np.ndarray, right: np.ndarray, features: np.ndarray, n_features: int
 ) -> None:
-    at = np.flatnonzero(forks)
-    onwards = all(((at < side[at]) & (side[at] < len(forks))).all() for side in (left, right))
-    if not (len(forks) and onwards and ((features[at] >= 0) & (features[at] < n_features)).all()):
+    """Check that each split's children come after it in the tree, and that its feature exists."""
+    splits = np.flatnonzero(is_split)
+    children_follow = all(
+        ((splits < children[splits]) & (children[splits] < len(is_split))).all()
+        for children in (left, right)
+    )
+    if not (
+        len(is_split)
+        and children_follow
+        and ((features[splits] >= 0) & (features[splits] < n_features)).all()
+    ):
         raise ValueError("a tree points outside itself")

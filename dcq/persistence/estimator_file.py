@@ -1,4 +1,4 @@
-"""The objects in a model file that skops writes: all of scikit-learn's that are not portable."""
+"""Saving and loading with skops, for the scikit-learn objects that `portable` does not cover."""
 
 import io
 import json
@@ -7,7 +7,6 @@ import sys
 import warnings
 import zipfile
 from importlib import import_module
-from typing import Any
 
 import numpy as np
 import sklearn
@@ -21,8 +20,8 @@ from dcq.support.errors import DCQError
 
 _SCHEMA = "schema.json"
 _VERSION = re.compile(rb'"_sklearn_version": \{[^}]*?"content": "\\"([^"\\]+)')
-# skops leaves these to us. They run no code of the file's choosing, but compiled code follows their
-# indices unchecked, so `check_indices` checks them first.
+# skops does not trust these by default. They run no code of the file's choosing, but compiled code
+# follows their indices unchecked, so `check_indices` checks them first.
 _INDEXED = {
     "scipy.sparse._csr.csr_array",
     "scipy.sparse._csr.csr_matrix",
@@ -44,14 +43,14 @@ _PLAIN_MODULES = re.compile(
 )
 
 
-def dumps(estimator: Any) -> bytes:
+def dumps(estimator: object) -> bytes:
     try:
         return skops.io.dumps(estimator)
     except skops.io.exceptions.UnsupportedTypeException as error:
         raise DCQError(f"the model cannot be saved, except by pickling: {error}") from None
 
 
-def loads(content: bytes, trusted: set[str]) -> Any:
+def loads(content: bytes, trusted: set[str]) -> object:
     names, version = check_trust([content], trusted), _saved_version(content)
     if version == sklearn.__version__:
         check_indices(estimator := skops.io.loads(content, trusted=names))
@@ -63,9 +62,9 @@ def loads(content: bytes, trusted: set[str]) -> Any:
 
 
 def check_trust(contents: list[bytes], trusted: set[str]) -> list[str]:
-    """Return the names that skops must be told to trust."""
+    """Refuse types that are neither harmless nor trusted, and return those for skops to trust."""
     unknown = sorted(
-        {name for each in contents for name in skops.io.get_untrusted_types(data=each)}
+        {name for content in contents for name in skops.io.get_untrusted_types(data=content)}
     )
     if refused := [name for name in unknown if name not in trusted and not _is_harmless(name)]:
         versions = set(map(_saved_version, contents)) - {sklearn.__version__}
@@ -79,7 +78,7 @@ def check_trust(contents: list[bytes], trusted: set[str]) -> list[str]:
 
 
 def _was_removed(name: str) -> bool:
-    """Whether it is a name of scikit-learn's that is not there, though skops imports them all."""
+    """Tell whether the installed scikit-learn lacks this name. skops imports all it has."""
     module, _, attribute = name.rpartition(".")
     return name.startswith("sklearn.") and not hasattr(sys.modules.get(module), attribute)
 
@@ -93,16 +92,16 @@ def _is_harmless(name: str) -> bool:
 
 
 def _saved_version(content: bytes) -> str:
-    """That of scikit-learn, which each of its estimators records."""
+    """Return the version of scikit-learn that saved the content, which its estimators record."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         found = _VERSION.search(archive.read(_SCHEMA))
     return found[1].decode() if found else sklearn.__version__
 
 
 def _migrated(content: bytes) -> bytes:
-    """The same file, with each tree from before scikit-learn 1.10 as a dict of its state."""
+    """Rewrite a skops file so that each tree from before scikit-learn 1.10 loads as a dict."""
 
-    def migrated(node: dict[str, Any]) -> dict[str, Any]:
+    def migrated(node: dict) -> dict:
         match node:
             case {"__loader__": "TreeNode", "__reduce__": {"args": {"content": [_, _, _]}}}:
                 return node["content"]
@@ -117,7 +116,8 @@ def _migrated(content: bytes) -> bytes:
     return buffer.getvalue()
 
 
-def _load_from_another_version(content: bytes, trusted: list[str], version: str) -> Any:
+def _load_from_another_version(content: bytes, trusted: list[str], version: str) -> object:
+    """Load an estimator that another version of scikit-learn saved, and test that it predicts."""
     with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
         estimator = skops.io.loads(_migrated(content), trusted=trusted)
     unverified = set()

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from dcq.persistence.parts import Node
+
 _KINDS = {
     "CentroidRouter": "centroid router",
     "Clara": "CLARA",
@@ -41,25 +43,26 @@ _FIELDS = {
 }
 
 
-def sections_of_format_1(root: dict) -> dict[str, Any]:
+def sections_of_format_1(root: dict) -> dict:
     state = {name: _migrated(node) for name, node in root["state"].items()}
     model = state.pop("model_")
     return {"model": model, "estimator": {"keys": list(state), "values": list(state.values())}}
 
 
-def _migrated(node: Any) -> Any:
+def _migrated(node: Any) -> Node:
     match node:
         case {"class": name, "state": state}:
-            fields = {_FIELDS.get(field, field): _migrated(own) for field, own in state.items()}
+            fields = {_FIELDS.get(field, field): _migrated(child) for field, child in state.items()}
             return _reshaped({"kind": _KINDS[name], **fields})
         case dict():
-            return {key: _migrated(own) for key, own in node.items()}
+            return {key: _migrated(child) for key, child in node.items()}
         case list():
             return [_migrated(item) for item in node]
     return node
 
 
-def _reshaped(part: dict[str, Any]) -> dict[str, Any]:
+def _reshaped(part: dict) -> dict:
+    """Add and move the fields in which a part of format 2 differs from one of format 1."""
     match part["kind"]:
         case "spaCy tagger":
             part["packed"] = None

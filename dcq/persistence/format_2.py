@@ -1,26 +1,30 @@
 """The migration from format 2, whose parts lack a few fields."""
 
-from typing import Any
+from dcq.persistence.parts import Node
 
-_ADDED_FIELDS: dict[str, dict[str, Any]] = {
+_ADDED_FIELDS: dict[str, dict[str, Node]] = {
     "medoid router": {"is_hashed": False},
     "n-grams": {"links": False},
     "stacked classifier": {"repeated": None},
 }
 
 
-def from_format_2(node: Any) -> Any:
+def from_format_2(sections: dict[str, Node]) -> dict[str, Node]:
+    return {name: _migrated(node) for name, node in sections.items()}
+
+
+def _migrated(node: Node) -> Node:
     match node:
         case dict():
             added = _ADDED_FIELDS.get(node.get("kind", ""), {})
-            part = {key: from_format_2(value) for key, value in node.items()} | added
+            part = {key: _migrated(value) for key, value in node.items()} | added
             return _reshaped(part)
         case list():
-            return list(map(from_format_2, node))
+            return list(map(_migrated, node))
     return node
 
 
-def _reshaped(part: dict[str, Any]) -> dict[str, Any]:
+def _reshaped(part: dict) -> dict:
     match part:
         case {"kind": "packed scorer", "offsets": None}:  # One kind served for trees too.
             del part["offsets"]

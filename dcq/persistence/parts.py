@@ -11,11 +11,14 @@ import numpy as np
 
 INTEGERS = "u1 i4 i8"
 
+# A node of the JSON tree in a model file. `codec` says what the keys of a dictionary mean.
+type Node = dict | list | str | int | float | bool | None
+
 
 class Array(NamedTuple):
     """A field that is an array. Within a part, sizes that have the same name must be equal."""
 
-    dtypes: str  # Those allowed, with spaces between.
+    dtypes: str  # The allowed dtypes, separated by spaces.
     shape: tuple[int | str, ...]
     optional: bool = False
 
@@ -25,6 +28,8 @@ class Array(NamedTuple):
 
 
 class PartSpec(NamedTuple):
+    """How one kind of part is saved, checked and built again."""
+
     builder: str  # "module:Class", or "module:Class.method", which takes the fields by name.
     fields: dict[str, Array | type]
     check: Callable[[Any], bool] | None = None  # Whether the fields agree with each other.
@@ -37,6 +42,7 @@ type Schema = Mapping[str, PartSpec]
 def part(
     builder: str, check: Callable[[Any], bool] | None = None, /, **fields: Array | type
 ) -> PartSpec:
+    """Describe a part by its builder, its check, and the type or `Array` of each field."""
     return PartSpec(builder, fields, check)
 
 

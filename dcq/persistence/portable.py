@@ -1,8 +1,8 @@
 """scikit-learn's linear models and forests, as plain arrays that any of its versions can take back.
 
 scikit-learn's own state differs between versions: parameters come and go, and a tree is a C struct.
-So a file holds only the public attributes. The installed version builds the estimator again, and
-shows by a tiny fit what else it expects to find.
+So a file holds only the public attributes. On loading, the installed version builds the estimator
+again, and a tiny fit shows which other attributes that version expects.
 """
 
 import inspect
@@ -41,8 +41,10 @@ _NODE_FIELDS = (
 
 
 class PortableEstimator(NamedTuple):
-    name: str  # Of its class, which is a key of MODULES.
-    parameters: dict[str, Any]  # Those that differ from their defaults.
+    """The saved form of an estimator, which does not depend on scikit-learn's version."""
+
+    name: str  # The name of its class, which is a key of MODULES.
+    parameters: dict[str, object]  # Those that differ from their defaults.
     attributes: dict[str, Any]  # What it learnt. A tree is a dict of arrays.
 
     @classmethod
@@ -61,7 +63,9 @@ class PortableEstimator(NamedTuple):
         return cls(type(estimator).__name__, parameters, attributes)
 
     @staticmethod
-    def restore(name: str, parameters: dict[str, Any], attributes: dict[str, Any]) -> BaseEstimator:
+    def restore(
+        name: str, parameters: dict[str, object], attributes: dict[str, Any]
+    ) -> BaseEstimator:
         kind = resolve_name(f"{MODULES[name]}:{name}")
         known = _defaults(kind)
         if removed := sorted(parameters.keys() - known.keys()):
@@ -80,7 +84,11 @@ class PortableEstimator(NamedTuple):
 
 
 def is_portable(value: object) -> bool:
-    """A subclass may behave otherwise, and splits on categories need more than these arrays."""
+    """Tell whether the value can be saved as a `PortableEstimator`.
+
+    A subclass cannot, as it may behave differently. Nor can a tree that splits on categories, which
+    needs more than these arrays.
+    """
     kind = type(value)
     is_listed = kind.__name__ in MODULES and kind.__module__.startswith("sklearn.")
     return is_listed and getattr(value, "is_categorical_", None) is None
@@ -113,7 +121,7 @@ def _sizes_agree(estimator: BaseEstimator) -> bool:
         has_intercepts = np.shape(estimator.intercept_) in ((), (n_outputs,))
         return has_intercepts and estimator.coef_.shape == (n_outputs, n_features)
     trees = getattr(estimator, "estimators_", [estimator])
-    shapes = {(each.tree_.max_n_classes, each.n_features_in_) for each in trees}
+    shapes = {(tree.tree_.max_n_classes, tree.n_features_in_) for tree in trees}
     return shapes == {(n_classes, n_features)}
 
 
@@ -121,23 +129,30 @@ def _is_learnt(attribute: str) -> bool:
     return attribute.endswith("_") and not attribute.startswith("_")
 
 
-def _defaults(kind: type) -> dict[str, Any]:
+def _defaults(kind: type) -> dict[str, object]:
     parameters = inspect.signature(kind).parameters.values()
-    return {each.name: each.default for each in parameters if each.default is not each.empty}
+    return {
+        parameter.name: parameter.default
+        for parameter in parameters
+        if parameter.default is not parameter.empty
+    }
 
 
 @cache
 def _unused_attributes(kind: type) -> dict[str, None]:
-    """Those that a plain fit sets to None, as they serve options that it does not use."""
+    """Find the attributes that a default fit sets to None, as it does not use their options."""
     fitted = kind(random_state=0).fit([[0], [1]], [0, 1])
     return {name: None for name, value in vars(fitted).items() if value is None}
 
 
-def _tree(state: Mapping[str, Any], n_features: int) -> Any:
-    """Fields that the saved nodes lack take the values that a fork or a leaf usually has."""
+def _tree(state: Mapping[str, Any], n_features: int) -> object:
+    """Build a tree from its saved state.
+
+    Node fields that were not saved take the values that a split or a leaf usually has.
+    """
     saved, values = state["nodes"], state["values"]
-    (kind, arguments), fork_and_leaf = _constructor(n_features, values.shape[2]), _fork_and_leaf()
-    nodes = fork_and_leaf[(saved["left_child"] < 0).astype(int)]
+    (kind, arguments), split_and_leaf = _constructor(n_features, values.shape[2]), _split_and_leaf()
+    nodes = split_and_leaf[(saved["left_child"] < 0).astype(int)]
     for field in _NODE_FIELDS:
         nodes[field] = saved[field]
     tree = kind(*arguments)
@@ -146,13 +161,15 @@ def _tree(state: Mapping[str, Any], n_features: int) -> Any:
 
 
 @cache
-def _fork_and_leaf() -> np.ndarray:
+def _split_and_leaf() -> np.ndarray:
+    """Return a split node and a leaf node, as the installed scikit-learn lays them out."""
     stump = DecisionTreeClassifier(random_state=0).fit([[0], [1]], [0, 1])
     return stump.tree_.__getstate__()["nodes"][:2].copy()
 
 
 @cache
 def _constructor(n_features: int, n_classes: int) -> tuple[type, tuple]:
+    """Return the class and the arguments that make an empty tree of this size."""
     labels = np.arange(n_classes).repeat(2)
     blank = sparse.csr_array((len(labels), n_features), dtype=np.float32)
     return DecisionTreeClassifier(random_state=0).fit(blank, labels).tree_.__reduce__()[:2]

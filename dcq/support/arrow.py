@@ -1,7 +1,8 @@
-"""Arrow without its costs: imported on first use, and with arrays built from their buffers.
+"""Arrow, imported on first use, and arrays built straight from their buffers.
 
-A predictor that labels single texts never uses Arrow. `pa.array` and `pa.scalar` import pandas,
-which takes longer than labelling a small file.
+A predictor that labels single texts never uses Arrow, so it should not pay for the import.
+`pa.array` and `pa.scalar` are avoided because they import pandas, which takes longer than labelling
+a small file.
 """
 
 from collections.abc import Iterable
@@ -13,6 +14,8 @@ import numpy as np
 
 
 class _OnFirstUse:
+    """A stand-in for a module, which imports it when one of its attributes is first read."""
+
     def __init__(self, module: str) -> None:
         self._module = module
 
@@ -29,8 +32,11 @@ if TYPE_CHECKING:
 else:
     pa, pc = _OnFirstUse("pyarrow"), _OnFirstUse("pyarrow.compute")
 
+type ArrowColumn = pa.Array | pa.ChunkedArray
 
-def strings_at(data: Any, bounds: np.ndarray) -> pa.Array:
+
+def strings_at(data: bytes | memoryview | np.ndarray, bounds: np.ndarray) -> pa.Array:
+    """View UTF-8 bytes as an array of strings, cut at the int64 offsets in `bounds`."""
     return pa.LargeStringArray.from_buffers(len(bounds) - 1, *map(pa.py_buffer, (bounds, data)))
 
 
@@ -41,7 +47,7 @@ def from_strings(strings: Iterable[str]) -> pa.Array:
 
 
 def from_numpy(values: np.ndarray, present: np.ndarray | None = None) -> pa.Array:
-    """Of numbers or flags, with null where they are not `present`."""
+    """Convert numbers or booleans to Arrow, with nulls where `present` is False."""
 
     def bits(flags: np.ndarray) -> pa.Buffer:
         return pa.py_buffer(np.packbits(flags, bitorder="little"))
@@ -52,7 +58,7 @@ def from_numpy(values: np.ndarray, present: np.ndarray | None = None) -> pa.Arra
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
-    """The type with no view in it, at any depth."""
+    """Replace each view type within the type, at any depth, by its ordinary counterpart."""
     if kind == pa.string_view():
         return pa.large_string()
     if kind == pa.binary_view():
@@ -72,8 +78,8 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     return kind
 
 
-def without_views(array: Any) -> Any:
-    """Of an array, chunked or not."""
+def without_views(array: ArrowColumn) -> ArrowColumn:
+    """Convert the array to the type that `plain_type` gives."""
     kind = plain_type(array.type)
     if kind == array.type:
         return array

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Atomic writing: a file appears whole or not at all."""
 
 import os
 import re
@@ -55,7 +55,10 @@ def is_stream(path: Path) -> bool:
 
 @contextmanager
 def _uploading(target: Any) -> Iterator[Any]:
-    """A remote file that is closed after an error would be stored, so it is written here first."""
+    """Write to a local temporary file, and upload it once the block has succeeded.
+
+    A remote file that is written directly would be stored even if it were closed after an error.
+    """
     if target.protocol in ("http", "https"):
         raise DCQError(f"cannot write to {without_secrets(target)}, which is a web address")
     with tempfile.NamedTemporaryFile(prefix="dcq-", delete_on_close=False) as file:
@@ -68,6 +71,7 @@ def _uploading(target: Any) -> Iterator[Any]:
 
 @contextmanager
 def _replacing(target: Path) -> Iterator[BinaryIO]:
+    """Write to a locked partial file beside the target, then rename it over the target."""
     remove_abandoned(target.parent, target.name)
     old = target.stat() if target.is_file() else None
     mode = stat.S_IMODE(old.st_mode) if old else 0o666
@@ -91,7 +95,7 @@ def _replacing(target: Path) -> Iterator[BinaryIO]:
 
 
 def _take_ownership_and_mode(path: Path, old: os.stat_result) -> None:
-    """As far as this user and this file system allow."""
+    """Copy the old file's owner, group and mode, as far as the user and file system allow."""
     if sys.platform != "win32":
         with suppress(OSError):
             os.chown(path, -1, old.st_gid)
@@ -106,7 +110,7 @@ def remove_abandoned(folder: Path, name: str | None = None) -> None:
         names = []
         with suppress(OSError):
             names = os.listdir(folder)  # noqa: PTH208
-        partials = [each for each in names if each.endswith(".partial")]
+        partials = [entry for entry in names if entry.endswith(".partial")]
         if len(names) > _MOST_FILES_TO_LIST_AGAIN:
             _partials_in_large_folders[folder] = partials
     for partial in partials:
@@ -119,7 +123,7 @@ def remove_abandoned(folder: Path, name: str | None = None) -> None:
 
 
 def _lock(file: BinaryIO, stack: ExitStack) -> bool:
-    """Mark the file as in use until the stack closes or the process dies, unless it is already."""
+    """Lock the file until the stack closes or the process dies. Return False if it is in use."""
     if sys.platform != "win32":  # There, an open file cannot be removed anyway.
         import fcntl
 

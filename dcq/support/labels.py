@@ -2,12 +2,12 @@
 
 import re
 import unicodedata
+from collections.abc import Hashable, Iterable, Mapping
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
-from dcq.support.arrow import pa, pc
+from dcq.support.arrow import ArrowColumn, pa, pc
 from dcq.support.errors import DCQError
 
 # What a cell may hold for a flag, in lower case.
@@ -17,7 +17,7 @@ _WHOLE_NUMBER = re.compile(r"(-?[0-9]+)\.0*")
 
 
 def without_decimals(text: str) -> str:
-    """A whole number as an integer is written; other text as it is.
+    """Drop the zero decimals of a whole number, and leave any other text as it is.
 
     >>> [without_decimals(text) for text in ("1.0", "-4.", "1.5", "v1.0")]
     ['1', '-4', '1.5', 'v1.0']
@@ -25,13 +25,17 @@ def without_decimals(text: str) -> str:
     return match[1] if (match := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
-def spelling(label: Any) -> str:
-    """What the ways of writing one label have in common: 1, 1.0 and "1"; "Spam" and "spam "."""
+def spelling(label: object) -> str:
+    """Normalise a label, so that 1, 1.0 and "1" are equal, and so are "Spam" and "spam "."""
     return without_decimals(unicodedata.normalize("NFKC", str(label)).strip().casefold())
 
 
-def probabilities_in(cell: Any) -> dict[Any, float]:
-    """Of the classes that have any. The cell may be a list of pairs.
+def probabilities_in[Label: Hashable](
+    cell: Mapping[Label, float | None] | Iterable[tuple[Label, float | None]],
+) -> dict[Label, float]:
+    """Check a soft label, and return the probabilities of the classes that have more than zero.
+
+    The cell is a dictionary, or a list of (class, probability) pairs.
 
     >>> probabilities_in({"good": True, "bad": 0.0, "dull": None})
     {'good': 1.0}
@@ -53,13 +57,13 @@ def not_a_probability(name: object, value: object) -> DCQError:
 _ONES, _ZEROS = ("1", "true"), ("0", "false")
 
 
-def filled(lists: Any) -> np.ndarray:
+def filled(lists: ArrowColumn) -> np.ndarray:
     """Flag the lists that are neither missing nor empty."""
     return pc.list_value_length(lists).fill_null(0).to_numpy() > 0
 
 
-def one_hot_matrix(lists: Any) -> np.ndarray | None:
-    """The Arrow array as an indicator matrix, if its lists have one length and only 0s and 1s."""
+def one_hot_matrix(lists: ArrowColumn) -> np.ndarray | None:
+    """Convert equally long lists of 0s and 1s to an indicator matrix, or else return None."""
     if not hasattr(lists.type, "value_type") or not len(lists) or lists.null_count:
         return None
     shortest, longest = pc.min_max(pc.list_value_length(lists)).as_py().values()

@@ -4,8 +4,9 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO, cast
 
 from dcq.support.errors import DCQError
 
@@ -14,7 +15,7 @@ _URL = re.compile(rf"({_SCHEME}::)*{_SCHEME}://")
 _URL_THROUGH_PATHLIB = re.compile(rf"{_SCHEME}:[/\\](?!/)")
 
 
-def location(path: Any) -> Path:
+def location(path: str | PathLike) -> Path:
     """Give a local `Path`, or for a URL a `UPath`, which has the same methods through fsspec."""
     name = str(path)
     if not _URL.match(name):
@@ -36,8 +37,11 @@ def is_remote(path: Path) -> bool:
 
 
 @contextmanager
-def reaching(path: Any) -> Iterator[None]:
-    """Name the URL in any error of its file system, as each has exceptions of its own."""
+def reaching(path: str | PathLike) -> Iterator[None]:
+    """Turn any error of a remote file system into one that names the URL.
+
+    Each file system has its own exceptions, so all are caught. Errors of local paths pass through.
+    """
     try:
         yield
     except Exception as error:
@@ -50,7 +54,7 @@ def reaching(path: Any) -> Iterator[None]:
         raise DCQError(f"cannot reach {name}: {cause}") from None
 
 
-def opened_file(path: Any) -> BinaryIO:
+def opened_file(path: str | PathLike) -> BinaryIO:
     """Open a file to read and seek in. One that is remote, or a pipe, is read into memory."""
     found = location(path)
     if not is_remote(found) and found.is_file():
@@ -60,7 +64,7 @@ def opened_file(path: Any) -> BinaryIO:
 
 
 def make_folder(folder: Path) -> None:
-    """An object store has no folders, and would take this for a request to make a bucket."""
+    """Create the folder, except in an object store, which would try to create a bucket."""
     if not is_in_object_store(folder):
         with reaching(folder):
             folder.mkdir(parents=True, exist_ok=True)
@@ -75,6 +79,6 @@ def is_in_object_store(path: Path) -> bool:
 
 
 def without_secrets(path: object) -> str:
-    """A path or URL for a message: with no user or password, nor the query of a web address."""
+    """Make a path or URL fit for a message, by removing any user, password or web query."""
     public = re.sub(r"(?<=://)[^/?#]*@", "", str(path))
     return re.sub(r"(?is)(https?://[^?#]*).*", r"\1", public)

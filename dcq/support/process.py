@@ -9,22 +9,26 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Protocol
 
-_inherited_clients: list[Any] = []  # One for each fork that led to this process.
+if TYPE_CHECKING:
+    from distributed import Client
+
+# The parent's default client at each fork that led to this process. A child cannot use them.
+_inherited_clients: list[Client | None] = []
 
 
 def is_forked_child() -> bool:
     return bool(_inherited_clients)
 
 
-def own_default_client() -> Any:
-    """Dask's default client, or None if there is none that this process can use."""
+def own_default_client() -> Client | None:
+    """Return Dask's default client, or None if there is none that this process can use."""
     client = _default_client()
     return None if client in _inherited_clients else client
 
 
-def _default_client() -> Any:
+def _default_client() -> Client | None:
     with suppress(KeyError, AttributeError, ValueError):  # Not imported, or not started.
         return sys.modules["distributed"].default_client()
     return None
@@ -34,8 +38,17 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _inherited_clients.append(_default_client()))
 
 
-def held_across_forks(lock: Any) -> Any:
-    """A child would wait for ever on a lock that one of its parent's threads held."""
+class _Lock(Protocol):
+    def acquire(self) -> object: ...
+
+    def release(self) -> object: ...
+
+
+def held_across_forks[Lock: _Lock](lock: Lock) -> Lock:
+    """Make every fork wait for the lock and release it afterwards, and return the lock.
+
+    Otherwise a child would wait for ever on a lock that one of its parent's threads held.
+    """
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(
             before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
@@ -45,7 +58,10 @@ def held_across_forks(lock: Any) -> Any:
 
 @contextmanager
 def collection_paused() -> Iterator[None]:
-    """For imports, which make many objects and no garbage, so that collecting only costs time."""
+    """Pause the garbage collector during the block.
+
+    This is for imports, which make many objects and no garbage, so that collecting only costs time.
+    """
     collecting = gc.isenabled()
     try:
         gc.disable()
@@ -64,7 +80,7 @@ _CONTROL_GROUPS = Path("/sys/fs/cgroup")  # Linux states limits here, in one of 
 
 
 def usable_cores() -> int:
-    """Count cores as Dask does, which a predictor does not import. OMP_NUM_THREADS has no say."""
+    """Count the cores as Dask does, but without importing it. OMP_NUM_THREADS is ignored."""
     cores = os.process_cpu_count() or 1
     match _numbers("cpu.max") or _numbers("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"):
         case [quota, period] if quota > 0:
@@ -73,6 +89,7 @@ def usable_cores() -> int:
 
 
 def free_memory() -> int:
+    """Return the bytes of memory that are available, within any limit of the container."""
     import psutil
 
     limits = _numbers("memory.max") or _numbers("memory/memory.limit_in_bytes")
@@ -81,22 +98,25 @@ def free_memory() -> int:
 
 
 def _numbers(*names: str) -> list[int]:
-    """The numbers in these files; or none if one is missing, or says "max" for no limit."""
+    """Read the numbers in these cgroup files. Return none if one is missing or says "max"."""
     with suppress(OSError, ValueError):
         words = (word for name in names for word in (_CONTROL_GROUPS / name).read_bytes().split())
         return list(map(int, words))
     return []
 
 
-_NAME = "dcq-in-threads"
+_THREAD_PREFIX = "dcq-in-threads"
 
 
 def in_threads[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item]
 ) -> Iterator[Result]:
-    """As `map`, so the first item to fail gives the error. A call from inside another is serial."""
-    if len(items) < 2 or threading.current_thread().name.startswith(_NAME):
+    """Map a function over the items on all cores, and yield the results in order.
+
+    As with `map`, the first item to fail gives the error. A call from inside another runs serially.
+    """
+    if len(items) < 2 or threading.current_thread().name.startswith(_THREAD_PREFIX):
         yield from map(function, items)
         return
-    with ThreadPoolExecutor(usable_cores(), _NAME) as pool:
+    with ThreadPoolExecutor(usable_cores(), _THREAD_PREFIX) as pool:
         yield from pool.map(function, items)

@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 
 def printable(text: str) -> str:
-    """With escapes for any characters that printing would fail on."""
+    """Escape any characters that the encoding of standard output cannot represent."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
 
