@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import replace
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, cast
 
 import dask
 
@@ -83,7 +83,8 @@ def show_report(
         data = ", ".join(names[:5]) + ", ..." * (len(names) > 5) or _DATA_OF.get(
             options.command, ""
         )
-        noted = replace(report, context=report.context._replace(notes=[remark] * bool(remark)))
+        context = report.context._replace(notes=[remark] * bool(remark))
+        noted = cast(Report, replace(report, context=context))
         noted.to_html(
             options.report, options.examples, data=data, model=_last_name(model) if model else ""
         )

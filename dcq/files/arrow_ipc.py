@@ -35,6 +35,7 @@ def _load(source: Source, chunk_bytes: int, number: int, columns: list[str]) -> 
 
 
 def _in_chunks(source: Source, chunk_bytes: int) -> LocalCopy:
+    """Return the local copy whose batches are the chunks, and make it if there is none yet."""
     write = partial(_write_chunks, source, chunk_bytes)
     return kept((source, chunk_bytes), lambda: LocalCopy(write), source.copies)
 
@@ -56,6 +57,7 @@ def _write_chunks(source: Source, chunk_bytes: int, copy: BinaryIO) -> None:
 
 
 def _gathered(batches: Iterator[pa.RecordBatch], least_bytes: int) -> Iterator[pa.Table]:
+    """Join consecutive batches into tables of at least `least_bytes`, but for the last."""
     waiting, size = [], 0
     for batch in filter(len, batches):
         waiting.append(batch)

@@ -1,8 +1,7 @@
-"""Several files as chunks of one set of columns."""
+"""Presenting several files as chunks that all have the same columns and types."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +19,7 @@ from dcq.files.table import (
     first_rows_of,
     missing_column,
 )
+from dcq.support.arrow import ArrowColumn
 from dcq.support.columns import LABEL, TEXT, joined_fields
 from dcq.support.errors import DCQError
 from dcq.support.labels import NO, YES
@@ -27,25 +27,27 @@ from dcq.support.labels import NO, YES
 
 @dataclass(frozen=True)
 class Chunk:
+    """A part of one file, with what a worker needs to load it in the dataset's schema."""
+
     source: Source
     part: Part
     names: dict[str, str]  # The file's name for each column.
     constants: Mapping[str, pa.Scalar]
     has_blank_rows: bool
     schema: pa.Schema
-    respell_labels: bool  # The files disagree on their type.
+    respell_labels: bool  # Whether the files disagree on the type of their labels.
     as_written: bool
     made_of: dict[str, list[str]]  # The file's columns, for a text or labels that are in several.
 
     def load(self, columns: list[str] | None = None) -> tuple[pa.Table, np.ndarray | None]:
-        """The columns, and flags for the rows that are not blank, if any is."""
+        """Load the columns, and a mask of the rows that are not blank (None if all are filled)."""
         wanted = self.schema.names if columns is None else columns
         needed = [
-            own
-            for name, own in self.names.items()
+            file_column
+            for name, file_column in self.names.items()
             if name in wanted
             or (self.has_blank_rows and name != RECORD)
-            or any(own in self.made_of.get(role, ()) for role in wanted)
+            or any(file_column in self.made_of.get(role, ()) for role in wanted)
         ]
         with self.source.reading():
             table = self.part.load([name for name in needed if name not in self.constants])
@@ -58,15 +60,21 @@ class Chunk:
         loaded = pa.Table.from_arrays(arrays, schema=pa.schema(map(self.schema.field, wanted)))
         return loaded, _not_blank(table) if self.has_blank_rows else None
 
-    def _column(self, name: str, found: dict[str, Any], n_rows: int) -> Any:
+    def _column(self, name: str, found: dict[str, ArrowColumn], n_rows: int) -> ArrowColumn:
         kind = self.schema.field(name).type
-        several = self.made_of.get(name, ())
+        file_columns = self.made_of.get(name, ())
         if name == TEXT and not self.as_written:
             return joined_fields(
-                [texts_in(found[own], own) for own in several or [self.names[TEXT]]]
+                [
+                    texts_in(found[file_column], file_column)
+                    for file_column in file_columns or [self.names[TEXT]]
+                ]
             )
-        if several:
-            return _flagged({own: as_strings(found[own]) for own in several}, self.source)
+        if file_columns:
+            return _labels_from_flags(
+                {file_column: as_strings(found[file_column]) for file_column in file_columns},
+                self.source,
+            )
         if name not in self.names:
             return pa.nulls(n_rows, kind)
         column = _cast(found[self.names[name]], kind, self.respell_labels and name == LABEL)
@@ -75,57 +83,53 @@ class Chunk:
 
 
 class Dataset:
-    """With `as_written`, every column keeps its name and its cells their spelling."""
+    """Opened files with one common schema, in which the chosen columns are "text" and "label".
+
+    With `as_written`, every column keeps its name and its cells keep their spelling.
+    """
 
     def __init__(
         self, opened: list[tuple[Source, Table]], options: ReadOptions, as_written: bool = False
     ) -> None:
         self._opened, tables = opened, [table for _, table in opened]
-        names = [_column_names(*own, options, as_written) for own in opened]
+        names = [_column_names(source, table, options, as_written) for source, table in opened]
         if as_written:  # The texts make one column, however each file spells its name.
-            first = [find_column(name, list(names[0])) or name for name in options.texts]
-            usual = [
-                dict(
-                    zip(
-                        (find_column(name, list(own)) for name in options.texts), first, strict=True
-                    )
-                )
-                for own in names
-            ]
-            names = [
-                {same.get(n, n): n for n in own} for own, same in zip(names, usual, strict=True)
-            ]
+            names = _with_text_names_of_first(names, options.texts)
         self._names, self.schema = names, _common_schema(tables, names, as_written)
         label_types = {
-            _type(t, n, LABEL, False) for t, n in zip(tables, names, strict=True) if LABEL in n
+            _type(table, file_names, LABEL, False)
+            for table, file_names in zip(tables, names, strict=True)
+            if LABEL in file_names
         }
         self._respell, self._as_written = len(label_types) > 1 and not as_written, as_written
         roles = {} if as_written else {TEXT: options.texts, LABEL: options.labels}
-        self._several = {role: own for role, own in roles.items() if len(own) > 1}
+        self._several = {role: columns for role, columns in roles.items() if len(columns) > 1}
         for role in self._several:
             kind = pa.large_string() if role == TEXT else pa.list_(pa.large_string())
             self.schema = self.schema.append(pa.field(role, kind))
 
     @property
     def derived(self) -> set[str]:
-        """The columns that are fields of others, and so none of a file's own."""
+        """The columns that were taken from fields of other columns, and are not in the files."""
         return {name for _, table in self._opened for name in table.derived}
 
     @property
     def metadata(self) -> dict[bytes, bytes]:
-        """That on which all files agree."""
+        """The entries of the schema metadata on which all files agree."""
         first, *others = (table.schema.metadata or {} for _, table in self._opened)
         return {
-            key: value for key, value in first.items() if all(o.get(key) == value for o in others)
+            key: value
+            for key, value in first.items()
+            if all(other.get(key) == value for other in others)
         }
 
     def chunks(self) -> Iterator[Chunk]:
         for (source, table), names in zip(self._opened, self._names, strict=True):
             made_of = {
-                role: [find_column(name, table.schema.names) or name for name in own]
-                for role, own in self._several.items()
+                role: [find_column(name, table.schema.names) or name for name in columns]
+                for role, columns in self._several.items()
             }
-            about = (
+            common_fields = (
                 names,
                 table.constants,
                 table.has_blank_rows,
@@ -135,7 +139,9 @@ class Dataset:
                 made_of,
             )
             with source.reading():
-                yield from (Chunk(source, part, *about) for part in table.parts if part.n_rows)
+                yield from (
+                    Chunk(source, part, *common_fields) for part in table.parts if part.n_rows
+                )
 
 
 def _column_names(
@@ -155,17 +161,34 @@ def _column_names(
     if as_written:
         return {column: column for column in columns}
     return {
-        renamed.get(own) or (f"original {own}" if own in taken else own): own for own in columns
+        renamed.get(column) or (f"original {column}" if column in taken else column): column
+        for column in columns
     }
 
 
-def _flagged(columns: dict[str, Any], source: Source) -> pa.Array:
-    """Each row's labels: the names of the columns that say yes. None if all of them are blank."""
-    says = {
-        name: pc.utf8_lower(pc.utf8_trim_whitespace(own)).fill_null("")
-        for name, own in columns.items()
+def _with_text_names_of_first(
+    names: list[dict[str, str]], texts: tuple[str, ...]
+) -> list[dict[str, str]]:
+    """Rename the text columns of every file to their spelling in the first file."""
+    first = [find_column(text, list(names[0])) or text for text in texts]
+    renamed = []
+    for file_names in names:
+        found = (find_column(text, list(file_names)) for text in texts)
+        spellings = dict(zip(found, first, strict=True))
+        renamed.append({spellings.get(name, name): name for name in file_names})
+    return renamed
+
+
+def _labels_from_flags(columns: dict[str, ArrowColumn], source: Source) -> pa.Array:
+    """Turn a yes-or-no column for each label into a list of labels for each row.
+
+    A row in which all the columns are blank gets null.
+    """
+    flags = {
+        name: pc.utf8_lower(pc.utf8_trim_whitespace(column)).fill_null("")
+        for name, column in columns.items()
     }
-    for name, cells in says.items():
+    for name, cells in flags.items():
         if others := set(cells.unique().to_pylist()) - {"", *YES, *NO}:
             raise DCQError(
                 f"{source}: with a column for each label, {name!r} must hold 1 or 0, true or "
@@ -173,7 +196,7 @@ def _flagged(columns: dict[str, Any], source: Source) -> pa.Array:
             )
     yes, blank = (
         np.column_stack(
-            [pc.is_in(own, pa.array(words, pa.large_string())) for own in says.values()]
+            [pc.is_in(cells, pa.array(words, pa.large_string())) for cells in flags.values()]
         )
         for words in (YES, [""])
     )
@@ -194,20 +217,23 @@ def _type(table: Table, names: dict[str, str], name: str, as_written: bool) -> p
 
 
 def _common_schema(tables: list[Table], names: list[dict[str, str]], as_written: bool) -> pa.Schema:
+    """Find a type for each column that holds its values in every file."""
     types: dict[str, set[pa.DataType]] = {}
-    for table, own in zip(tables, names, strict=True):
-        for name in own:
-            types.setdefault(name, set()).add(_type(table, own, name, as_written))
+    for table, file_names in zip(tables, names, strict=True):
+        for name in file_names:
+            types.setdefault(name, set()).add(_type(table, file_names, name, as_written))
 
     def common(name: str, found: set[pa.DataType]) -> pa.DataType:
         if SOFT_LABELS in found and name == LABEL and not as_written:
             return SOFT_LABELS
         if len(found) > 1 and name == LABEL and not as_written and any(map(_is_list, found)):
-            return pa.list_(common(name, {t.value_type if _is_list(t) else t for t in found}))
+            return pa.list_(
+                common(name, {kind.value_type if _is_list(kind) else kind for kind in found})
+            )
         if MIXED in found:
             return MIXED
         try:
-            schemas = [pa.schema({"": each}) for each in found]
+            schemas = [pa.schema({"": kind}) for kind in found]
             return pa.unify_schemas(schemas, promote_options="permissive").types[0]
         except pa.ArrowTypeError:
             return pa.large_string()
@@ -219,7 +245,8 @@ def _is_list(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind)
 
 
-def _cast(column: Any, target: pa.DataType, respell: bool = False) -> Any:
+def _cast(column: ArrowColumn, target: pa.DataType, respell: bool = False) -> ArrowColumn:
+    """Convert a column to the common type. With `respell`, labels 1 and 1.0 become equal."""
     if column.type == target and (not respell or target == SOFT_LABELS):
         return column
     if target == SOFT_LABELS:
@@ -244,11 +271,14 @@ def _cast(column: Any, target: pa.DataType, respell: bool = False) -> Any:
 
 
 def _not_blank(table: pa.Table) -> np.ndarray | None:
+    """Flag the rows that have a cell which is not blank. None means that all rows have one."""
     blank = None
     for name, column in zip(table.column_names, table.columns, strict=True):
         if name != RECORD:
-            own = pc.invert(pc.binary_length(pc.ascii_trim_whitespace(column)).cast(pa.bool_()))
-            blank = own if blank is None else pc.and_kleene(blank, own)
+            is_blank = pc.invert(
+                pc.binary_length(pc.ascii_trim_whitespace(column)).cast(pa.bool_())
+            )
+            blank = is_blank if blank is None else pc.and_kleene(blank, is_blank)
             if not blank.null_count and not pc.any(blank).as_py():
                 return None
     return None if blank is None else ~blank.fill_null(True).to_numpy()

@@ -1,4 +1,4 @@
-"""CSV and TSV as people save them. Every cell is read as the text that it is."""
+"""CSV and TSV, with the irregularities of real exports. Every cell is read as a string."""
 
 import codecs
 import re
@@ -44,6 +44,7 @@ def read_delimited(source: Source, options: ReadOptions) -> Table:
         and separator != " "
         and line.count(f"{separator} ") >= line.count(separator) > 0,
     )
+    # Files that were joined end to end repeat this line.
     repeat = line.encode() if start > len(codecs.BOM_UTF8) and len(names) > 1 else b""
     _check_quotes(source, options, header)
     with _showing_rows(source, options, header):
@@ -71,7 +72,7 @@ def read_delimited(source: Source, options: ReadOptions) -> Table:
 
 
 def _check_quotes(source: Source, options: ReadOptions, header: Header) -> None:
-    """Single quotes around every cell of a column would silently become part of it."""
+    """Refuse a column whose cells are all in single quotes, which would be kept as text."""
     rows = first_rows(source, options, header.separator, header.end)
     if options.quote is None and len(rows) > 1 and len(header.names) > 1:
         for column in zip(*rows, strict=False):
@@ -85,6 +86,7 @@ def _check_quotes(source: Source, options: ReadOptions, header: Header) -> None:
 
 @contextmanager
 def _showing_rows(source: Source, options: ReadOptions, header: Header) -> Iterator[None]:
+    """Add the file's first rows, as they were read, to any `ShapeError` in the block."""
     try:
         yield
     except ShapeError as error:
@@ -95,7 +97,10 @@ def _showing_rows(source: Source, options: ReadOptions, header: Header) -> Itera
 def _cut(
     source: Source, dialect: Dialect, header: bytes, start: int, options: ReadOptions
 ) -> tuple[Cutter, Iterable[Span]]:
-    """Many tools write TSV with no quoting at all, which only the whole file can show."""
+    """Cut the file into spans of whole records, and decide whether it uses quotes.
+
+    Many tools write TSV with no quoting at all, which only a pass over the whole file can show.
+    """
     size, skips = (
         options.chunk_bytes,
         () if options.bad_lines is None else (WRONG_WIDTH, STRAY_QUOTE),
@@ -164,13 +169,13 @@ def _load(
 
 
 def _without_leading_spaces(data: bytes | memoryview, dialect: Dialect) -> bytes:
-    sep, quote = (re.escape(bytes([own])) for own in dialect[:2])
+    sep, quote = (re.escape(bytes([byte])) for byte in dialect[:2])
     quoted = b"%s[^%s]*(?:%s%s[^%s]*)*%s" % ((quote,) * 6)
     return re.sub(rb"(?<![^%s\r\n])(?: *(%s)| +)" % (sep, quoted), rb"\1", data)
 
 
 def _without_headers(table: pa.Table, header: dict[str, str]) -> pa.Table:
-    """Files that were joined end to end repeat theirs. Such a row is made blank."""
+    """Blank any row that repeats the header, as in files that were joined end to end."""
     repeats = None
     for name in table.column_names[::-1]:
         spellings = from_strings([header.get(name, ""), "\ufeff" + header.get(name, "")])
@@ -178,4 +183,6 @@ def _without_headers(table: pa.Table, header: dict[str, str]) -> pa.Table:
         repeats = found if repeats is None else pc.and_(repeats, found)
         if not pc.any(repeats).as_py():
             return table
-    return pa.table([pc.if_else(repeats, None, own) for own in table.columns], table.column_names)
+    return pa.table(
+        [pc.if_else(repeats, None, column) for column in table.columns], table.column_names
+    )

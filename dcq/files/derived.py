@@ -1,11 +1,10 @@
-"""Columns that are worked out from a file's own: nested fields, and labels as tools export them."""
+"""Columns computed from those in a file: nested fields, and labels as tools export them."""
 
 import json
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +13,13 @@ import pyarrow.compute as pc
 from dcq.files.cells import SOFT_LABELS, ColumnSurvey, as_column, as_strings, as_values
 from dcq.files.nested import field_of, fields_of, paths_in, split_path, texts_in
 from dcq.files.table import RECORD, Part, ReadOptions, Table, find_column, missing_column
+from dcq.support.arrow import ArrowColumn
 from dcq.support.errors import DCQError
 from dcq.support.labels import filled, one_hot_matrix
 
 
 def with_derived_columns(table: Table, options: ReadOptions, where: object) -> Table:
+    """Add the nested fields that the options name, and decode exported labels."""
     for role, names in ("text", options.texts), ("label", options.labels), ("by", options.others):
         for name in names:
             table = _with_field(table, role, name, name == options.label, where)
@@ -32,7 +33,7 @@ def with_derived_columns(table: Table, options: ReadOptions, where: object) -> T
 
 
 def _with_column(table: Table, field: pa.Field, inputs: list[str], make: Callable) -> Table:
-    """The table with this column added or replaced, which `make` gives from those `inputs`."""
+    """Add or replace a column, which `make` computes from the columns named in `inputs`."""
     parts = (
         part._replace(load=partial(_load, part, field.name, inputs, make)) for part in table.parts
     )
@@ -53,12 +54,13 @@ def _load(part: Part, name: str, inputs: list[str], make: Callable, columns: lis
     return pa.table([*(loaded[column] for column in others), made], [*others, name])
 
 
-def _cells(table: Table, name: str) -> Any:
-    """The column in each part."""
+def _cells(table: Table, name: str) -> Iterator[ArrowColumn]:
+    """Load the column from each part in turn."""
     return (part.load([name])[name] for part in table.parts)
 
 
 def _with_field(table: Table, role: str, name: str, is_label: bool, where: object) -> Table:
+    """Add a column for `name`, if it is a dotted path into a nested column."""
     columns = [column for column in table.schema.names if column != RECORD]
     if find_column(name, columns) or not (split := split_path(name, columns)):
         return table
@@ -75,15 +77,15 @@ def _with_field(table: Table, role: str, name: str, is_label: bool, where: objec
     return _with_surveyed(table, name, column, partial(fields_of, path=path), is_label)
 
 
-def _has_field(cells: Any, path: str) -> bool:
+def _has_field(cells: ArrowColumn, path: str) -> bool:
     values = (as_values(cells[start : start + 100]) for start in range(0, len(cells), 100))
     return any(field_of(value, path) not in (None, []) for some in values for value in some)
 
 
 def _with_surveyed(
-    table: Table, name: str, column: str, values_of: Callable[[Any], list], is_label: bool
+    table: Table, name: str, column: str, values_of: Callable[[ArrowColumn], list], is_label: bool
 ) -> Table:
-    """All the values are looked at first, so that their type does not depend on the chunk."""
+    """Add a column whose type is inferred from all its values, and not chunk by chunk."""
     survey = ColumnSurvey(name if is_label else None)
     survey.add(name, [])
     for cells in _cells(table, column):
@@ -94,31 +96,39 @@ def _with_surveyed(
     return _with_column(table, field, [column], make)._replace(integer_labels=integers)
 
 
-def _surveyed_column(values_of: Callable, kind: pa.DataType, is_label: bool, cells: Any) -> Any:
+def _surveyed_column(
+    values_of: Callable, kind: pa.DataType, is_label: bool, cells: ArrowColumn
+) -> pa.Array:
     return as_column(values_of(cells), kind, is_label)
 
 
 def _with_dictionaries_read(table: Table, label: str) -> Table:
-    """Those of Parquet and Arrow. JSON's are read already, and have the type SOFT_LABELS."""
+    """Read labels that are Parquet or Arrow structs or maps as dictionaries of probabilities.
+
+    Dictionaries from JSON have been read already, and have the type `SOFT_LABELS`.
+    """
     kind = table.schema.field(label).type
     if kind == SOFT_LABELS or not isinstance(kind, pa.StructType | pa.MapType):
         return table
     return _with_surveyed(table, label, label, _dictionaries, is_label=True)
 
 
-def _dictionaries(cells: Any) -> list:
+def _dictionaries(cells: ArrowColumn) -> list:
     return [cell if cell is None else dict(cell) for cell in cells.to_pylist()]
 
 
 def with_every_class_named(table: Table, where: object) -> Table:
-    """For an output that cannot carry the metadata which says what the numbers mean."""
+    """Replace class numbers by names, for an output that cannot carry the names as metadata."""
     for column in table.schema.names:
         table = _with_class_names(table, column, where)
     return table
 
 
 def _class_names(table: Table, path: str) -> pa.Array | None:
-    """Hugging Face stores a ClassLabel as a number, or -1 for none, and the names as metadata."""
+    """Return the class names of a Hugging Face ClassLabel column, or None for another column.
+
+    Such a column holds a number, or -1 for no label, and the names are in the schema's metadata.
+    """
     with suppress(AttributeError, LookupError, TypeError, ValueError):
         feature = json.loads(table.schema.metadata[b"huggingface"])["info"]["features"]
         for key in [path] if path in feature else path.split("."):
@@ -138,7 +148,7 @@ def _with_class_names(table: Table, column: str, where: object) -> Table:
     return _with_column(table, field, [column], partial(_named, names=names, where=str(where)))
 
 
-def _named(numbers: Any, names: pa.Array, where: str) -> Any:
+def _named(numbers: ArrowColumn, names: pa.Array, where: str) -> ArrowColumn:
     if pa.types.is_nested(numbers.type):
         lists = numbers.combine_chunks()
         offsets = np.append(0, np.cumsum(pc.list_value_length(lists).fill_null(0)))
@@ -150,7 +160,7 @@ def _named(numbers: Any, names: pa.Array, where: str) -> Any:
 
 
 def _with_positions(table: Table, label: str) -> Table:
-    """If every label is a list of so many 0s and 1s, the classes are the positions of the 1s."""
+    """If all labels are equally long lists of 0s and 1s, use the positions of the 1s."""
     kind = table.schema.field(label).type
     if not hasattr(kind, "value_type") or pa.types.is_map(kind):
         return table
@@ -167,7 +177,7 @@ def _with_positions(table: Table, label: str) -> Table:
     return _with_column(table, field, [label], make)._replace(integer_labels=False)
 
 
-def _positions(cells: Any, several: bool) -> pa.Array:
+def _positions(cells: ArrowColumn, several: bool) -> pa.Array:
     lists = cells.combine_chunks()
     found = one_hot_matrix(lists.filter(given := filled(lists)))
     matrix = np.zeros((len(lists), 1 if found is None else found.shape[1]), bool)
@@ -179,7 +189,10 @@ def _positions(cells: Any, several: bool) -> pa.Array:
 
 
 def _with_accepted_labels(table: Table, label: str, where: object) -> Table:
-    """Prodigy keeps the label that it proposed, and says in `answer` whether it was right."""
+    """In an export from Prodigy, keep only the labels that were accepted.
+
+    Prodigy keeps the label that it proposed, and says in `answer` whether it was right.
+    """
     names = set(table.schema.names)
     if label == "answer" or "answer" not in names or not names & {"_input_hash", "_task_hash"}:
         return table
@@ -190,6 +203,6 @@ def _with_accepted_labels(table: Table, label: str, where: object) -> Table:
     return _with_column(table, table.schema.field(label), [label, "answer"], _accepted)
 
 
-def _accepted(labels: Any, answers: Any) -> Any:
+def _accepted(labels: ArrowColumn, answers: ArrowColumn) -> ArrowColumn:
     accepted = pc.equal(as_strings(answers), "accept").fill_null(False).to_numpy()
     return labels.take(pa.array(np.arange(len(labels)), mask=~accepted))

@@ -34,9 +34,10 @@ def has_fasttext_label(line: str) -> bool:
 
 
 def _check_is_no_table(source: Source) -> None:
+    """Refuse a delimited file whose labels only look like fastText's, as in `__label__a,text`."""
     labels = [found[1] for found in map(_LABEL.search, head_lines(source)) if found]
     joined = [label for label in labels if re.search("[,;|].", label)]
-    if len(joined) > len(labels) / 2 or any(re.search('[,;|]"', own) for own in joined):
+    if len(joined) > len(labels) / 2 or any(re.search('[,;|]"', label) for label in joined):
         raise DCQError(
             f"{source}: a comma or the like joins the label {joined[0]!r} to its text, where "
             f"fastText's format has a space; {_AS_A_TABLE}"
@@ -44,6 +45,8 @@ def _check_is_no_table(source: Source) -> None:
 
 
 class _FastText(NamedTuple):
+    """The `LineFormat` of fastText. Its fields are the names to give the two columns."""
+
     text: str
     label: str
 
@@ -52,14 +55,14 @@ class _FastText(NamedTuple):
         """Every line is a text in this format, so none is skipped."""
 
     def parse(self, line: str) -> dict:
-        """As in fastText, a label may stand anywhere on the line."""
-        pieces = _LABEL.split(line)
-        labels = pieces[1::2]
+        """Split a line into text and labels. As in fastText, a label may stand anywhere."""
+        segments = _LABEL.split(line)
+        labels = segments[1::2]
         label = labels if labels[1:] else next(iter(labels), None)
-        return {self.text: "".join(pieces[::2]), self.label: label}
+        return {self.text: "".join(segments[::2]), self.label: label}
 
     def checker(self, previous: str) -> Parse:
-        """It refuses a quoted text that goes on in a line with no label."""
+        """Return a parser that refuses a quoted text which continues on a line with no label."""
         last = self.parse(previous)
 
         def check(line: str) -> dict:
@@ -79,7 +82,7 @@ class _FastText(NamedTuple):
     def by_arrow(
         self, content: Content, lines: pa.Array, schema: pa.Schema | None
     ) -> pa.Table | None:
-        """If every line starts with its labels."""
+        """Parse all lines at once if each starts with its labels, or else return None."""
         lines = without_line_breaks(lines)
         starts = pc.extract_regex(lines, _FIRST_LABELS)
         texts = pc.replace_substring_regex(lines, _FIRST_LABELS, "", max_replacements=1)
@@ -88,6 +91,8 @@ class _FastText(NamedTuple):
         coded = starts.field(0).dictionary_encode()
         labels = [_LABEL.findall(start) for start in coded.dictionary.to_pylist()]
         distinct = pa.array(
-            labels if any(own[1:] for own in labels) else [own[0] for own in labels]
+            labels
+            if any(line_labels[1:] for line_labels in labels)
+            else [line_labels[0] for line_labels in labels]
         )
         return pa.table({self.text: texts, self.label: distinct.take(coded.indices)})

@@ -1,4 +1,4 @@
-"""The files that a path, URL, folder, glob or list of those stands for."""
+"""Finding the files that a path, URL, folder, glob or list of those stands for."""
 
 import codecs
 import glob
@@ -6,10 +6,11 @@ import re
 from collections.abc import Mapping, Sequence
 from copy import replace
 from itertools import chain
+from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import fsspec
+from fsspec import AbstractFileSystem
 
 from dcq.files.hive import is_partition, partition_of
 from dcq.files.packing import check_suffix_is_no_archive, tar_members, zip_members
@@ -21,6 +22,8 @@ from dcq.files.web import WebFile, find_web_files, is_web
 from dcq.support.errors import DCQError
 from dcq.support.locations import reaching, without_secrets
 
+type Paths = str | PathLike | Sequence[str | PathLike]
+
 
 def encoding_of(format: str | None, given: str | None) -> str:
     try:
@@ -31,11 +34,14 @@ def encoding_of(format: str | None, given: str | None) -> str:
 
 
 def find_sources(
-    path: Any, format: str | None, encoding: str, storage_options: dict | None = None
+    path: Paths, format: str | None, encoding: str, storage_options: dict | None = None
 ) -> list[Source]:
-    """A list keeps its order. All else is in natural order of name."""
+    """Find the files to read, with a source for each member of an archive.
+
+    A list keeps its order. The files of a folder, pattern or archive are in natural order of name.
+    """
     if isinstance(path, list | tuple):
-        found = (find_sources(each, format, encoding, storage_options) for each in path)
+        found = (find_sources(item, format, encoding, storage_options) for item in path)
         return list(chain.from_iterable(found))
     options = dict(getattr(path, "storage_options", {})) | (storage_options or {})
     root, files = _find_files(str(path), format, options)
@@ -52,7 +58,7 @@ def find_sources(
 
 
 def _as_packed(source: Source) -> Source:
-    """pandas calls a Parquet file with gzipped pages a.parquet.gzip."""
+    """Notice a plain Parquet file with a codec's suffix, as pandas' a.parquet.gzip is."""
     if source.suffix == ".parquet" and source.codec:
         plain = replace(source, packs_itself=True)
         return plain if plain.head(4) == b"PAR1" else source
@@ -62,7 +68,7 @@ def _as_packed(source: Source) -> Source:
 def _find_files(
     path: str, format: str | None, options: dict
 ) -> tuple[str, Sequence[StoredFile | WebFile | DrainedPipe]]:
-    """The part of the path that was spelled out, and the files."""
+    """Return the part of the path before any wildcard, and the files that the path matches."""
     if is_web(path):
         return _before_wildcards(without_secrets(path)), find_web_files(path, options)
     if is_named_pipe(path):
@@ -84,8 +90,10 @@ def _find_files(
         raise DCQError(f"no file found at {error.filename or error}") from None
 
 
-def _data_at(filesystem: Any, path: str, where: str, format: str | None) -> tuple[str, list[str]]:
-    """The root and the files of a folder or a pattern."""
+def _data_at(
+    filesystem: AbstractFileSystem, path: str, where: str, format: str | None
+) -> tuple[str, list[str]]:
+    """Return the root and the data files of a folder or a pattern."""
     if is_folder := filesystem.isdir(path):
         root, names = path, _in_folder(filesystem, path, where)
     else:
@@ -96,9 +104,12 @@ def _data_at(filesystem: Any, path: str, where: str, format: str | None) -> tupl
 
 
 def _in_folder(
-    filesystem: Any, folder: str, where: str, seen: list[Path] | None = None
+    filesystem: AbstractFileSystem, folder: str, where: str, seen: list[Path] | None = None
 ) -> list[str]:
-    """Links to folders are followed, but not to one that is `seen`, or lies in or around one."""
+    """List the files in a folder, at any depth.
+
+    Links to folders are followed, unless the target is, contains or lies in a folder in `seen`.
+    """
     entries = filesystem.find(folder, detail=True)
     if not is_local(filesystem):
         return list(entries)
@@ -121,8 +132,8 @@ def _overlap(folder: Path, other: Path) -> bool:
     return folder.is_relative_to(other) or other.is_relative_to(folder)
 
 
-def _matches(filesystem: Any, pattern: str, where: str) -> list[str]:
-    if is_local(filesystem):  # fsspec's own does not follow links.
+def _matches(filesystem: AbstractFileSystem, pattern: str, where: str) -> list[str]:
+    if is_local(filesystem):  # fsspec's glob does not follow links.
         matches = glob.glob(pattern, recursive=True, include_hidden=True)  # noqa: PTH207
         by_target = {
             (Path(match).parent.resolve(), Path(match).name): Path(match).as_posix()
@@ -172,5 +183,5 @@ def _members(archive: Source, format: str | None) -> list[Source]:
 
 
 def _natural_order(name: str) -> tuple[str, str]:
-    """Puts part.2 before part.10."""
+    """Return a sort key that puts part.2 before part.10."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(40), name), name

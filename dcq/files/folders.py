@@ -16,7 +16,7 @@ _USUAL_FILE_BYTES = 2_000  # For a member of an archive, and the least that a fi
 
 
 def labelled_by_name(sources: list[Source], label: str) -> tuple[list[Source], bool]:
-    """The files, each with its class as a constant column; and whether classes are folders."""
+    """Give each source its class as a constant column. Also tell whether classes are folders."""
     paths, root = paths_and_root(sources)
     depths = [len(path.relative_to(root).parts) - 1 for path in paths]
     in_folders = any(depths) or all(source.depth for source in sources)
@@ -28,7 +28,7 @@ def labelled_by_name(sources: list[Source], label: str) -> tuple[list[Source], b
         )
     names = [path.parent.name if in_folders else _stem(path) for path in paths]
     pairs = zip(sources, names, strict=True)
-    return [replace(own, partition=((label, name),)) for own, name in pairs], in_folders
+    return [replace(source, partition=((label, name),)) for source, name in pairs], in_folders
 
 
 def _stem(path: PurePosixPath) -> str:
@@ -36,7 +36,7 @@ def _stem(path: PurePosixPath) -> str:
 
 
 def read_whole_files(sources: list[Source], options: ReadOptions) -> Table:
-    """Each file is one text. Many make a part, as a task for each would take too long."""
+    """Read each file as one text. Files are grouped, as a task for each would take too long."""
     groups: list[list[Source]] = []
     size = options.chunk_bytes
     for source in sources:
@@ -45,7 +45,7 @@ def read_whole_files(sources: list[Source], options: ReadOptions) -> Table:
             size = 0
         groups[-1].append(source)
         size += max(_USUAL_FILE_BYTES, 0 if source.member else source.file.size or 0)
-    parts = [Part(partial(_load, own, options.text), len(own)) for own in groups]
+    parts = [Part(partial(_load, group, options.text), len(group)) for group in groups]
     return Table(pa.schema({options.text: pa.large_string()}), parts)
 
 

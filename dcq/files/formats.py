@@ -1,9 +1,8 @@
-"""Telling each file's format, and opening it with that format's reader."""
+"""Detecting each file's format, and opening it with that format's reader."""
 
 import re
 from collections.abc import Callable
 from itertools import groupby
-from typing import Any
 
 import pyarrow as pa
 
@@ -11,7 +10,7 @@ from dcq.files.arrow_ipc import ARROW_SUFFIXES, FILE_SIGNATURE, STREAM_SIGNATURE
 from dcq.files.delimited import read_delimited
 from dcq.files.derived import with_derived_columns
 from dcq.files.fasttext import has_fasttext_label, read_fasttext
-from dcq.files.finding import encoding_of, find_sources
+from dcq.files.finding import Paths, encoding_of, find_sources
 from dcq.files.folders import labelled_by_name, read_whole_files
 from dcq.files.header import head_lines, is_header
 from dcq.files.hive import typed_values
@@ -76,7 +75,7 @@ _FORMAT_OF_SUFFIX = {
 
 
 def open_sources(
-    path: Any, format: str | None, encoding: str | None, storage_options: dict | None = None
+    path: Paths, format: str | None, encoding: str | None, storage_options: dict | None = None
 ) -> list[Source]:
     return find_sources(path, format, encoding_of(format, encoding), storage_options)
 
@@ -84,6 +83,7 @@ def open_sources(
 def open_tables(
     sources: list[Source], format: str | None, options: ReadOptions
 ) -> list[tuple[Source, Table]]:
+    """Open each source with the reader of `format`, or of the format that is detected for it."""
     if format is not None:
         check_choice("format", format, FORMATS)
     if not sources:
@@ -131,6 +131,7 @@ def _check_options_apply(source: Source, formats: set[str], options: ReadOptions
 
 
 def _open_folders(sources: list[Source], options: ReadOptions) -> list[tuple[Source, Table]]:
+    """Open a corpus whose labels are the names of its folders or files."""
     sources, in_folders = labelled_by_name(sources, options.label or LABEL)
     labels, opened = typed_values([source.partition for source in sources]), []
     for label, group in groupby(zip(sources, labels, strict=True), lambda pair: pair[1]):
@@ -151,6 +152,7 @@ def _open_folders(sources: list[Source], options: ReadOptions) -> list[tuple[Sou
 
 
 def format_of(source: Source, given: str | None, options: ReadOptions) -> str:
+    """Return the given format, or else detect one from the suffix and the first bytes."""
     if given is None and source.suffix in (".xls", ".ods"):
         raise DCQError(f"cannot read {source}; save it as .xlsx or .csv")
     format = given or _FORMAT_OF_SUFFIX.get(source.suffix)
@@ -185,7 +187,7 @@ def format_of(source: Source, given: str | None, options: ReadOptions) -> str:
 
 
 def no_labels(opened: list[tuple[Source, Table]], name: str) -> DCQError:
-    """The refusal for files that lack this column of labels."""
+    """Make the error for files that lack this column of labels."""
     source, table = opened[0]
     shown = first_rows_of(table)
     if table.layout != "lines":
@@ -201,9 +203,9 @@ def no_labels(opened: list[tuple[Source, Table]], name: str) -> DCQError:
 
 
 def _with_constants(table: Table, values: dict[str, pa.Scalar]) -> Table:
-    """A column that the file has itself is left as it is."""
-    own = set(map(column_key, table.schema.names))
-    constants = {name: value for name, value in values.items() if column_key(name) not in own}
+    """Add columns that have one value for the whole file, unless the file has them already."""
+    existing = set(map(column_key, table.schema.names))
+    constants = {name: value for name, value in values.items() if column_key(name) not in existing}
     added = [pa.field(name, value.type) for name, value in constants.items()]
     schema = pa.schema([*table.schema, *added], table.schema.metadata)
     return table._replace(schema=schema, constants=constants)

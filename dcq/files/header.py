@@ -39,7 +39,11 @@ class Header(NamedTuple):
 
 
 def find_header(source: Source, options: ReadOptions) -> Header:
-    """The first line with the most of the named columns, by the separator that splits it most."""
+    """Find the header and the separator.
+
+    The header is the first line that has the most of the named columns. The separator is the one
+    that splits it into the most cells.
+    """
 
     def merit(header: Header) -> tuple[int, bool, bool, int, int]:
         whole = not _OPEN_QUOTE.search(header.line)
@@ -48,28 +52,36 @@ def find_header(source: Source, options: ReadOptions) -> Header:
     while isinstance(source.file, LivePipe) and _lacks_header(source, options):
         if not source.file.wait_for_more():
             break
-    candidates = [own for line, end in first_lines(source) for own in _splits(line, end, options)]
+    candidates = [
+        split for line, end in first_lines(source) for split in _splits(line, end, options)
+    ]
     if not candidates:
         raise DCQError(f"{source} is empty")
     header = max(candidates, key=merit)
     if find_column(options.text, unique_names(header.names)) is None:
         rows = first_rows(source, options, _likeliest_separator(source, options))
         names = (
-            header.names if merit(header)[0] else next((own for own in rows if own[1:]), rows[0])
+            header.names if merit(header)[0] else next((row for row in rows if row[1:]), rows[0])
         )
         quoted = all(len(name) > 1 and name[0] == name[-1] == "'" for name in names)
         advice = ', or its quote with quote= or --quote "\'"' if quoted else NO_HEADER
         raise missing_column("text", options.text, names, source, advice + as_read(rows))
     _check_is_no_data(header, candidates, source, options)
     separator = header.separator if len(header.names) > 1 or options.sep else NO_SEPARATOR
-    end = next((own.end for own in candidates if _ends_a_survey_header(own)), header.end)
+    end = next(
+        (candidate.end for candidate in candidates if _ends_a_survey_header(candidate)), header.end
+    )
     return Header(unique_names(header.names), separator, max(end, header.end), header.line)
 
 
 def _check_is_no_data(
     header: Header, candidates: list[Header], source: Source, options: ReadOptions
 ) -> None:
-    """By any separator that splits the header, as the wrong one may have found it inside a cell."""
+    """Refuse a supposed header if the lines above it look like data and not like titles.
+
+    Every separator that splits the header is tried, because the wrong one may have found the
+    column's name inside a cell.
+    """
 
     def is_prose(row: Header) -> bool:
         return _is_spaced(row) and not _is_spaced(header)
@@ -83,23 +95,24 @@ def _check_is_no_data(
 
 
 def _is_spaced(row: Header) -> bool:
+    """Tell whether a space follows every separator, as it follows the commas of prose."""
     return row.line.count(f"{row.separator} ") == row.line.count(row.separator) > 0
 
 
 def _ends_a_survey_header(row: Header) -> bool:
-    """Qualtrics follows its header with a row of questions, and a row of identifiers in JSON."""
+    """Recognise the row of JSON identifiers that Qualtrics puts below its header and questions."""
     return all(name.startswith('{"ImportId":') for name in row.names)
 
 
 def given_header(source: Source, options: ReadOptions, names: tuple[str, ...]) -> Header:
-    """For a file that has none. Should it have these very names on top, they are no row."""
+    """Make a header from the user's column names. A first line with the same names is skipped."""
     separator = _likeliest_separator(source, options, len(names))
     if len(names) == 1 and not options.sep:
         separator = NO_SEPARATOR
     start = 3 * (source.read(0, 3) == b"\xef\xbb\xbf")
     first, end = next(first_lines(source), ("", 0))
-    for own in _splits(first, end, options._replace(sep=separator)):
-        if list(map(column_key, own.names)) == list(map(column_key, names)):
+    for split in _splits(first, end, options._replace(sep=separator)):
+        if list(map(column_key, split.names)) == list(map(column_key, names)):
             start = end
     return Header(list(names), separator, start, first)
 
@@ -107,25 +120,28 @@ def given_header(source: Source, options: ReadOptions, names: tuple[str, ...]) -
 def is_header(line: str, options: ReadOptions) -> bool:
     """Whether the line names the text column."""
     return any(
-        find_column(options.text, own.names) is not None for own in _splits(line, 0, options)
+        find_column(options.text, split.names) is not None for split in _splits(line, 0, options)
     )
 
 
 def first_rows(
     source: Source, options: ReadOptions, separator: str, start: int = 0
 ) -> list[list[str]]:
-    """Roughly: one for each line."""
+    """Split the first lines into cells, taking each line for a row even if a quote is open."""
     rows = (cells_of(line, separator, options) for line in head_lines(source, start))
     return list(filter(None, rows))
 
 
 def cells_of(line: str, separator: str, options: ReadOptions) -> list[str]:
     """Split one line, or give no cells if it cannot be split."""
-    return next((own.names for own in _splits(line, 0, options._replace(sep=separator))), [])
+    return next((split.names for split in _splits(line, 0, options._replace(sep=separator))), [])
 
 
 def _likeliest_separator(source: Source, options: ReadOptions, width: int | None = None) -> str:
-    """That which gives most lines the `width`, or one width. A tab is least likely to be text."""
+    """Choose the separator that gives the most lines `width` cells, or else the same number.
+
+    A tab wins a tie, because it is the least likely to be part of a text.
+    """
 
     def merit(separator: str) -> tuple[int, int]:
         widths = Counter(len(row) for row in first_rows(source, options, separator) if row[1:])
@@ -135,6 +151,7 @@ def _likeliest_separator(source: Source, options: ReadOptions, width: int | None
 
 
 def _splits(line: str, end: int, options: ReadOptions) -> Iterator[Header]:
+    """Split the line by each possible separator."""
     quote = None if options.quote == "none" else options.quote or '"'
     for sep in options.sep or _SEPARATORS.replace(quote or " ", ""):
         with suppress(csv.Error):  # By this separator, a line break is outside the quotes.
@@ -143,19 +160,19 @@ def _splits(line: str, end: int, options: ReadOptions) -> Iterator[Header]:
 
 
 def _lacks_header(source: Source, options: ReadOptions) -> bool:
-    """So far, of a pipe that may still bring one."""
+    """Tell whether a pipe has given no header so far, but still might."""
     if source.read(0, _HEAD_BYTES).count(b"\n") >= HEAD_LINES:
         return False
     return not any(is_header(line, options) for line, _ in first_lines(source))
 
 
 def head_lines(source: Source, start: int = 0) -> list[str]:
-    """Of `first_lines`, those that end past byte `start`, each on its own."""
+    """Return the lines of `first_lines` that end past byte `start`, without joining any."""
     return list({end: line for line, end in first_lines(source) if end > start}.values())
 
 
 def first_lines(source: Source) -> Iterator[tuple[str, int]]:
-    """Each line that could be the header, and the byte where it ends."""
+    """Yield each line that could be the header, and the byte at which it ends."""
     lines = source.read(0, _HEAD_BYTES).splitlines(keepends=True)[:HEAD_LINES]
     end, text = 0, ""
     for number, line in enumerate(lines, 1):
@@ -165,9 +182,9 @@ def first_lines(source: Source) -> Iterator[tuple[str, int]]:
         check_utf8(line, source, number)
         if b"\0" in line and number == 1:
             raise not_utf8(source)
-        own = line.decode("utf-8-sig")
-        text = text + own if _OPEN_QUOTE.search(text) else own
+        decoded = line.decode("utf-8-sig")
+        text = text + decoded if _OPEN_QUOTE.search(text) else decoded
         # A name may hold a line break, or a title an odd quote, so both readings are offered.
-        for reading in dict.fromkeys(each.rstrip("\r\n") for each in (text, own)):
+        for reading in dict.fromkeys(candidate.rstrip("\r\n") for candidate in (text, decoded)):
             if reading.strip() and not _SEPARATOR_HINT.fullmatch(reading):
                 yield reading, end

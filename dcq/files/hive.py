@@ -17,7 +17,7 @@ def is_partition(folder: str) -> bool:
 
 
 def partition_of(path: str, root: str) -> FolderValues:
-    """The key=value folders in `root`, and those that `root` ends in, but none further up.
+    """Parse the key=value folders inside `root` and those that `root` ends in, but none above.
 
     >>> partition_of("/run=1/table/day=3/new/who=a%2Fb/0.pq", "/run=1/table/day=3")
     (('day', '3'), ('who', 'a/b'))
@@ -31,7 +31,10 @@ def partition_of(path: str, root: str) -> FolderValues:
 
 
 def typed_values(partitions: Sequence[FolderValues]) -> list[dict[str, pa.Scalar]]:
-    """A key's values are integers if all of them are. Arrow's own parser would turn 007 into 7."""
+    """Convert the values to Arrow scalars, which are integers if all of a key's values are.
+
+    Arrow's parser of partitions is not used, because it would turn 007 into 7.
+    """
     textual = {
         key
         for partition in partitions

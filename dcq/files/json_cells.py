@@ -1,4 +1,4 @@
-"""Columns as the members of JSON objects, which are always valid."""
+"""Writing columns as the members of JSON objects. The output is always valid JSON."""
 
 import json
 import re
@@ -16,45 +16,49 @@ _CONTROL = r"[\x00-\x1f]"
 
 
 def json_lines(table: pa.Table) -> pa.Array:
-    """A line for each row."""
+    """Write each row as a line that holds one JSON object."""
     return _joined("{", *_members(table), "}\n")
 
 
 def extended(lines: pa.Array, defaults: pa.Table, added: pa.Table) -> pa.Array:
-    """Lines of JSON objects, with more members at their ends.
+    """Append the columns of `defaults` and `added` to the JSON object on each line.
 
-    Where a line has a key already, that of `defaults` is left out, and that of `added` numbered.
+    If a line has a key already, the column of `defaults` is left out, and the column of `added`
+    gets a numbered name.
     """
     bare = pc.ascii_trim_whitespace(lines)
     both = pa.Table.from_arrays(
         defaults.columns + added.columns, unique_names(defaults.column_names + added.column_names)
     )
     names = "|".join(re.escape(as_json(name)) for name in both.column_names)
-    odd = pc.match_substring_regex(bare, rf"{names}|NaN|Infinity|{_CONTROL}|^[^{{]|^{{\s*}}")
+    # Most lines only need text added before their closing brace. These need parsing.
+    irregular = pc.match_substring_regex(bare, rf"{names}|NaN|Infinity|{_CONTROL}|^[^{{]|^{{\s*}}")
     result = _joined(pc.utf8_slice_codeunits(bare, 0, -1), ", ", *_members(both), "}\n")
-    if not pc.any(odd).as_py():
+    if not pc.any(irregular).as_py():
         return result
-    cells = zip(*(_cells(own).to_pylist() for own in both.filter(odd).columns), strict=True)
+    cells = zip(
+        *(_cells(column).to_pylist() for column in both.filter(irregular).columns), strict=True
+    )
     mended = [
-        _extended(line, defaults.column_names, added.column_names, own)
-        for line, own in zip(bare.filter(odd).to_pylist(), cells, strict=True)
+        _extended(line, defaults.column_names, added.column_names, row_cells)
+        for line, row_cells in zip(bare.filter(irregular).to_pylist(), cells, strict=True)
     ]
-    return pc.replace_with_mask(result, odd, pa.array(mended, pa.large_string()))
+    return pc.replace_with_mask(result, irregular, pa.array(mended, pa.large_string()))
 
 
 def _extended(line: str, defaults: list[str], added: list[str], cells: Sequence[str]) -> str:
     line = _valid(line.removeprefix("\ufeff"))
-    own = list(json.loads(line))
-    absent = [name for name in defaults if name not in own]
+    keys = list(json.loads(line))
+    absent = [name for name in defaults if name not in keys]
     values = dict(zip(defaults, cells, strict=False))
-    names = unique_names([*own, *absent, *added])[len(own) :]
+    names = unique_names([*keys, *absent, *added])[len(keys) :]
     new = zip(names, [*map(values.get, absent), *cells[len(defaults) :]], strict=True)
     members = ", ".join(f"{as_json(name)}: {cell}" for name, cell in new)
-    return f"{line[:-1]}{', ' * bool(own)}{members}}}\n"
+    return f"{line[:-1]}{', ' * bool(keys)}{members}}}\n"
 
 
 def _valid(text: str) -> str:
-    """JSON as Python reads and writes it, with null for NaN and escapes for control characters."""
+    """Make Python's lenient JSON valid, with null for NaN and escapes for control characters."""
 
     def mended(found: re.Match) -> str:
         if not found[0].startswith('"'):
@@ -72,6 +76,7 @@ def _members(table: pa.Table) -> list[str | pa.Array]:
 
 
 def _cells(chunks: pa.ChunkedArray) -> pa.Array:
+    """Write each cell of the column as a JSON value."""
     column, string = chunks.combine_chunks(), pa.large_string()
     if pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
         cells = column.cast(string)

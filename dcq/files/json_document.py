@@ -3,7 +3,6 @@
 import json
 import re
 from itertools import chain, takewhile
-from typing import Any
 
 from dcq.files.cells import as_json, table_in_memory
 from dcq.files.nested import field_of
@@ -50,7 +49,7 @@ def without_half_characters(text: str) -> str:
 
 
 def _values(text: str, source: Source) -> list:
-    """There may be several, one after another."""
+    """Parse the JSON values in the text. There may be several, one after another."""
     values, at, decoder = [], 0, json.JSONDecoder(strict=False)
     try:
         while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
@@ -63,8 +62,8 @@ def _values(text: str, source: Source) -> list:
     return values
 
 
-def _rows(value: Any, options: ReadOptions) -> list:
-    """Of an array, of an object around one, or of any of the layouts that pandas writes."""
+def _rows(value: object, options: ReadOptions) -> list:
+    """Find the rows in an array, in an object around one, or in any layout that pandas writes."""
     if isinstance(value, list):
         if options.columns and value and not isinstance(value[0], list | dict):
             return [_named(value, options.columns)]
@@ -72,10 +71,10 @@ def _rows(value: Any, options: ReadOptions) -> list:
     if not isinstance(value, dict):
         return [value]
     texts = value.get(find_column(options.text, list(value)))
-    if isinstance(texts, dict) and all(isinstance(own, dict) for own in value.values()):
-        return [{name: own.get(key) for name, own in value.items()} for key in texts]
+    if isinstance(texts, dict) and all(isinstance(column, dict) for column in value.values()):
+        return [{name: column.get(key) for name, column in value.items()} for key in texts]
     if isinstance(texts, list) and all(
-        isinstance(own, list) and len(own) == len(texts) for own in value.values()
+        isinstance(column, list) and len(column) == len(texts) for column in value.values()
     ):
         return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
     if texts is not None or isinstance(field_of(value, options.text), str):
@@ -84,8 +83,8 @@ def _rows(value: Any, options: ReadOptions) -> list:
         return [_named(row, tuple(map(str, value["columns"]))) for row in value["data"]]
     arrays = [
         name
-        for name, own in value.items()
-        if isinstance(own, list) and own and isinstance(own[0], dict)
+        for name, member in value.items()
+        if isinstance(member, list) and member and isinstance(member[0], dict)
     ]
     if len(arrays) > 1:
         raise DCQError(
@@ -93,10 +92,11 @@ def _rows(value: Any, options: ReadOptions) -> list:
         )
     if arrays:
         return value[arrays[0]]
-    return list(value.values()) if all(isinstance(own, dict) for own in value.values()) else [value]
+    return list(value.values()) if all(isinstance(row, dict) for row in value.values()) else [value]
 
 
-def _named(row: Any, names: tuple[str, ...] | None) -> Any:
+def _named(row: object, names: tuple[str, ...] | None) -> object:
+    """Turn a row that is a list into a dictionary, if the columns have names."""
     if names is None or not isinstance(row, list):
         return row
     if len(row) != len(names):

@@ -1,4 +1,8 @@
-"""JSON Lines: every key as a column, or only a few fields of lines that pass through."""
+"""Reading JSON Lines.
+
+For training, every key becomes a column. For `dcq predict` and `dcq filter`, only the fields that
+the model needs are parsed, and each line passes through as it is written.
+"""
 
 import codecs
 import json
@@ -48,6 +52,7 @@ def read_jsonl(source: Source, options: ReadOptions) -> Table:
 
 
 def _is_one_document(source: Source, options: ReadOptions) -> bool:
+    """Tell from its start whether the file is one JSON document, and not a row on each line."""
     head = source.read(0, _HEAD_BYTES)
     first, *others = head.removeprefix(codecs.BOM_UTF8).strip().splitlines() or [b""]
     if first.startswith(b"["):
@@ -61,7 +66,8 @@ def _is_one_document(source: Source, options: ReadOptions) -> bool:
         return False
     try:
         row = parse_json(first.decode())
-    except DCQError, UnicodeError:  # Unless that line is only cut short, and too long a start.
+    except DCQError, UnicodeError:
+        # The line starts a document, unless it is a lone line in a file too large to be one.
         return bool(others) or not source.read(MAX_DOCUMENT_BYTES, MAX_DOCUMENT_BYTES + 1)
     return not others and not isinstance(field_of(row, options.text), str)
 
@@ -78,6 +84,7 @@ def parse_json(line: str) -> dict:
 
 
 def _passing_through(source: Source, options: ReadOptions, fields: tuple[str, ...]) -> Table:
+    """Open the file without a survey, to parse only the texts and these fields."""
     texts = [_key_of_text(source, name, options) for name in options.texts]
     types = dict.fromkeys(fields, MIXED) | dict.fromkeys(texts, pa.large_string())
     parts = (
@@ -88,14 +95,14 @@ def _passing_through(source: Source, options: ReadOptions, fields: tuple[str, ..
 
 
 def _key_of_text(source: Source, name: str, options: ReadOptions) -> str:
-    """As the first row that has it spells it. A pipe can show only its first lines."""
+    """Find how the first row with a text spells its key. Of a pipe, only the start is searched."""
     keys: dict[str, None] = {}
     chunks: Iterable[tuple[int, memoryview]]
     if source.is_pipe:
         head = source.read(0, MAX_RECORD_BYTES)
         chunks = [(1, memoryview(head))] if head else []
     else:
-        chunks = ((span.first_line, own) for span, own in cut_lines(source, _FIRST_BYTES))
+        chunks = ((span.first_line, content) for span, content in cut_lines(source, _FIRST_BYTES))
     for first_line, content in chunks:
         check_utf8(content, source, first_line)
         rows, _ = parsed(source, parse_json, content, first_line, options.bad_lines)
@@ -119,18 +126,24 @@ def _load_fields(
         while table is not None and any(map(pa.types.is_struct, table.schema.types)):
             table = table.flatten()
         is_whole = table is not None and set(table.column_names) == set(types)
-        if table is not None and is_whole and not any(own.null_count for own in table.columns):
+        if (
+            table is not None
+            and is_whole
+            and not any(column.null_count for column in table.columns)
+        ):
             return table.append_column(RECORD, lines)
     rows, places = parsed(source, parse_json, content, span.first_line, bad_lines)
     found = {}
     for name, kind in types.items():
         cells = [field_of(row, name) for row in rows]
-        found[name] = as_column(cells if kind == MIXED else [text_of(c, name) for c in cells], kind)
+        found[name] = as_column(
+            cells if kind == MIXED else [text_of(cell, name) for cell in cells], kind
+        )
     return pa.table(found | {RECORD: lines.take(pa.array(places, pa.int64()))})
 
 
 def _nested_strings(paths: list[str]) -> dict[str, pa.DataType]:
-    """The types of objects that have a string at each of these dotted paths."""
+    """Build the types of objects that have a string at each of these dotted paths."""
     inner = defaultdict(list)
     for key, _, rest in (path.partition(".") for path in paths):
         inner[key].append(rest)
@@ -151,7 +164,7 @@ class _JsonLines(NamedTuple):
 
     @staticmethod
     def by_arrow(content: Content, lines: pa.Array, schema: pa.Schema | None) -> pa.Table | None:
-        """If each line is one object, and each column of one type."""
+        """Parse with Arrow if each line is one object and each column has one type."""
         bare = pc.ascii_trim_whitespace(lines)
         if not pc.all(pc.and_(pc.starts_with(bare, "{"), pc.ends_with(bare, "}"))).as_py():
             return None
@@ -160,7 +173,9 @@ class _JsonLines(NamedTuple):
             if not schema and not _has_even_types(lines):
                 return None
             # Arrow would take some strings for dates.
-            strings = {name: pa.large_string() for name, own in first.items() if type(own) is str}
+            strings = {
+                name: pa.large_string() for name, value in first.items() if type(value) is str
+            }
             table = pyarrow.json.read_json(
                 pa.BufferReader(content),
                 pyarrow.json.ReadOptions(use_threads=False, block_size=len(content) + 1),
@@ -176,7 +191,11 @@ class _JsonLines(NamedTuple):
 
 
 def _has_even_types(lines: pa.Array) -> bool:
-    """In a sample. For objects with free keys, Arrow would fill a column for every key."""
+    """Tell whether each column has one type in a sample of the lines.
+
+    This keeps from Arrow the objects whose keys vary freely, as it would fill a column for every
+    key.
+    """
     survey = ColumnSurvey()
     for at in range(0, len(lines), 1 + len(lines) // _SAMPLED_LINES):
         for name, cell in parse_json(lines[at].as_py()).items():

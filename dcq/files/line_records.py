@@ -1,7 +1,8 @@
-"""Formats with a record on each line, whose cells have types of their own.
+"""Reading formats that have a record on each line and a type for each cell: JSON Lines, fastText.
 
-Arrow reads a chunk whose lines are all plain. Any other is parsed line by line, which gives the
-same rows, and can name a bad line.
+There are two parsers, which give the same rows. Arrow's is about ten times as fast, and is tried
+first on each chunk. But it takes only regular lines and columns of one type, and cannot name a bad
+line. So any other chunk is parsed line by line in Python.
 """
 
 from collections.abc import Callable
@@ -24,18 +25,24 @@ Content = bytes | memoryview
 
 
 class LineFormat(Protocol):
+    """The two parsers of one format."""
+
     @property
     def bad_lines(self) -> BadLines | None: ...
 
-    def parse(self, line: str) -> dict: ...
+    def parse(self, line: str) -> dict:
+        """Parse one line into a row, or raise `DCQError`."""
 
     def checker(self, previous: str) -> Parse:
-        """A `parse` for the lines after that one, taken in order."""
+        """Return a `parse` for the lines after `previous`, which may check them in sequence."""
 
     def by_arrow(
         self, content: Content, lines: pa.Array, schema: pa.Schema | None
     ) -> pa.Table | None:
-        """A row for each line, with those columns or else all; or None."""
+        """Parse all lines at once, or return None to have them parsed one by one.
+
+        The table has the columns of `schema`, or all columns if that is None.
+        """
 
 
 class _Findings(NamedTuple):
@@ -52,21 +59,25 @@ def surveyed_parts(
         chunks.append((span, previous))
         previous = _last_line(content) or previous
     label = survey.label or options.label
-    for cells, n_rows in in_threads(partial(_look_at, source, format, label), chunks):
-        for name, own in cells.items():
+    for cells, n_rows in in_threads(partial(_survey_chunk, source, format, label), chunks):
+        for name, examples in cells.items():
             if survey.label is None and _is_named(name, label):
                 survey.label = name
-            survey.add(name, own)
+            survey.add(name, examples)
         sizes.append(n_rows)
     check_keys_alike(survey.kinds, options, source)
     load = partial(_load, source, format, survey.schema(), survey.written_types(), survey.label)
-    return [Part(partial(load, span), n) for (span, _), n in zip(chunks, sizes, strict=True) if n]
+    return [
+        Part(partial(load, span), size)
+        for (span, _), size in zip(chunks, sizes, strict=True)
+        if size
+    ]
 
 
 def parsed(
     source: Source, parse: Parse, content: Content, first_line: int, bad_lines: BadLines | None
 ) -> tuple[list[dict], list[int]]:
-    """The lines that are not blank as rows, and their places among all."""
+    """Parse the lines that are not blank, and return the rows and their positions in the chunk."""
     rows, places = [], []
     for place, line in enumerate(without_line_breaks(lines_of(content)).to_pylist()):
         if line.strip():
@@ -91,7 +102,7 @@ def _is_named(column: str, name: str | None) -> bool:
     return name is not None and column_key(column) == column_key(name)
 
 
-def _look_at(
+def _survey_chunk(
     source: Source, format: LineFormat, label: str | None, chunk: tuple[Span, str]
 ) -> _Findings:
     span, previous = chunk

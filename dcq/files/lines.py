@@ -11,7 +11,7 @@ from dcq.files.table import RECORD, Part, ReadOptions, Table
 
 
 def read_lines(source: Source, options: ReadOptions) -> Table:
-    """A blank line is a text too, so that line numbers are row numbers."""
+    """Read each line as a text. Blank lines count too, so that line numbers are row numbers."""
     parts = (
         Part(partial(_load, source, span, options.text), span.n_records)
         for span, _ in cut_lines(source, options.chunk_bytes)

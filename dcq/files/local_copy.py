@@ -1,4 +1,4 @@
-"""Temporary copies of what cannot be entered midway: downloads and unpacked streams."""
+"""Temporary copies of inputs that do not allow seeking: downloads and decompressed streams."""
 
 import io
 import os
@@ -6,17 +6,17 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Buffer, Callable, Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 _RECENT_COPIES = 32  # These stay, whether or not anything holds them.
 _in_use: weakref.WeakValueDictionary[Hashable, LocalCopy] = weakref.WeakValueDictionary()
 
 
 class LocalCopy:
-    """What `fill` writes. The file has no name, and so vanishes however the process ends."""
+    """A temporary file that `fill` writes. It has no name, so it vanishes if the process dies."""
 
     def __init__(self, fill: Callable[[BinaryIO], None]) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -31,23 +31,26 @@ class LocalCopy:
             self._file.seek(start)
             return self._file.read(stop - start)
 
-    def open(self) -> BinaryIO:
-        """A file with a position of its own, so that threads can share the copy."""
+    def open(self) -> io.BufferedReader:
+        """Open the copy with a separate file position, so that threads can share it."""
         return io.BufferedReader(_Cursor(self))
 
 
 class Holder:
-    """Keeps copies for as long as it lives. It is empty wherever it is sent."""
+    """Keeps local copies alive for as long as it lives. When pickled, it arrives empty."""
 
     def __init__(self, *copies: LocalCopy) -> None:
         self.copies = list(copies)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[type, tuple]:
         return Holder, ()
 
 
 def kept(key: Hashable, make: Callable[[], LocalCopy], holder: Holder | None = None) -> LocalCopy:
-    """This process's copy for `key`, which must differ whenever the content does."""
+    """Return this process's copy for `key`, and call `make` if there is none.
+
+    The key must differ whenever the content does. A new copy is added to `holder` if there is room.
+    """
     key = key, os.getpid()  # A forked child would share its parent's file position.
     slot = _slot(key)
     with slot.lock:
@@ -93,8 +96,9 @@ class _Cursor(io.RawIOBase):
         self._position = max(0, offset + (0, self._position, self._copy.size)[whence])
         return self._position
 
-    def readinto(self, buffer: Any) -> int:
-        data = self._copy.read(self._position, self._position + len(buffer))
-        buffer[: len(data)] = data
+    def readinto(self, buffer: Buffer) -> int:
+        view = memoryview(buffer)
+        data = self._copy.read(self._position, self._position + len(view))
+        view[: len(data)] = data
         self._position += len(data)
         return len(data)

@@ -2,27 +2,29 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcq.files.cells import MIXED, as_json, as_strings, as_values, spelled
 from dcq.files.table import RECORD, Table, find_column
+from dcq.support.arrow import ArrowColumn
 from dcq.support.errors import DCQError
 
 _MAX_PATHS = 30
 
 
 def split_path(name: str, columns: Sequence[str]) -> tuple[str, str] | None:
-    """The column that a dotted path starts with, and the rest. A column's name may have dots."""
+    """Split a dotted path into the column it starts with and the rest. Names may contain dots."""
     cuts = (at for at in reversed(range(len(name))) if name[at] == ".")
     found = ((find_column(name[:at], columns), name[at + 1 :]) for at in cuts)
     return next(((column, rest) for column, rest in found if column is not None), None)
 
 
-def field_of(value: Any, path: str) -> Any:
-    """Follow a path. A number picks from a list; otherwise it gives a flat list of all it finds.
+def field_of(value: object, path: str) -> object:
+    """Follow a dotted path into a value, and return None if it leads nowhere.
+
+    At a list, a number picks one item. Any other key gives a flat list of what all the items hold.
 
     >>> row = {"turns": [{"says": "hi"}, {"says": "bye"}, {}]}
     >>> field_of(row, "turns.says"), field_of(row, "turns.-2.says"), field_of(row, "other")
@@ -50,10 +52,10 @@ class Gathered(list):
     """What a path found in the items of a list."""
 
 
-def fields_of(column: Any, path: str) -> list:
-    """The value of each cell, where one that was gathered stands alone if it is the only one."""
+def fields_of(column: ArrowColumn, path: str) -> list:
+    """Follow the path in each cell. A gathered list of one distinct value becomes that value."""
 
-    def alone(found: Any) -> Any:
+    def alone(found: object) -> object:
         if not isinstance(found, Gathered):
             return found
         distinct = list({repr(value): value for value in found}.values())
@@ -62,10 +64,10 @@ def fields_of(column: Any, path: str) -> list:
     return [alone(field_of(cell, path)) for cell in as_values(column)]
 
 
-def texts_in(column: Any, name: str, path: str = "") -> Any:
-    """The texts of the column, or of its field at `path`. `name` is what the user called them."""
+def texts_in(column: ArrowColumn, name: str, path: str = "") -> ArrowColumn:
+    """Return the texts in the column, or in its field at `path`. `name` is for error messages."""
     if path and pa.types.is_struct(column.type):
-        with suppress(pa.ArrowInvalid, pa.ArrowTypeError):  # Unless it leads through structs alone.
+        with suppress(pa.ArrowInvalid, pa.ArrowTypeError):  # This works if all levels are structs.
             column, path = pc.struct_field(column, path.split(".")), ""
     if not pa.types.is_nested(column.type):
         return pa.nulls(len(column), pa.large_string()) if path else as_strings(column)
@@ -75,13 +77,16 @@ def texts_in(column: Any, name: str, path: str = "") -> Any:
     return pa.array([text_of(cell, name) for cell in cells], pa.large_string())
 
 
-def text_of(value: Any, name: str) -> str | None:
-    """The items of a list become the lines of one text. An object is no text."""
+def text_of(value: object, name: str) -> str | None:
+    """Convert a value to a text. A list's items become its lines, and an object is refused."""
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, list):
         # A chat's content may be a list of parts, each with a type, of which some have a text.
-        items = (i.get("text") if isinstance(i, dict) and _is_part(i) else i for i in value)
+        items = (
+            item.get("text") if isinstance(item, dict) and _is_part(item) else item
+            for item in value
+        )
         return "\n".join(filter(None, (text_of(item, name) for item in items))) or None
     if not isinstance(value, dict):
         return as_json(value) if isinstance(value, int | float) else spelled(value)
@@ -97,7 +102,7 @@ def _is_part(item: dict) -> bool:
 
 
 def names_and_paths(table: Table) -> list[str]:
-    """For a refusal to list: the columns, with the paths into those that are nested."""
+    """List the columns for an error message, with the dotted paths into nested ones."""
     names = []
     for field in table.schema:
         is_loadable = isinstance(table.parts, list) and table.parts and field.name != RECORD
@@ -109,10 +114,10 @@ def names_and_paths(table: Table) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def paths_in(rows: Sequence[Any], prefix: str = "") -> list[str]:
-    """The first few paths that lead to plain values."""
+def paths_in(rows: Sequence[object], prefix: str = "") -> list[str]:
+    """List the first few dotted paths that lead to plain values."""
 
-    def paths(value: Any, start: str) -> Iterator[str]:
+    def paths(value: object, start: str) -> Iterator[str]:
         for item in _flat([value]) or [None]:
             if isinstance(item, dict) and item:
                 for key, inner in item.items():
@@ -124,6 +129,6 @@ def paths_in(rows: Sequence[Any], prefix: str = "") -> list[str]:
 
 
 def _flat(values: list) -> list:
-    """The items of lists within lists, without nulls."""
+    """Flatten nested lists, and drop nulls."""
     inner = (_flat(value) if isinstance(value, list) else [value] for value in values)
     return [item for items in inner for item in items if item is not None]

@@ -39,7 +39,7 @@ _ADVICE = "unpack it first"
 
 
 def suffixes(name: str) -> tuple[str, str | None]:
-    """That of the content, and that of the codec.
+    """Return the suffix of the content, and that of the compression codec or None.
 
     >>> suffixes("a/b.CSV.gz"), suffixes("b.gz.parquet")
     (('.csv', '.gz'), ('.parquet', None))
@@ -80,7 +80,7 @@ def zip_members(file: BinaryIO, where: object) -> list[str]:
 
 
 def tar_members(file: BinaryIO, where: object) -> dict[str, tuple[int, int]]:
-    """Where each file's bytes start, and their number."""
+    """Map the name of each file in a tar archive to its offset and size in bytes."""
     members = {}
     with tarfile.open(fileobj=file, mode="r:") as archive:
         for entry in archive:
@@ -90,7 +90,7 @@ def tar_members(file: BinaryIO, where: object) -> dict[str, tuple[int, int]]:
             if entry.isreg():
                 members[name] = entry.offset_data, entry.size
         file.seek(archive.offset)
-        # tarfile takes this for the end.
+        # tarfile takes a missing or damaged header for the end, so look for the real end mark.
         if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise EOFError("it lacks the mark of its end")
     return members

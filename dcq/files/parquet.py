@@ -1,4 +1,4 @@
-"""Parquet, a few small row groups or a slice of a large one at a time."""
+"""Reading Parquet, where a chunk is a few small row groups or a slice of a large one."""
 
 from functools import partial
 from itertools import pairwise
@@ -30,16 +30,19 @@ def read_parquet(source: Source, options: ReadOptions) -> Table:
     parts = []
     for group in groups:
         details = [parquet.metadata.row_group(number) for number in group]
-        n_rows = sum(each.num_rows for each in details)
-        n_slices = sum(each.total_byte_size for each in details) // options.chunk_bytes
+        n_rows = sum(row_group.num_rows for row_group in details)
+        n_slices = sum(row_group.total_byte_size for row_group in details) // options.chunk_bytes
         n_slices = max(1, min(n_slices, _MAX_SLICES))
         edges = sorted({n_rows * number // n_slices for number in range(n_slices + 1)})
-        parts += [Part(partial(_load, source, group, a, b), b - a) for a, b in pairwise(edges)]
+        parts += [
+            Part(partial(_load, source, group, start, stop), stop - start)
+            for start, stop in pairwise(edges)
+        ]
     return Table(plain_schema(parquet.schema_arrow), parts)
 
 
 def plain_schema(schema: pa.Schema) -> pa.Schema:
-    """Without views, dictionary codes, or pandas' account of a frame and its index."""
+    """Remove view types, dictionary encoding, and pandas' metadata and unnamed index columns."""
 
     def decoded(kind: pa.DataType) -> pa.DataType:
         return plain_type(kind.value_type if pa.types.is_dictionary(kind) else kind)

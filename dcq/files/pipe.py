@@ -25,7 +25,7 @@ def is_named_pipe(path: str) -> bool:
 
 @dataclass(frozen=True)
 class DrainedPipe:
-    """All that a pipe gave, in a temporary file of this process."""
+    """A pipe that has been read to its end, into a temporary file of this process."""
 
     path: str
     size: int
@@ -76,7 +76,7 @@ class LivePipe:
             pass
 
     def wait_for_more(self) -> bool:
-        """Add to the first lines, if there is more."""
+        """Wait for more bytes and add them to the first lines. Return whether any came."""
         more = self.take(len(self._head)) if len(self._head) < _MAX_HEAD_BYTES else b""
         self._head += more
         return bool(more)

@@ -31,19 +31,21 @@ _NO_STARTS = np.empty(0, np.int64)
 
 
 class ShapeError(DCQError):
-    pass
+    """A record has the wrong number of fields, or is otherwise malformed."""
 
 
 class QuotingError(ShapeError):
-    pass
+    """A record's quotes do not pair up, or it is unclear whether the file uses quotes."""
 
 
 class Dialect(NamedTuple):
+    """How a delimited file is written. The separator and the quote are byte values."""
+
     separator: int
     quote: int
     n_columns: int
     label_column: int  # -1 if there is none.
-    skips_spaces: bool = False  # Those at the start of a field.
+    skips_spaces: bool = False  # Whether to ignore spaces at the start of a field.
 
 
 class BadLine(NamedTuple):
@@ -54,6 +56,8 @@ class BadLine(NamedTuple):
 
 @dataclass(frozen=True)
 class Span:
+    """A range of bytes that holds whole records."""
+
     start: int
     stop: int
     n_records: int
@@ -62,6 +66,7 @@ class Span:
     bad_lines: tuple[BadLine, ...] = ()
 
     def read(self, source: Source) -> bytes | memoryview:
+        """Return the bytes of the span, without its bad lines."""
         content = source.read(self.start, self.stop) if self.content is None else self.content
         if not self.bad_lines:
             return content
@@ -70,7 +75,7 @@ class Span:
 
 
 class _Measured(NamedTuple):
-    """Where a block's whole records end, their number and that of their lines."""
+    """Where a block's whole records end, and how many records and lines they make."""
 
     end: int
     n_records: int
@@ -79,9 +84,9 @@ class _Measured(NamedTuple):
 
 
 class Cutter:
-    """Cuts a delimited file, and learns whether every label is an integer or blank.
+    """Cuts a delimited file into spans, and learns whether every label is an integer or blank.
 
-    It leaves out the records whose faults are among those that it `skips`, and refuses others.
+    A faulty record is left out if its fault is listed in `skips`, and is otherwise an error.
     """
 
     def __init__(
@@ -136,7 +141,7 @@ class Cutter:
 
 
 def records_of(content: bytes | memoryview, dialect: Dialect, n_records: int) -> pa.Array:
-    """Each record of a chunk as it is written, with its line break."""
+    """Split a chunk into its records as they are written, each with its line break."""
     data = _with_line_break(content)
     starts = np.full(n_records + 1, len(data), np.int64)
     _scan(data, dialect, False, np.frombuffer(b"", np.uint8), starts)
@@ -144,7 +149,7 @@ def records_of(content: bytes | memoryview, dialect: Dialect, n_records: int) ->
 
 
 def lines_of(content: bytes | memoryview) -> pa.Array:
-    """Each line of a chunk, with its line break."""
+    """Split a chunk into its lines, each with its line break."""
     data = _with_line_break(content)
     return strings_at(data, np.append(0, np.flatnonzero(_ends_a_line(data)) + 1))
 
@@ -161,7 +166,7 @@ def _ends_a_line(data: np.ndarray) -> np.ndarray:
 
 
 def cut_lines(source: Source, chunk_bytes: int) -> Iterator[tuple[Span, memoryview]]:
-    """Each chunk of whole lines, and its bytes."""
+    """Cut a file into chunks of whole lines, and yield each span with its bytes."""
 
     def measure(block: bytes, line: int, last: bool) -> _Measured:
         if line == 1 and b"\0" in block[:2]:
@@ -182,6 +187,10 @@ def _walk(
     chunk_bytes: int,
     measure: Callable[[bytes, int, bool], _Measured],
 ) -> Iterator[tuple[Span, memoryview]]:
+    """Read the source block by block, and yield spans that end where `measure` says.
+
+    `measure` takes a block, the number of its first line, and whether it is the last block.
+    """
     line, n_left_over, last = 1 + source.read(0, start).count(b"\n"), 0, False
     with source.forwards() as read:
         while not last:
@@ -209,7 +218,7 @@ def not_utf8(source: Source) -> DCQError:
 
 @lru_cache(maxsize=1 << 13)
 def is_integer_label(spelling: str) -> bool:
-    """The rule of CSV, for other formats. A blank label passes."""
+    """Apply the CSV reader's test for integer labels to a string. A blank label passes."""
     return _is_integer_or_blank(np.frombuffer(spelling.encode(), np.uint8), ord('"'))
 
 
@@ -228,7 +237,7 @@ def check_utf8(data: bytes | memoryview, source: Source, first_line: int) -> Non
 
 @kernel
 def _is_integer_or_blank(field: np.ndarray, quote: int) -> bool:
-    """As pandas and spreadsheets write them: 4, -1 or 1.0, but not the code 007."""
+    """Accept integers as pandas and spreadsheets write them: 4, -1 or 1.0, but not the code 007."""
     start, stop = 0, len(field)
     while start < stop and (field[start] == _SPACE or field[start] == quote):
         start += 1
@@ -259,6 +268,7 @@ def _is_blank(record: np.ndarray, dialect: Dialect) -> bool:
 
 @inlined
 def _repeats(record: np.ndarray, header: np.ndarray) -> bool:
+    """Tell whether the record is the header again, after any byte order mark."""
     start = 3 * (len(record) > 3 and record[0] == 0xEF and record[1] == 0xBB and record[2] == 0xBF)
     if not 0 < len(header) <= len(record) - start:
         return False
@@ -271,7 +281,7 @@ def _repeats(record: np.ndarray, header: np.ndarray) -> bool:
 
 @inlined
 def _find(data: np.ndarray, at: np.uint64, a: int, b: int, c: int) -> np.uint64:
-    """The first place from `at` on that holds one of three bytes, or else lies past the end."""
+    """Find the first of three bytes from `at` on, or return a position past the last byte."""
     size, width = np.uint64(len(data)), np.uint64(simd.VECTOR_BYTES)
     while at + width <= size:
         step = np.uint64(simd.first_among(simd.load(data, at), a, b, c))
@@ -287,16 +297,17 @@ def _find(data: np.ndarray, at: np.uint64, a: int, b: int, c: int) -> np.uint64:
 def _scan(
     data: np.ndarray, dialect: Dialect, integers: bool, header: np.ndarray, starts: np.ndarray
 ) -> tuple[np.int64, int, int, bool, int, int, np.int64]:
-    """Read whole records, up to the first faulty one. Write down their `starts`, if there is room.
+    """Scan whole records up to the first faulty one, and fill `starts` as far as it has room.
 
-    Return where they end, their number and that of their lines, whether their labels are integers,
-    the fault, and the faulty record's number of fields and its end.
+    Return, in order: the byte at which those records end, their number, their number of lines,
+    whether all their labels are integers, the fault, and the faulty record's number of fields and
+    the byte at which it ends.
     """
     separator, quote = dialect.separator, dialect.quote
     size, one = np.uint64(len(data)), np.uint64(1)
     at = end = np.uint64(0)
     n_records = n_lines = line = column = 0
-    integers_before = integers  # A record that is faulty or cut short has no say.
+    integers_before = integers  # A record that is faulty or cut short must not count.
     while at < size:
         start = at
         while dialect.skips_spaces and at + one < size and data[at] == _SPACE:

@@ -27,13 +27,15 @@ MAX_RECORD_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class Source:
+    """A file or a member of an archive, with what is needed to decompress and decode it."""
+
     file: StoredFile | WebFile | LivePipe | DrainedPipe
     encoding: str
-    member: str | None = None  # Of an archive.
+    member: str | None = None  # Its name within an archive.
     partition: FolderValues = ()
     extent: tuple[int, int] | None = None  # A member's start and size in a tar archive.
-    depth: int = 0  # The folders between the file and the path that was given.
-    packs_itself: bool = False  # As a.parquet.gzip does, whose suffix is that of its pages.
+    depth: int = 0  # The number of folders between the file and the path that was given.
+    packs_itself: bool = False  # True for a.parquet.gzip, where only the pages are compressed.
     once: bool = False  # Whether to read it in one pass where its format allows, with no copy.
     copies: Holder = field(default_factory=Holder, repr=False, compare=False)
 
@@ -62,16 +64,17 @@ class Source:
         return isinstance(self.file, LivePipe | DrainedPipe) and not self.suffix
 
     def rereadable(self) -> Source:
+        """Return a source that can be read more than once. A pipe is first copied to a file."""
         if isinstance(self.file, LivePipe):
             self.file.keep()
         return replace(self, once=False)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Surrounds all reading, so that a fault or a change is an error that names the file.
+        """Turn any fault in the block, or any change to the file, into an error that names it.
 
-        The check comes last, to see a change during the block. It overrules any other error, which
-        the change may have caused.
+        All reading must happen inside this. The check for a change comes last, to see one that
+        happens during the block. It overrules any other error, which the change may have caused.
         """
         try:
             yield
@@ -87,20 +90,20 @@ class Source:
             self.file.check_unchanged()
 
     def open(self) -> BinaryIO:
-        """The bytes, unpacked but not decoded."""
+        """Open the bytes, decompressed but not decoded."""
         if self.member or self.codec:
             return replace(self, encoding="utf-8")._copy().open()
         return self.file.open()
 
     def head(self, n_bytes: int) -> bytes:
-        """The first bytes, unpacked but not decoded."""
+        """Return the first bytes, decompressed but not decoded."""
         if not (self.member or self.codec):
             return self.file.read(0, n_bytes)
         with self.unpacking(), self._stream() as stream:
             return stream.read(n_bytes)
 
     def read(self, start: int, stop: int) -> bytes:
-        """A range of the text in UTF-8, cut short at its end."""
+        """Return a range of bytes of the text in UTF-8, or fewer if the text ends first."""
         if self._is_plain or not self.once:
             return (self.file if self._is_plain else self._copy()).read(start, stop)
         with self.forwards() as read:
@@ -108,7 +111,7 @@ class Source:
 
     @contextmanager
     def forwards(self) -> Iterator[Callable[[int, int], bytes]]:
-        """A `read` for ranges that never go back. From a pipe, it gives what has arrived."""
+        """Provide a `read` whose ranges must never go back. A pipe gives what has arrived."""
         if not self.once or (self._is_plain and not self.is_pipe):
             yield self.read
             return
@@ -121,7 +124,7 @@ class Source:
 
     @contextmanager
     def unpacking(self) -> Iterator[None]:
-        """As `reading`, for the libraries that unpack: damage makes them raise all sorts."""
+        """Do as `reading` does, but catch all errors, as decompressors raise many kinds."""
         with self.reading():
             try:
                 yield
@@ -141,7 +144,7 @@ class Source:
 
     @contextmanager
     def _stream(self, archive: zipfile.ZipFile | None = None) -> Iterator[BinaryIO]:
-        """`archive` is the zip archive that holds this, if it is open already."""
+        """Open a decompressing stream. `archive` is the enclosing zip file, if already open."""
         with ExitStack() as stack:
             whole = Source(self.file, "utf-8") if self.extent else self.file
             file = stack.enter_context(whole.open())
@@ -170,13 +173,18 @@ class Source:
 
 
 def paths_and_root(sources: list[Source]) -> tuple[list[PurePosixPath], PurePosixPath]:
-    """With an archive taken for a folder; and the deepest folder that holds them all."""
-    paths = [PurePosixPath("/", own.path, (own.member or "").lstrip("/")) for own in sources]
+    """Return the paths, taking an archive for a folder, and the deepest folder that holds all."""
+    paths = [
+        PurePosixPath("/", source.path, (source.member or "").lstrip("/")) for source in sources
+    ]
     return paths, PurePosixPath(posixpath.commonpath([path.parent for path in paths]))
 
 
 def whole_texts(sources: list[Source]) -> list[str]:
-    """A zip archive is opened once for all its members, as that reads its whole directory."""
+    """Read each source as one text.
+
+    A zip archive is opened once for all its members, because opening reads its whole directory.
+    """
     texts, archives = [], {}
     with ExitStack() as stack:
         for source in sources:
@@ -196,11 +204,13 @@ def whole_texts(sources: list[Source]) -> list[str]:
 
 
 class _Forwards:
+    """Serves ranges of a stream that cannot seek, as long as they never go back."""
+
     def __init__(self, stream: BinaryIO) -> None:
         self._stream, self._kept, self._end = stream, b"", 0
 
     def read(self, start: int, stop: int) -> bytes:
-        """With at least one byte that was not given before, unless the stream has ended."""
+        """Return bytes from `start` on, at least one of them new unless the stream has ended."""
         known = max(start, self._end)
         while self._end <= known and (more := self._stream.read(stop - self._end)):
             self._kept = self._kept[max(0, start - self._end + len(self._kept)) :] + more

@@ -5,7 +5,9 @@ import tarfile
 import time
 import zipfile
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import BinaryIO
+
+from fsspec import AbstractFileSystem
 
 from dcq.support.errors import DCQError
 
@@ -16,18 +18,18 @@ _VERSION_DETAILS = {
     *("lastmodified", "last_modified", "etag", "generation", "crc", "sha", "hex", "blob_id"),
 }
 _CLOCK_TICK_SECONDS = 0.02
-ARCHIVE_ERRORS = (zipfile.BadZipFile, tarfile.TarError, EOFError)  # Of a URL like zip://a::b.zip.
+ARCHIVE_ERRORS = (zipfile.BadZipFile, tarfile.TarError, EOFError)  # For URLs like zip://a::b.zip.
 
 
 @dataclass(frozen=True)
 class StoredFile:
-    filesystem: Any
+    filesystem: AbstractFileSystem
     path: str
     size: int | None
     version: str  # Changes when the file does, so that Dask never reuses stale chunks.
 
     @classmethod
-    def current(cls, filesystem: Any, path: str) -> StoredFile:
+    def current(cls, filesystem: AbstractFileSystem, path: str) -> StoredFile:
         filesystem.invalidate_cache(path)
         details = filesystem.info(path)
         changed_at = details.get("created")
@@ -64,7 +66,7 @@ class StoredFile:
             raise changed(self.name) from None
 
 
-def is_local(filesystem: Any) -> bool:
+def is_local(filesystem: AbstractFileSystem) -> bool:
     return getattr(filesystem, "local_file", False) and "file" in filesystem.protocol
 
 

@@ -26,7 +26,10 @@ _MAX_NAMED = 10
 
 
 def is_system_file(name: str) -> bool:
-    """The name is relative to the folder that was given. One that ends in a slash is no file."""
+    """Tell whether a program left this file behind, by its name relative to the given folder.
+
+    A name that ends in a slash is no file, and so counts as one to leave out.
+    """
     *folders, file = name.split("/")
     return bool(_SYSTEM_FILE.fullmatch(file) or any(map(_SYSTEM_FOLDER.fullmatch, folders)))
 
@@ -79,7 +82,7 @@ def _is_beside_data(name: str, format: str | None, has_folders: bool) -> bool:
 
 
 def _check_is_one_split(names: Sequence[str], where: object) -> None:
-    """Hugging Face's hub keeps the training rows and the test rows in one folder."""
+    """Refuse a folder with several splits, as Hugging Face's hub keeps train and test together."""
     matches = (_SPLIT_FILE.fullmatch(PurePosixPath(name).name) for name in names)
     if len(splits := sorted({match[1] for match in matches if match})) > 1:
         raise DCQError(
@@ -89,7 +92,7 @@ def _check_is_one_split(names: Sequence[str], where: object) -> None:
 
 
 def _without_hugging_face_details(names: list[str], where: object) -> list[str]:
-    """`save_to_disk` writes two JSON files beside a split's rows, and a folder for each split."""
+    """Drop the JSON files that `save_to_disk` writes, and refuse a folder of several splits."""
     paths = list(map(PurePosixPath, names))
     splits = {path.parent for path in paths if path.suffix == ".arrow"}
     if len(splits) > 1 and any(path.name == "dataset_dict.json" for path in paths):

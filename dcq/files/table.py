@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -17,16 +17,16 @@ NO_HEADER = ", or if it has no header, name its columns with columns= or --colum
 
 
 class MissingColumnError(DCQError):
-    pass
+    """A file lacks a column that the user named."""
 
 
 class BadLines:
-    """The file and number of each line that was skipped. It is empty wherever it is sent."""
+    """Collects the file and number of each skipped line. When pickled, it arrives empty."""
 
     def __init__(self) -> None:
         self._lines: set[tuple[str, int]] = set()  # A line may be met more than once.
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[type, tuple]:
         return BadLines, ()
 
     def add(self, source: object, number: int) -> None:
@@ -43,11 +43,11 @@ class ReadOptions(NamedTuple):
     """The names of the columns that the user is after, and how to split a line into them."""
 
     texts: tuple[str, ...]
-    labels: tuple[str, ...]  # Several are a column per label.
+    labels: tuple[str, ...]  # Several names mean a yes-or-no column for each label.
     chunk_bytes: int
     sep: str | None = None
     quote: str | None = None
-    columns: tuple[str, ...] | None = None  # Of files with no header.
+    columns: tuple[str, ...] | None = None  # The column names of a file with no header.
     # If given, JSON Lines will pass through as they are, and only the texts and these are parsed.
     only_fields: tuple[str, ...] | None = None
     others: tuple[str, ...] = ()  # Further columns that the user named, such as those to group by.
@@ -56,14 +56,14 @@ class ReadOptions(NamedTuple):
     @classmethod
     def of(
         cls,
-        text: Any,
-        label: Any,
+        text: str | Iterable[str],
+        label: str | Iterable[str] | None,
         chunk_bytes: int,
         sep: str | None = None,
         quote: str | None = None,
-        columns: Any = None,
+        columns: str | Iterable[str] | None = None,
     ) -> ReadOptions:
-        """From what a user gives: a name or a list of them, and for `columns` also "a,b,c"."""
+        """Check and normalise a user's options. Names may be a list, and `columns` also "a,b,c"."""
         check_count("chunk_bytes", chunk_bytes)
         sep = None if sep is None else sep.replace("\\t", "\t")
         if sep is not None and (len(sep.encode()) != 1 or sep in f"\r\n{quote or chr(34)}"):
@@ -93,7 +93,7 @@ class ReadOptions(NamedTuple):
         return self.labels[0] if len(self.labels) == 1 else None
 
 
-def _names(role: str, given: Any) -> tuple[str, ...]:
+def _names(role: str, given: str | Iterable[str] | None) -> tuple[str, ...]:
     names = () if given is None else (given,) if isinstance(given, str) else tuple(given)
     if len(set(names)) < len(names):
         raise DCQError(f"a {role} column is named twice: {', '.join(names)}")
@@ -101,29 +101,32 @@ def _names(role: str, given: Any) -> tuple[str, ...]:
 
 
 class Part(NamedTuple):
-    """`load(columns)` gives those columns of `n_rows` rows, some of which may be blank."""
+    """A chunk of a file. `load(columns)` gives its `n_rows` rows, some of which may be blank."""
 
     load: Callable[[list[str]], pa.Table]
     n_rows: int
 
 
 class Table(NamedTuple):
+    """An opened file: its schema, and parts that load its rows on demand."""
+
     schema: pa.Schema
-    parts: Iterable[Part]  # Those of a source that is read once are found as they are taken.
-    integer_labels: bool = False  # Of a format that holds only strings.
+    parts: Iterable[Part]  # A generator if the source is read only once, and otherwise a list.
+    integer_labels: bool = False  # Whether labels that load as strings are all integers.
     has_blank_rows: bool = False  # Whether a row of blank cells is only spacing.
     constants: Mapping[str, pa.Scalar] = {}  # Columns of the schema that no part loads.
-    layout: str | None = None  # The format of a file that holds its records as they are,
-    preamble: bytes = b""  # and what comes before them.
+    layout: str | None = None  # The file's format, if its records can be copied as they are.
+    preamble: bytes = b""  # What comes before those records, such as a header.
     derived: tuple[str, ...] = ()  # Columns of the schema that were taken from within others.
 
 
 def column_key(name: object) -> str:
+    """Normalise a column's name, so that letter case and extra spaces do not matter."""
     return " ".join(str(name).split()).casefold()
 
 
 def find_column(name: str | None, columns: Sequence[str]) -> str | None:
-    """The column of that name, or else the one that differs only in case or spaces."""
+    """Find the column of that name, or else one that differs only in case or spaces."""
     if name is None or name in columns:
         return name
     matches = [column for column in columns if column_key(column) == column_key(name)]
@@ -133,14 +136,14 @@ def find_column(name: str | None, columns: Sequence[str]) -> str | None:
 
 
 def check_keys_alike(keys: Collection[str], options: ReadOptions, where: object) -> None:
-    """Rows that spell a wanted key in two ways would each fill only one of two columns."""
+    """Refuse rows that spell a wanted key in two ways, which would split it over two columns."""
     for role in options.texts + options.labels:
         if len(alike := [key for key in keys if column_key(key) == column_key(role)]) > 1:
             raise DCQError(f"{where}: the keys {alike} could all be {role!r}; spell them alike")
 
 
 def header_merit(names: list[str], options: ReadOptions) -> tuple[int, bool]:
-    """The header is the first of the rows with the most merit."""
+    """Score a row as a possible header. The first row with the highest score is the header."""
     keys = {column_key(name) for name in options.texts + options.labels}
     n_found = len(keys.intersection(map(column_key, names)))
     # With no match, the error should list the columns rather than a title above them.
@@ -195,7 +198,7 @@ def missing_column(
 
 
 def as_read(rows: Iterable[Iterable]) -> str:
-    """To end a refusal with."""
+    """Show the first rows as they were parsed, in a sentence to append to an error message."""
 
     def shown(cell: object) -> str:
         text = "" if cell is None else str(cell)
@@ -206,8 +209,8 @@ def as_read(rows: Iterable[Iterable]) -> str:
 
 
 def first_rows_of(table: Table) -> str:
-    """To end a refusal with. Parts that are found as they are taken would be used up."""
-    own = [name for name in table.schema.names if name not in table.constants and name != RECORD]
+    """Apply `as_read` to a table, unless its parts are a generator, which that would use up."""
+    names = [name for name in table.schema.names if name not in table.constants and name != RECORD]
     if not (isinstance(table.parts, list) and table.parts):
         return ""
-    return as_read(row.values() for row in table.parts[0].load(own).select(own)[:3].to_pylist())
+    return as_read(row.values() for row in table.parts[0].load(names).select(names)[:3].to_pylist())

@@ -9,10 +9,11 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, BinaryIO
+from typing import BinaryIO
 from urllib.parse import urlsplit
 
 import fsspec
+from fsspec import AbstractFileSystem
 
 from dcq.files.local_copy import LocalCopy, kept
 from dcq.files.stored import changed
@@ -62,12 +63,12 @@ def is_web(path: str) -> bool:
 
 
 def find_web_files(url: str, options: dict) -> list[WebFile]:
-    """A star in the URL's path matches the links of the server's index pages."""
+    """Download the URL. A star in its path matches the links of the server's index pages."""
     urls = [url]
     if "*" in without_secrets(url):
         links = _ask(url, options, lambda server: server.glob(url))
         urls = [link for link in links if not without_secrets(link).endswith("/")]
-    return [WebFile.current(each, options) for each in urls]
+    return [WebFile.current(link, options) for link in urls]
 
 
 def _download(url: str, options: dict) -> tuple[LocalCopy, str]:
@@ -76,8 +77,13 @@ def _download(url: str, options: dict) -> tuple[LocalCopy, str]:
         return copy, hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _ask(url: str, options: dict, request: Callable[[Any], Any]) -> Any:
-    """aiohttp's errors quote the whole URL, so none is passed on, even as a context."""
+def _ask[Result](
+    url: str, options: dict, request: Callable[[AbstractFileSystem], Result]
+) -> Result:
+    """Call `request` with an HTTP file system, and turn any failure into a `DCQError`.
+
+    aiohttp's errors quote the whole URL with its secrets, so none is passed on, even as a context.
+    """
     import aiohttp
 
     # aiohttp's own limit is on the whole download, which a large file would pass.

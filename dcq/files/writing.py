@@ -1,4 +1,4 @@
-"""Rows to standard output, or to a file that appears whole or not at all."""
+"""Writing rows to standard output, or to a file that appears whole or not at all."""
 
 import gzip
 import lzma
@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ import pyarrow.csv
 from dcq.files.cells import MIXED, as_strings, spelled
 from dcq.files.json_cells import json_lines
 from dcq.files.packing import ARROW_CODECS, suffixes
-from dcq.support.arrow import from_strings
+from dcq.support.arrow import ArrowColumn, from_strings
 from dcq.support.atomic import atomic_write, is_stream
 from dcq.support.errors import DCQError
 from dcq.support.locations import without_secrets
@@ -35,8 +35,13 @@ _PARQUET_CODECS = {".gz": "gzip", ".zst": "zstd", ".lz4": "lz4"}
 _ROW_GROUP_BYTES = 16 << 20
 
 
+type Content = bytes | pa.Buffer | pa.Table  # It is a table only for Parquet.
+
+
 class Encoded(NamedTuple):
-    content: Any  # Bytes; or for Parquet a table.
+    """Rows that are ready to be written."""
+
+    content: Content
     n_escaped: int = 0  # Cells that a spreadsheet would have run.
 
 
@@ -52,7 +57,7 @@ def unknown_output(path: str | Path) -> DCQError:
 
 
 def checked_format(path: Path) -> str:
-    """A table goes to a pipe as CSV, unless the pipe's name says otherwise."""
+    """Return the format that the path's suffix names. A pipe with no such suffix gets CSV."""
     if (format := format_of_output(path)) is None and not is_stream(path):
         raise unknown_output(path)
     return format or "csv"
@@ -65,7 +70,7 @@ def write_table(table: pa.Table, path: Path, raw: bool = False) -> None:
 
 
 def header(schema: pa.Schema, format: str, raw: bool) -> Encoded:
-    """What comes before the rows."""
+    """Encode what comes before the rows."""
     empty = pa.Table.from_batches([], schema)
     if format in ("csv", "tsv"):
         return _delimited(empty, format, raw, with_header=True)
@@ -73,6 +78,7 @@ def header(schema: pa.Schema, format: str, raw: bool) -> Encoded:
 
 
 def encoded(table: pa.Table, format: str, raw: bool) -> Encoded:
+    """Encode rows. Unless `raw` is set, CSV and TSV cells that look like formulas are escaped."""
     if format == "parquet":
         return Encoded(_unmixed(table))
     if format == "jsonl":
@@ -81,6 +87,7 @@ def encoded(table: pa.Table, format: str, raw: bool) -> Encoded:
 
 
 def end_to_end(strings: pa.Array) -> pa.Buffer | bytes:
+    """Return the bytes of all the strings, one after another, without copying them."""
     if not len(strings):
         return b""
     _, offsets, data = strings.buffers()
@@ -89,13 +96,16 @@ def end_to_end(strings: pa.Array) -> pa.Buffer | bytes:
 
 
 @contextmanager
-def writing(path: Path | None, first: Any) -> Iterator[Callable[[Any], None]]:
-    """A function that takes each encoded content after the `first`. None is standard output."""
+def writing(path: Path | None, first: Content) -> Iterator[Callable[[Content], None]]:
+    """Open an output, write the header `first`, and provide a function that writes more content.
+
+    A `path` of None means standard output.
+    """
     with ExitStack() as stack:
         file = sys.stdout.buffer if path is None else stack.enter_context(_compressing(path))
         flushes = path is None or (is_stream(path) and not suffixes(str(path))[1])
 
-        def write(content: Any) -> None:
+        def write(content: Content) -> None:
             view = memoryview(content)
             while view:  # Unbuffered output may take only a part.
                 view = view[file.write(view) :]
@@ -116,7 +126,7 @@ def _compressing(path: Path) -> Iterator[BinaryIO]:
         if codec is None or content == ".parquet":  # Parquet packs its own pages.
             yield file
             return
-        packing: Any
+        packing: pa.CompressedOutputStream | gzip.GzipFile | lzma.LZMAFile
         if codec in ARROW_CODECS:
             packing = pa.CompressedOutputStream(_LeftOpen(file), ARROW_CODECS[codec])
         elif codec == ".gz":
@@ -125,11 +135,11 @@ def _compressing(path: Path) -> Iterator[BinaryIO]:
             kind = lzma.FORMAT_XZ if codec == ".xz" else lzma.FORMAT_ALONE
             packing = lzma.LZMAFile(file, "wb", format=kind, preset=1)  # noqa: SIM115
         with packing:
-            yield packing
+            yield cast(BinaryIO, packing)
 
 
 class _LeftOpen:
-    """Arrow closes the file under a stream that it closes."""
+    """Wraps a file so that Arrow only flushes it, where it would close it with its stream."""
 
     closed = False
 
@@ -147,7 +157,7 @@ def _row_groups(
 
     def write(table: pa.Table, least_bytes: int = _ROW_GROUP_BYTES) -> None:
         waiting.append(table)
-        if sum(own.nbytes for own in waiting) >= least_bytes:
+        if sum(rows.nbytes for rows in waiting) >= least_bytes:
             writer.write_table(pa.concat_tables(waiting))
             waiting.clear()
 
@@ -160,12 +170,12 @@ def _row_groups(
 
 
 def _unmixed(table: pa.Table) -> pa.Table:
-    columns = [as_strings(each) if each.type == MIXED else each for each in table.columns]
+    columns = [as_strings(column) if column.type == MIXED else column for column in table.columns]
     return pa.Table.from_arrays(columns, table.column_names, metadata=table.schema.metadata)
 
 
 def _is_opaque(kind: pa.DataType) -> bool:
-    """Arrow would refuse to write these, or would drop the unit."""
+    """Tell whether Arrow's CSV writer would refuse this type, or would drop its unit."""
     is_extension = isinstance(kind, pa.BaseExtensionType)
     return is_extension or pa.types.is_fixed_size_binary(kind) or pa.types.is_duration(kind)
 
@@ -173,16 +183,20 @@ def _is_opaque(kind: pa.DataType) -> bool:
 def _delimited(table: pa.Table, format: str, raw: bool, with_header: bool) -> Encoded:
     n_escaped = 0
 
-    def cells(column: Any) -> Any:
+    def cells(column: ArrowColumn) -> ArrowColumn:
         nonlocal n_escaped
         if pa.types.is_nested(column.type):
             column = as_strings(column)
         elif column.type in (pa.binary(), pa.large_binary()) or _is_opaque(column.type):
             values = column.to_pylist()
-            column = pa.array([v if v is None else spelled(v) for v in values], pa.string())
+            column = pa.array(
+                [value if value is None else spelled(value) for value in values], pa.string()
+            )
         if raw or column.type not in (pa.string(), pa.large_string()):
             return column
-        risky = pc.and_not(*(pc.match_substring_regex(column, p) for p in (_FORMULA, _NUMBER)))
+        risky = pc.and_not(
+            *(pc.match_substring_regex(column, pattern) for pattern in (_FORMULA, _NUMBER))
+        )
         n_escaped += pc.sum(risky).as_py() or 0
         return pc.if_else(risky, pc.utf8_replace_slice(column, 0, 0, "'"), column)
 

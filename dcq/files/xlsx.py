@@ -1,4 +1,4 @@
-"""Excel workbooks. A sheet cannot be entered midway, so it is read whole, once."""
+"""Excel workbooks. A sheet cannot be read in separate chunks, so it is read whole, once."""
 
 import datetime as dt
 import io
@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING
 from xml.etree.ElementTree import ParseError
 
 from dcq.files.cells import table_in_memory
@@ -25,6 +25,11 @@ from dcq.files.table import (
     unique_names,
 )
 from dcq.support.errors import DCQError
+
+if TYPE_CHECKING:
+    from openpyxl import Workbook
+    from openpyxl.cell.read_only import ReadOnlyCell
+    from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
 
 def read_xlsx(source: Source, options: ReadOptions) -> Table:
@@ -54,17 +59,20 @@ def read_xlsx(source: Source, options: ReadOptions) -> Table:
     label = find_column(options.label, names)
     for name, cells in columns.items():
         cells[:] = [
-            (None if name == label else str(c)) if isinstance(c, _Error) else c for c in cells
+            (None if name == label else str(cell)) if isinstance(cell, _Error) else cell
+            for cell in cells
         ]
     return table_in_memory(columns, options)
 
 
 class _Error(str):
-    """Such as #N/A, which is no label."""
+    """An error value such as #N/A, which must not be taken for a label."""
 
 
-def _find_sheet(book: Any, source: Source, options: ReadOptions) -> tuple[list[str], list[list]]:
-    """The header and the rows of the first sheet with the text column. Hidden sheets come last."""
+def _find_sheet(
+    book: Workbook, source: Source, options: ReadOptions
+) -> tuple[list[str], list[list]]:
+    """Return the header and rows of the first sheet with the text column. Hidden ones come last."""
     seen, first = list[str](), list[list]()
     for sheet in sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible"):
         rows = _rows(sheet)
@@ -89,7 +97,7 @@ def _find_sheet(book: Any, source: Source, options: ReadOptions) -> tuple[list[s
 def _named(
     names: tuple[str, ...], rows: list[list], source: Source
 ) -> tuple[list[str], list[list]]:
-    """Should the sheet have these very names on top, they are no row."""
+    """Use the user's column names as the header. A first row with the same names is skipped."""
     if any(cell is not None for row in rows for cell in row[len(names) :]):
         raise DCQError(
             f"{source} has more columns than the {len(names)} that are named{as_read(rows)}"
@@ -98,11 +106,11 @@ def _named(
     return list(names), rows[is_header:]
 
 
-def _rows(sheet: Any) -> Iterator[list]:
-    """Those that are not blank."""
+def _rows(sheet: ReadOnlyWorksheet) -> Iterator[list]:
+    """Yield the values of each row that is not blank."""
     from openpyxl.utils.escape import unescape
 
-    def value(cell: Any) -> Any:
+    def value(cell: ReadOnlyCell) -> object:
         found = cell.value
         if isinstance(found, str):
             return _Error(found) if cell.data_type == "e" else unescape(found) or None
@@ -116,5 +124,5 @@ def _rows(sheet: Any) -> Iterator[list]:
             yield row
 
 
-def _cell(row: list, at: int) -> Any:
+def _cell(row: list, at: int) -> object:
     return row[at] if at < len(row) else None
