@@ -21,7 +21,7 @@ _OPTIONS: dict[str, Any] = {
 _INLINED: dict[str, Any] = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 
 
-def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+def kernel(function: Callable[..., object], **options: Any) -> Callable[..., Any]:
     """Compile a function that Python calls, and keep the machine code on disk."""
     compiled = numba.njit(**_OPTIONS, **options)(function)
     keep_on_disk(compiled)
@@ -29,26 +29,26 @@ def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     return compiled
 
 
-def kernel_with_loose_sums(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The same, free to add floats in the order that suits the processor's vectors."""
+def kernel_with_loose_sums(function: Callable[..., object]) -> Callable[..., Any]:
+    """Compile a kernel that may add floats in whatever order suits the processor's vectors."""
     return kernel(function, fastmath={"reassoc", "contract"})
 
 
-def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+def inlined(function: Callable[..., object]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
     return helper(function, **_INLINED)
 
 
 class Pinned:
-    """A kernel that is always called with the same types, and so need not look at them again.
+    """A kernel that is always called with the same types, and so checks them only once.
 
-    For arguments that are tuples of arrays, looking takes longer than a short text's work.
+    For arguments that are tuples of arrays, checking takes longer than the work on a short text.
     """
 
     def __init__(self, compiled: Any) -> None:
         self._compiled = compiled
         self.call: Callable[..., Any] = self._first_call
 
-    def _first_call(self, *arguments: Any) -> Any:
+    def _first_call(self, *arguments: object) -> Any:
         self.call = self._compiled.compile(tuple(map(numba.typeof, arguments)))
         return self.call(*arguments)

@@ -15,7 +15,10 @@ _lock, _limit, _users = held_across_forks(threading.Lock()), ExitStack(), set[in
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The limit is the whole process's, so it holds until the last thread leaves."""
+    """Limit BLAS to one thread inside a `with` block.
+
+    The limit applies to the whole process, so it holds until the last thread leaves its block.
+    """
     with _lock:
         if not _users:
             _limit.enter_context(_libraries(len(sys.modules)).limit(limits=1, user_api="blas"))
@@ -31,5 +34,8 @@ def one_blas_thread() -> Iterator[None]:
 
 @lru_cache(maxsize=1)
 def _libraries(n_modules: int) -> ThreadpoolController:
-    """Looking for them is slow, and only an import can bring another."""
+    """Find the loaded BLAS libraries.
+
+    The search is slow and only an import can load another, so `n_modules` is the cache's key.
+    """
     return ThreadpoolController()

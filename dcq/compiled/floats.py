@@ -1,46 +1,35 @@
 """Vectors of 16 floats for kernels, for rows too short for the compiler to vectorise well."""
 
-from typing import Any
-
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba import types
-from numba.extending import models, register_model
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 
-from dcq.compiled.simd import address, broadcast, call, intrinsic
+from dcq.compiled.simd import Args, FloatVector, Intrinsic, address, broadcast, call, intrinsic
 
 LANES = 16
 _I32 = ir.IntType(32)
-_FLOATS, _INDICES = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_I32, LANES)
+_TYPE = FloatVector(LANES)
+_FLOATS, _INDICES = _TYPE.llvm, ir.VectorType(_I32, LANES)
 
 
-class _Floats(types.Type):
-    pass
-
-
-@register_model(_Floats)
-class _FloatsModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Floats) -> None:
-        super().__init__(manager, kind, _FLOATS)
-
-
-_TYPE = _Floats("Floats16")
-
-
-def _first_lanes(builder: Any, count: Any) -> Any:
+def _first_lanes(builder: IRBuilder, count: Value) -> Value:
+    """Return a mask that selects the first `count` lanes."""
     counts = broadcast(builder, _INDICES, builder.trunc(count, _I32))
     return builder.icmp_signed("<", _INDICES(list(range(LANES))), counts)
 
 
 @intrinsic
-def zeros(_: Any) -> Any:
+def zeros(_: Context) -> Intrinsic:
     return _TYPE(), lambda context, builder, signature, args: _FLOATS(None)
 
 
 @intrinsic
-def load(_: Any, array: Any, index: Any, count: Any) -> Any:
-    """Up to `count` elements from a flat index on. The other lanes are 0, and read no memory."""
+def load(_: Context, array: types.Array, index: types.Integer, count: types.Integer) -> Intrinsic:
+    """Load up to `count` elements from a flat index on. Other lanes are 0, and read no memory."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def build(context: BaseContext, builder: IRBuilder, signature: Signature, args: Args) -> Value:
         at = address(context, builder, signature, args, _FLOATS)
         lanes = _first_lanes(builder, args[2])
         return call(
@@ -51,8 +40,12 @@ def load(_: Any, array: Any, index: Any, count: Any) -> Any:
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+def store(
+    _: Context, array: types.Array, index: types.Integer, count: types.Integer, vector: FloatVector
+) -> Intrinsic:
+    """Write up to `count` lanes to an array, from a flat index on."""
+
+    def build(context: BaseContext, builder: IRBuilder, signature: Signature, args: Args) -> None:
         at = address(context, builder, signature, args, _FLOATS)
         lanes = _first_lanes(builder, args[2])
         is_whole = builder.icmp_signed(">=", args[2], args[2].type(LANES))
@@ -74,18 +67,22 @@ def store(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def add_scaled(_: Any, total: Any, factor: Any, vector: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def add_scaled(
+    _: Context, total: FloatVector, factor: types.Number, vector: FloatVector
+) -> Intrinsic:
+    """Return `total + factor * vector`."""
+
+    def build(context: BaseContext, builder: IRBuilder, signature: Signature, args: Args) -> Value:
         return builder.fadd(args[0], builder.fmul(broadcast(builder, _FLOATS, args[1]), args[2]))
 
     return _TYPE(total, types.float32, vector), build
 
 
 @intrinsic
-def at_least(_: Any, vector: Any, size: Any) -> Any:
-    """A bit for each lane, set if its absolute value is at least `size`."""
+def at_least(_: Context, vector: FloatVector, size: types.Number) -> Intrinsic:
+    """Return a bit for each lane, which is set if its absolute value is at least `size`."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def build(context: BaseContext, builder: IRBuilder, signature: Signature, args: Args) -> Value:
         sizes = call(builder, "llvm.fabs.v16f32", _FLOATS, args[0])
         flags = builder.fcmp_ordered(">=", sizes, broadcast(builder, _FLOATS, args[1]))
         return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))

@@ -39,7 +39,7 @@ def hash_rows(values: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
 
 @inlined
 def hash_bytes(values: np.ndarray, start: int, stop: int) -> np.uint64:
-    """Quicker than `hash_span` on a long span, as it takes eight bytes at a time."""
+    """Hash a span of bytes eight at a time, which is quicker than `hash_span` if it is long."""
     rest = stop - (stop - start) % 8
     state = hash_span(values, rest, stop)
     for word in values[start:rest].view(np.uint64):

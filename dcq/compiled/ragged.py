@@ -29,7 +29,7 @@ class Ragged(NamedTuple):
 
     @classmethod
     def from_strings(cls, strings: Sequence[str]) -> Ragged:
-        """One row of code points per string."""
+        """Make one row of code points per string."""
         encoded = bytearray("".join(strings).encode("utf-32-le", "surrogatepass"))
         return cls.from_lengths(np.frombuffer(encoded, np.int32), [len(s) for s in strings])
 
@@ -73,7 +73,7 @@ class Ragged(NamedTuple):
         return np.diff(np.append(self.values.dtype.type(0), self.values.cumsum())[self.offsets])
 
     def sum_of_hashes(self) -> np.ndarray:
-        """A hash of each row that is blind to its order."""
+        """Return a hash of each row that does not depend on the order of its values."""
         singles = Ragged(self.values, np.arange(len(self.values) + 1))
         return Ragged(singles.hashes(), self.offsets).sums()
 
@@ -86,23 +86,23 @@ class Ragged(NamedTuple):
         return self.gather(starts, self.offsets[1:][rows] - starts)
 
     def truncate(self, length: int) -> Ragged:
-        """The first `length` values of each row."""
+        """Keep the first `length` values of each row."""
         if self.longest <= length:
             return self
         return self.gather(self.offsets[:-1], np.minimum(self.lengths, length))
 
     def last(self, length: int) -> Ragged:
-        """The last `length` values of each row."""
+        """Keep the last `length` values of each row."""
         lengths = np.minimum(self.lengths, length)
         return self.gather(self.offsets[1:] - lengths, lengths)
 
     def where(self, keep: np.ndarray) -> Ragged:
-        """The same rows with only the values whose flag is set."""
+        """Keep every row, but only the values whose flag is set."""
         kept_before = np.concatenate([[0], np.cumsum(keep)]).astype(np.int64)
         return Ragged(self.values[keep], kept_before[self.offsets])
 
     def gather(self, starts: np.ndarray, lengths: np.ndarray) -> Ragged:
-        """Rows made of so many values from each of these places."""
+        """Make rows from spans of `values`, given the start and the length of each."""
         out = Ragged.from_lengths(np.empty(lengths.sum(), self.values.dtype), lengths)
         size = self.values.itemsize  # Copying bytes needs one compiled kernel for all dtypes.
         source, target = self.values.view(np.uint8), out.values.view(np.uint8)

@@ -1,40 +1,33 @@
-"""Vectors of 32 floats that stay in registers: one layer of a recurrent network.
+"""Vectors of 32 floats that stay in registers. One holds a layer of a recurrent network.
 
-They take the operators `+ - * /`, and wherever one is expected a number stands for 32 of itself.
+They take the operators `+ - * /`. A number is broadcast to all the lanes wherever a vector is
+expected.
 """
 
 import operator
 from collections.abc import Callable
-from typing import Any
 
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba import types
-from numba.extending import models, overload, register_model
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
+from numba.extending import overload
 
-from dcq.compiled.simd import address, broadcast, call, intrinsic
+from dcq.compiled.simd import Args, FloatVector, Intrinsic, address, broadcast, call, intrinsic
 
 LANES = 32
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_TYPE = FloatVector(LANES)
+_FLOATS = _TYPE.llvm
+
+type Operand = FloatVector | types.Number
 
 
-class _Wide(types.Type):
-    pass
+def _on_vectors(emit: Callable[..., Value], *kinds: Operand) -> Intrinsic:
+    """Make an intrinsic that broadcasts any numbers among its arguments, and then calls `emit`."""
 
-
-@register_model(_Wide)
-class _WideModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Wide) -> None:
-        super().__init__(manager, kind, _FLOATS)
-
-
-_TYPE = _Wide("Floats32")
-
-
-def _on_vectors(emit: Callable[..., Any], *kinds: Any) -> Any:
-    """The signature and the code of an intrinsic whose arguments are vectors or numbers."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def vector(value: Any, kind: Any) -> Any:
+    def build(context: BaseContext, builder: IRBuilder, signature: Signature, args: Args) -> Value:
+        def vector(value: Value, kind: types.Type) -> Value:
             if kind == _TYPE:
                 return value
             return broadcast(builder, _FLOATS, context.cast(builder, value, kind, types.float32))
@@ -45,46 +38,50 @@ def _on_vectors(emit: Callable[..., Any], *kinds: Any) -> Any:
 
 
 @intrinsic
-def fill(_: Any, number: Any) -> Any:
+def fill(_: Context, number: types.Number) -> Intrinsic:
     return _on_vectors(lambda builder, vector: vector, number)
 
 
 @intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """From a flat index on."""
+def load(_: Context, array: types.Array, index: types.Integer) -> Intrinsic:
+    """Load a vector from a flat index on."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def build(context: BaseContext, builder: IRBuilder, signature: Signature, args: Args) -> Value:
         return builder.load(address(context, builder, signature, args, _FLOATS), align=4)
 
     return _TYPE(array, types.int64), build
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+def store(_: Context, array: types.Array, index: types.Integer, vector: FloatVector) -> Intrinsic:
+    def build(context: BaseContext, builder: IRBuilder, signature: Signature, args: Args) -> None:
         builder.store(args[2], address(context, builder, signature, args, _FLOATS), align=4)
 
     return types.void(array, types.int64, vector), build
 
 
 @intrinsic
-def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """`a * b + c`, in one instruction where there is one."""
+def multiply_add(_: Context, a: Operand, b: Operand, c: Operand) -> Intrinsic:
+    """Return `a * b + c`, in one instruction if the processor has one for it."""
     name = f"llvm.fmuladd.v{LANES}f32"
-    return _on_vectors(lambda builder, *own: call(builder, name, _FLOATS, *own), a, b, c)
+    return _on_vectors(lambda builder, *vectors: call(builder, name, _FLOATS, *vectors), a, b, c)
 
 
 @intrinsic
-def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    def emit(builder: Any, a: Any, b: Any, *choices: Any) -> Any:
+def if_greater(_: Context, a: Operand, b: Operand, then: Operand, otherwise: Operand) -> Intrinsic:
+    """Choose `then` in the lanes where `a > b`, and `otherwise` in the others."""
+
+    def emit(builder: IRBuilder, a: Value, b: Value, *choices: Value) -> Value:
         return builder.select(builder.fcmp_ordered(">", a, b), *choices)
 
     return _on_vectors(emit, a, b, then, otherwise)
 
 
 @intrinsic
-def total(_: Any, vector: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def total(_: Context, vector: FloatVector) -> Intrinsic:
+    """Add up the lanes of a vector."""
+
+    def build(context: BaseContext, builder: IRBuilder, signature: Signature, args: Args) -> Value:
         (sums,), lanes = args, LANES
         while lanes := lanes // 2:
             upper = ir.VectorType(ir.IntType(32), LANES)([n ^ lanes for n in range(LANES)])
@@ -94,13 +91,17 @@ def total(_: Any, vector: Any) -> Any:
     return types.float32(vector), build
 
 
-def _define(python_operator: Callable[..., Any], instruction: str) -> None:
+def _define(python_operator: Callable[..., object], instruction: str) -> None:
+    """Make a Python operator compile to an LLVM instruction if either operand is a vector."""
+
     @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        return _on_vectors(lambda builder, *own: getattr(builder, instruction)(*own), left, right)
+    def apply(_: Context, left: Operand, right: Operand) -> Intrinsic:
+        return _on_vectors(
+            lambda builder, *vectors: getattr(builder, instruction)(*vectors), left, right
+        )
 
     @overload(python_operator, strict=False, jit_options={"forceinline": True})
-    def choose(left: Any, right: Any) -> Any:
+    def choose(left: types.Type, right: types.Type) -> Callable | None:
         return (lambda left, right: apply(left, right)) if _TYPE in (left, right) else None
 
 
