@@ -1,6 +1,6 @@
-"""A chunk of texts with their labels and all else that is given by row, as one table."""
+"""A chunk of texts as one table, with their labels, weights and other values given by row."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from dcq.text.inputs import ROWS_PER_CHUNK, in_chunks, is_blank, is_dask, text_t
 
 
 class LabelledRows(NamedTuple):
-    """As the user gave them."""
+    """Texts and the values that go with them, in whatever form the user gave them."""
 
     texts: Any
     labels: Any
@@ -26,8 +26,8 @@ class LabelledRows(NamedTuple):
     representative: Any = None
 
 
-def chunked(texts: Any, columns: Sequence[str], max_rows: int = ROWS_PER_CHUNK) -> Any:
-    """Dask collections as they are; anything else as a list of Arrow tables."""
+def chunked(texts: object, columns: Sequence[str], max_rows: int = ROWS_PER_CHUNK) -> Any:
+    """Return a Dask collection as it is, and anything else as a list of Arrow tables."""
     return (
         texts
         if is_dask(texts)
@@ -38,28 +38,29 @@ def chunked(texts: Any, columns: Sequence[str], max_rows: int = ROWS_PER_CHUNK) 
 
 
 @dataclass(frozen=True)
-class Chunk:
+class LabelledChunk:
     """The rows of a chunk that have a label and some weight."""
 
     table: pa.Table
     survey: LabelSurvey
     n_unlabelled: int
     n_weightless: int
-    weightless_labels: set[str]  # Those that occur, by their spelling.
+    weightless_labels: set[str]  # These are the spellings of the labels of weight 0 that were met.
 
     def __sizeof__(self) -> int:
         return self.table.nbytes
 
 
 def labelled_chunk(
-    parts: Any,
+    parts: Iterable[object],
     columns: Sequence[str],
     separator: str | None,
     exclusive: bool,
     weightless: Collection[str] = (),
-) -> Chunk:
-    """Rows of weight 0, or with only `weightless` labels, go before anything is counted.
+) -> LabelledChunk:
+    """Check a chunk's inputs, and join them into one table.
 
+    Rows of weight 0, or with only `weightless` labels, are dropped before anything is counted.
     `parts` are the fields of `LabelledRows`. `exclusive` is as for `read_labels`.
     """
     rows = LabelledRows(*parts)
@@ -92,4 +93,4 @@ def labelled_chunk(
     if survey.form == SINGLE:
         survey = survey._replace(textless=tuple(textless[:100].to_pylist()))
     table = table.filter(array.is_valid()) if array.null_count else table
-    return Chunk(table, survey, array.null_count, int(absent.sum()), met)
+    return LabelledChunk(table, survey, array.null_count, int(absent.sum()), met)

@@ -3,7 +3,7 @@
 Such a text joins the group of the longest one that it begins, so whole texts are never merged.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,14 @@ import pandas as pd
 from dcq.compiled import inlined, kernel
 from dcq.compiled.hashing import extend, finish, hash_bytes
 from dcq.compiled.ragged import Ragged
-from dcq.corpus.chunks import Chunk
+from dcq.corpus.chunks import LabelledChunk
 from dcq.support.columns import TEXT
 from dcq.text.ascii import BLANK
 from dcq.text.sketches import after_retweet_marks
 from dcq.text.tokens import utf8_rows
 
-# In bytes. Many texts open alike by chance, so a short opening must also be half of the whole text.
+# These lengths are in bytes. Many texts open alike by chance, so an opening shorter than the second
+# must also be half of the whole text.
 _SHORTEST_OPENING, _TELLING_OPENING = 16, 40
 _MAX_CUTS_OF_A_TEXT = 8
 _ELLIPSIS, _DOTS, _LINK = tuple("…".encode()), tuple(b"..."), tuple(b"htt")
@@ -27,14 +28,15 @@ class Cuts(NamedTuple):
     """The texts of a chunk that end in an ellipsis."""
 
     rows: np.ndarray
-    hashes: np.ndarray  # Of what comes before the ellipsis, and then of its first bytes.
+    # Each row has two: of all that precedes the ellipsis, and of its first bytes.
+    hashes: np.ndarray
 
 
-def find_cuts(chunk: Chunk) -> Cuts:
+def find_cuts(chunk: LabelledChunk) -> Cuts:
     return _cuts_of(_texts(chunk))
 
 
-def count_cuts(chunk: Chunk, rows: np.ndarray) -> int:
+def count_cuts(chunk: LabelledChunk, rows: np.ndarray) -> int:
     return len(_cuts_of(_texts(chunk).take(rows)).rows)
 
 
@@ -46,15 +48,18 @@ def _cuts_of(texts: Ragged) -> Cuts:
 
 
 def table_of(cuts: list[Cuts]) -> np.ndarray:
-    """A hash table of all their hashes."""
+    """Build a hash table that holds the hashes of all the cuts."""
     hashes = np.concatenate([chunk.hashes.ravel() for chunk in cuts])
     table = np.zeros(2 << len(hashes).bit_length(), np.uint64)
     _insert(hashes, table)
     return table
 
 
-def whole_texts(chunk: Chunk, groups: np.ndarray, table: np.ndarray) -> pd.DataFrame:
-    """For each cut that begins a text of the chunk: the longest such text's length and group."""
+def whole_texts(chunk: LabelledChunk, groups: np.ndarray, table: np.ndarray) -> pd.DataFrame:
+    """For each cut that begins a text of the chunk, find the longest such text.
+
+    The result has the cut's hash, and that text's length and group.
+    """
     texts = _texts(chunk)
     found = np.zeros((texts.n_rows, _MAX_CUTS_OF_A_TEXT), np.uint64)
     _find_openings(texts, table, found)
@@ -68,12 +73,13 @@ def longest(parts: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def regrouped(groups: np.ndarray, cuts: Cuts, whole: pd.DataFrame) -> np.ndarray:
+    """Return the rows' groups, with each cut moved to the group of its whole text."""
     places, groups = pd.Index(whole["cut"]).get_indexer(cuts.hashes[:, 0]), groups.copy()
     groups[cuts.rows[places >= 0]] = whole["group"].to_numpy()[places[places >= 0]]
     return groups
 
 
-def _texts(chunk: Chunk) -> Ragged:
+def _texts(chunk: LabelledChunk) -> Ragged:
     return utf8_rows(chunk.table[TEXT].combine_chunks())
 
 
@@ -91,7 +97,7 @@ def _before_spaces(data: np.ndarray, start: int, stop: int) -> int:
 
 @inlined
 def _cut_at(data: np.ndarray, start: int, stop: int) -> int:
-    """Where a text was cut, or `stop`. A link to the whole text may follow the ellipsis."""
+    """Return where a text was cut, or else `stop`. A link may follow the ellipsis."""
     last_word = end = _before_spaces(data, start, stop)
     while last_word > start and data[last_word - 1] > BLANK:
         last_word -= 1
@@ -107,8 +113,8 @@ def _ends_in_ellipsis(data: np.ndarray, start: int, end: int) -> bool:
 
 
 @inlined
-def _slot(table: np.ndarray, key: np.uint64) -> Any:
-    """The one that holds `key`, or else an empty one."""
+def _slot(table: np.ndarray, key: np.uint64) -> np.uint64:
+    """Return the slot of the hash table that holds `key`, or else an empty one."""
     mask = np.uint64(len(table) - 1)
     at = key & mask
     while table[at] and table[at] != key:

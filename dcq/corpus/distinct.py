@@ -1,8 +1,9 @@
-"""The corpus as the default classifier learns from it, with each group of copies thinned.
+"""The corpus as the default classifier learns from it, with each group of duplicates thinned.
 
-A group is stood for by its shortest whole text with each label, weighted by that label's share of
-it. A large group keeps a few more texts, which show what part of a template varies. Soft labels
-become weighted rows here, and representative rows come first in each shard.
+For each of its labels, a group is represented by its shortest whole text, weighted by the fraction
+of the group that has that label. A large group keeps a few more texts, which show what part of a
+template varies. Soft labels become weighted rows here, and representative rows come first in each
+shard.
 """
 
 from copy import replace
@@ -20,15 +21,17 @@ from dcq.corpus.shards import SHARDS_IN_MEMORY, Corpus, Repeats, Shard, shards_f
 from dcq.running.run import FIRST
 from dcq.text.tokens import Tokens
 
-MIN_REPEATS = 5  # As for the phrases that a model names: a rarer text could be given away.
-_ELLIPSES = ["…", ".."]  # As words, in which a run of one character is cut to two.
+# The phrases that a model names have the same limit: a rarer text could be given away.
+MIN_REPEATS = 5
+# These are normalised words, in which a run of one character is cut to two.
+_ELLIPSES = ["…", ".."]
 
 
 class Outcomes(NamedTuple):
     """A shard with a row for each outcome of a soft label."""
 
     shard: Shard
-    origins: np.ndarray  # Each row's position before.
+    origins: np.ndarray  # Each row's position in the original shard.
     chances: np.ndarray
     counts: np.ndarray  # Flags for the outcome that is a representative row's plain label.
 
@@ -47,34 +50,40 @@ class Selection(NamedTuple):
 class Thinned(NamedTuple):
     corpus: Corpus
     by_row: list[Delayed]
-    selections: list[Delayed]  # For each shard of the whole corpus, unless it was left as it is.
+    # There is one per shard of the whole corpus, or none if it was left as it is.
+    selections: list[Delayed]
 
 
 def without_copies(corpus: Corpus, by_row: list[Delayed]) -> Thinned:
-    """`by_row` is an array for each shard, which loses the same rows."""
+    """Thin each group of duplicates to a few weighted rows.
+
+    `by_row` has an array for each shard, which loses the same rows as the shard.
+    """
     if not (corpus.n_copies or corpus.has_soft_labels or corpus.n_representative is not None):
         return Thinned(corpus, by_row, [])
-    each = partial(corpus.map, "copies", priority=FIRST + 1, multilabel=corpus.labels.multilabel)
+    per_shard = partial(
+        corpus.map, "copies", priority=FIRST + 1, multilabel=corpus.labels.multilabel
+    )
     n_rows, n_shards = corpus.n_rows - corpus.n_copies, len(corpus.shards)
     if corpus.n_groups is None:
-        selections = each(_select_within, corpus.shards)
-    else:  # The copies of a text may then be in any shard.
-        together = corpus.run.task("copies", _weigh, each(_summarise_all, corpus.shards))
+        selections = per_shard(_select_within, corpus.shards)
+    else:  # With the user's groups, the duplicates of a text may be in any shard.
+        together = corpus.run.task("copies", _weigh, per_shard(_summarise_all, corpus.shards))
         parts = [corpus.run.task("copies", itemgetter(n), together) for n in range(n_shards)]
-        selections = each(_select_of_all, corpus.shards, parts)
+        selections = per_shard(_select_of_all, corpus.shards, parts)
     n_bytes = corpus.n_bytes * n_rows // corpus.n_rows
-    shards = each(_thinned, corpus.shards, selections, in_memory=n_shards <= SHARDS_IN_MEMORY)
+    shards = per_shard(_thinned, corpus.shards, selections, in_memory=n_shards <= SHARDS_IN_MEMORY)
     by_row = corpus.map("copies", _thinned_array, by_row, selections)
     if shards_for(n_bytes) < 0.9 * n_shards and corpus.n_representative is None:
-        runs = [
-            slice(own[0], own[-1] + 1)
-            for own in np.array_split(range(n_shards), shards_for(n_bytes))
+        to_merge = [
+            slice(numbers[0], numbers[-1] + 1)
+            for numbers in np.array_split(range(n_shards), shards_for(n_bytes))
         ]
         shards = [
-            corpus.run.task("copies", Shard.concatenate, shards[own], priority=FIRST)
-            for own in runs
+            corpus.run.task("copies", Shard.concatenate, shards[merged], priority=FIRST)
+            for merged in to_merge
         ]
-        by_row = [corpus.run.task("copies", np.concatenate, by_row[own]) for own in runs]
+        by_row = [corpus.run.task("copies", np.concatenate, by_row[merged]) for merged in to_merge]
     thinned = Corpus(
         corpus.run,
         shards,
@@ -89,6 +98,7 @@ def without_copies(corpus: Corpus, by_row: list[Delayed]) -> Thinned:
 
 
 def outcomes_of(shard: Shard, multilabel: bool) -> Outcomes:
+    """Expand a shard's soft labels into weighted rows with plain labels."""
     n_rows = shard.batch.n_rows
     flags = np.ones(n_rows, bool) if shard.representative is None else shard.representative
     if shard.soft is None:
@@ -103,10 +113,10 @@ def outcomes_of(shard: Shard, multilabel: bool) -> Outcomes:
 class _Summary(NamedTuple):
     """What `_weigh` needs of some outcomes. It is small enough for a task to have every shard's."""
 
-    copies: np.ndarray
+    duplicates: np.ndarray
     labels: np.ndarray
     texts: np.ndarray
-    ranks: np.ndarray  # The texts with the least are kept.
+    ranks: np.ndarray  # The texts of lowest rank are kept: whole ones first, and then short ones.
     weights: np.ndarray
     chances: np.ndarray
     counts: np.ndarray
@@ -127,27 +137,29 @@ def _is_cut_short(tokens: Tokens) -> np.ndarray:
 
 
 def _weigh(by_shard: list[_Summary]) -> list[np.ndarray]:
-    """For each shard, a column per outcome: its weight, and then the fields of `Repeats`.
+    """Decide which outcomes to keep, and what each of those stands for.
 
-    The outcomes that are not kept have a share of 0.
+    The result has an array per shard with a column per outcome, which holds its weight and then the
+    fields of `Repeats`. An outcome that is not kept stands for a fraction of 0 of its group.
     """
-    bounds = np.cumsum([0, *(len(part.copies) for part in by_shard)])
+    bounds = np.cumsum([0, *(len(part.duplicates) for part in by_shard)])
     columns = list(map(np.concatenate, zip(*by_shard, strict=True)))
     order = _Summary._make(columns).ranks.argsort(kind="stable")
     rows, shards = (
         _Summary._make(column[order] for column in columns),
         bounds.searchsorted(order, "right"),
     )
-    group = pd.factorize(rows.copies)[0]
-    _, firsts, label = np.unique(rows.copies + rows.labels, return_index=True, return_inverse=True)
+    group = pd.factorize(rows.duplicates)[0]
+    _, firsts, label = np.unique(
+        rows.duplicates + rows.labels, return_index=True, return_inverse=True
+    )
 
     def total(values: np.ndarray, within: np.ndarray) -> np.ndarray:
         return np.bincount(within, values)[within]
 
     is_new = ~pd.Index(rows.texts + label.astype(np.uint64)).duplicated()
     is_new &= shards == shards[firsts][label]
-    # The second text is kept from 8 rows, and one more with each doubling.
-    wanted = np.maximum(1, np.log2(total(rows.chances, label)) - 1)
+    wanted = _n_texts_to_keep(total(rows.chances, label))
     is_kept = is_new & (pd.Series(is_new).groupby(label).cumsum().to_numpy() <= wanted)
     part, sizes = is_kept / total(is_kept, label), np.rint(total(rows.chances, group)).clip(1)
     weighed = np.empty((4, len(order)), np.float32)
@@ -160,6 +172,11 @@ def _weigh(by_shard: list[_Summary]) -> list[np.ndarray]:
     return np.hsplit(weighed, bounds[1:-1])
 
 
+def _n_texts_to_keep(n_rows: np.ndarray) -> np.ndarray:
+    """Keep one text of a group, a second from 8 rows on, and one more with each doubling."""
+    return np.maximum(1, np.log2(n_rows) - 1)
+
+
 def _summarise_all(shard: Shard, multilabel: bool) -> _Summary:
     outcomes = outcomes_of(shard, multilabel)
     return _Summary.of(outcomes, np.arange(len(outcomes.origins)))
@@ -170,11 +187,12 @@ def _select_of_all(shard: Shard, weighed: np.ndarray, multilabel: bool) -> Selec
 
 
 def _select_within(shard: Shard, multilabel: bool) -> Selection:
+    """Select the rows to keep, of a shard that holds all the duplicates of its texts."""
     outcomes = outcomes_of(shard, multilabel)
-    copied = np.flatnonzero(pd.Index(outcomes.shard.copies).duplicated(keep=False))
+    duplicated = np.flatnonzero(pd.Index(outcomes.shard.copies).duplicated(keep=False))
     weighed = np.ones((4, len(outcomes.origins)), np.float32)
     weighed[0], weighed[3] = outcomes.shard.targets.weights, outcomes.counts
-    weighed[:, copied] = _weigh([_Summary.of(outcomes, copied)])[0]
+    weighed[:, duplicated] = _weigh([_Summary.of(outcomes, duplicated)])[0]
     return _selection(outcomes, weighed)
 
 
@@ -182,7 +200,7 @@ def _selection(outcomes: Outcomes, weighed: np.ndarray) -> Selection:
     shard, (weights, *fields), flags = outcomes.shard, weighed, None
     repeats = Repeats(*fields)
     rows = np.flatnonzero(repeats.shares)
-    if shard.representative is not None:  # A group is, if any of its rows is.
+    if shard.representative is not None:  # A group is representative if any of its rows is.
         flags = np.isin(shard.copies[rows], shard.copies[shard.representative])
         rows, flags = np.r_[rows[flags], rows[~flags]], np.sort(flags)[::-1]
     much_repeated = np.flatnonzero(repeats.sizes >= MIN_REPEATS)

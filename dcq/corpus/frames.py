@@ -7,7 +7,10 @@ from dcq.files.dataset import Chunk, Dataset
 
 
 def to_pandas(table: pa.Table) -> pd.DataFrame:
-    """Types that do not depend on the values at hand: a gap does not turn integers into floats."""
+    """Convert a table, with dtypes that do not depend on the values at hand.
+
+    For example, a missing value does not turn integers into floats.
+    """
 
     def pandas_type(arrow_type: pa.DataType) -> object:
         if arrow_type in (pa.string(), pa.large_string()):
@@ -18,7 +21,10 @@ def to_pandas(table: pa.Table) -> pd.DataFrame:
 
 
 def chunk_frame(chunk: Chunk, start: int, columns: list[str] | None = None) -> pd.DataFrame:
-    """Dask passes the `columns` that are needed. The index is the row's number in the corpus."""
+    """Read a chunk as a frame, indexed by each row's number in the corpus.
+
+    Dask passes the `columns` that are needed.
+    """
     table, kept = chunk.load(columns)
     index = pd.RangeIndex(start, start + chunk.part.n_rows)
     frame = (

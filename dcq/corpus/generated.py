@@ -42,11 +42,27 @@ _NOISE = 0.08
 
 
 def generate_corpus(n_rows: int, seed: int = 0, two_senses: bool = False) -> pd.DataFrame:
-    """Texts from a dozen sentence patterns, labelled "negative" or "positive".
+    """Make up a corpus of short texts, labelled "negative" or "positive".
 
-    8% of the labels are wrong, so no classifier can pass 92%. Scores on it say nothing about real
-    text. With `two_senses` there are two patterns, and adjectives mean the opposite in one of them.
+    The texts come from a dozen sentence patterns. 8% of the labels are wrong, so no classifier can
+    pass 92% accuracy. The corpus is for trying dcq out: scores on it say nothing about real text.
 
+    Parameters
+    ----------
+    n_rows : int
+        The number of texts.
+    seed : int, default=0
+        The seed of the random choices.
+    two_senses : bool, default=False
+        If True, use just two patterns, in one of which adjectives mean the opposite.
+
+    Returns
+    -------
+    corpus : pandas.DataFrame
+        A frame with the columns "text" and "label".
+
+    Examples
+    --------
     >>> generate_corpus(3).columns.tolist()
     ['text', 'label']
     """
@@ -60,15 +76,15 @@ def generate_corpus(n_rows: int, seed: int = 0, two_senses: bool = False) -> pd.
         polarity = classes[rows] ^ any(cue in pattern for cue in ("not ", "n't", "oh sure"))
         first, *rest = pattern.split("{")
         texts[rows] = first
-        for piece in rest:
-            texts[rows] += _fill(piece[0], polarity, random) + piece[2:]
+        for part in rest:
+            texts[rows] += _fill(part[0], polarity, random) + part[2:]
     labels = _CLASSES[classes ^ (random.random(n_rows) < _NOISE)]
     return pd.DataFrame({"text": texts, "label": labels})
 
 
 def _fill(slot: str, polarity: np.ndarray, random: np.random.Generator) -> np.ndarray:
     if slot in _BY_CLASS:
-        words = np.array([each.split() for each in _BY_CLASS[slot]], object)
+        words = np.array([listed.split() for listed in _BY_CLASS[slot]], object)
         return words[polarity, random.integers(words.shape[1], size=len(polarity))]
     if slot in _NEUTRAL:
         return random.choice(np.array(_NEUTRAL[slot].split(), object), len(polarity))
@@ -77,10 +93,13 @@ def _fill(slot: str, polarity: np.ndarray, random: np.random.Generator) -> np.nd
 
 
 def generate_classes(n_rows: int, n_classes: int, seed: int = 0) -> pd.DataFrame:
-    """Made-up texts of very many classes: six words, of the class, of its family or of neither."""
-    random, n_own, family_size, n_common = np.random.default_rng(seed), 3, 50, 20_000
+    """Make up texts of very many classes.
+
+    Each has six words. A word is specific to the class, specific to its family, or common to all.
+    """
+    random, n_specific, family_size, n_common = np.random.default_rng(seed), 3, 50, 20_000
     letters = np.random.default_rng(0).integers(
-        ord("a"), ord("z") + 1, (n_common + 2 * n_own * n_classes, 7), np.uint32
+        ord("a"), ord("z") + 1, (n_common + 2 * n_specific * n_classes, 7), np.uint32
     )
     words = letters.view("U7").ravel().astype(object)
     labels = random.permutation(n_rows) % n_classes
@@ -88,6 +107,6 @@ def generate_classes(n_rows: int, n_classes: int, seed: int = 0) -> pd.DataFrame
     for _ in range(6):
         kinds = random.integers(3, size=n_rows)
         owners = np.where(kinds == 0, labels, n_classes + labels // family_size)
-        own = n_common + n_own * owners + random.integers(n_own, size=n_rows)
-        texts += words[np.where(kinds == 2, random.zipf(1.2, n_rows) % n_common, own)] + " "
+        specific = n_common + n_specific * owners + random.integers(n_specific, size=n_rows)
+        texts += words[np.where(kinds == 2, random.zipf(1.2, n_rows) % n_common, specific)] + " "
     return pd.DataFrame({"text": texts, "label": labels})

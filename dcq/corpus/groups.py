@@ -1,6 +1,7 @@
 """What users may say about held-out rows: which belong together, and which are a random sample."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,23 +14,23 @@ from dcq.support.labels import NO, YES
 from dcq.text.inputs import as_arrow
 from dcq.text.tokens import utf8_rows
 
-NO_GROUP = np.uint64(0)  # Of a row whose group is missing. It goes with its copies alone.
-_LARGE_SHARE_OF_A_SHARD = 0.01  # Smaller groups fill the shards evenly by chance.
+NO_GROUP = np.uint64(0)  # A row with no group has this, and stays only with its duplicates.
+_LARGE_FRACTION_OF_A_SHARD = 0.01  # Smaller groups fill the shards evenly by chance.
 
 
-def _as_strings(values: Any, what: str) -> pa.Array:
+def _as_strings(values: Iterable[object], what: str) -> pa.Array:
     array = as_arrow(values, what)
     if pa.types.is_nested(array.type):
         raise DCQError(f"expected one value for each row as the {what}, not {array.type}")
     return pc.utf8_trim_whitespace(array.cast(pa.large_string()).fill_null(""))
 
 
-def group_hashes(groups: Any) -> np.ndarray:
+def group_hashes(groups: Iterable[object]) -> np.ndarray:
     names = utf8_rows(_as_strings(groups, "groups"))
     return np.where(names.lengths > 0, names.hashes(), NO_GROUP)
 
 
-def representative_flags(values: Any) -> np.ndarray:
+def representative_flags(values: Iterable[object]) -> np.ndarray:
     words = pc.utf8_lower(_as_strings(values, "representative flags"))
     if others := set(words.unique().to_pylist()) - {"", *YES, *NO}:
         raise DCQError(
@@ -40,17 +41,17 @@ def representative_flags(values: Any) -> np.ndarray:
 
 
 class Placement(NamedTuple):
-    """Gives each row a key, whose size says which shard the row goes to."""
+    """Gives each row a key, whose magnitude decides which shard the row goes to."""
 
     seed: int
-    n_groups: int | None = None  # That the user gave, if any.
+    n_groups: int | None = None  # This counts the user's groups, if any were given.
     large: pd.Series | None = None  # The keys of the groups that are placed one by one.
 
     @classmethod
     def of_groups(cls, sizes: list[pd.Series], n_shards: int, seed: int) -> Placement:
-        """From each chunk's count of rows by group.
+        """Plan where the groups go, from each chunk's count of rows by group.
 
-        The largest group first, each goes to the emptiest shard (Graham, 1969).
+        The largest group is placed first, and each goes to the emptiest shard (Graham, 1969).
         """
         total = pd.concat(sizes).groupby(level=0).sum()
         n_loose, total = int(total.get(NO_GROUP, 0)), total[total.index != NO_GROUP]
@@ -58,7 +59,7 @@ class Placement(NamedTuple):
             raise DCQError(
                 "all the rows are in one group, so none can be held out; give at least two groups"
             )
-        large = total[total > _LARGE_SHARE_OF_A_SHARD * (total.sum() + n_loose) / n_shards]
+        large = total[total > _LARGE_FRACTION_OF_A_SHARD * (total.sum() + n_loose) / n_shards]
         keys, loads = _salted(large.index.to_numpy(), seed), np.zeros(n_shards)
         width = (1 << 64) // n_shards
         for at in np.lexsort((keys, -large.to_numpy())):
@@ -67,10 +68,10 @@ class Placement(NamedTuple):
             keys[at] = shard * width + n_shards + int(keys[at]) % (width - n_shards)
         return cls(seed, len(total) + n_loose, pd.Series(keys, large.index))
 
-    def keys(self, copies: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    def keys(self, duplicates: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
         if groups is None or self.large is None:
-            return _salted(copies, self.seed)
-        keys = _salted(np.where(groups == NO_GROUP, copies, groups), self.seed)
+            return _salted(duplicates, self.seed)
+        keys = _salted(np.where(groups == NO_GROUP, duplicates, groups), self.seed)
         places = self.large.index.get_indexer(groups)
         keys[places >= 0] = self.large.to_numpy()[places[places >= 0]]
         return keys

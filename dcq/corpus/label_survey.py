@@ -3,12 +3,14 @@
 import re
 import warnings
 from collections import Counter
+from collections.abc import Hashable
 from copy import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from dcq.compiled.ragged import Ragged
@@ -22,19 +24,19 @@ MAX_CLASSES = 100_000
 _WRITTEN_LIST = r"""^\[(['"].*['"]|-?\d+(, ?-?\d+)*)?\]$"""
 _WRITTEN_OBJECT = re.compile(r"""\[?\s*\{\s*["'][^"']*["']\s*:""")
 _SCORE = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
-_SHARE_OF_JOINED = 0.8
+_FRACTION_OF_JOINED = 0.8
 
 
 class LabelSurvey(NamedTuple):
     """The labels met in some rows."""
 
     form: str
-    counts: dict[Any, int]
-    dtype: str | None  # Of NumPy arrays of them, if any were met.
-    columns: list | None  # Of an indicator matrix.
+    counts: dict[Hashable, int]
+    dtype: str | None  # This is the NumPy dtype of the labels, if any were met.
+    columns: list | None  # These name the columns, if the labels are an indicator matrix.
     textless: tuple = ()  # The labels of a few rows that have no text.
     soft_kinds: np.ndarray | None = None  # As `soft_labels.count_kinds` gives them.
-    n_textless: int = 0  # Labelled rows.
+    n_textless: int = 0  # This counts the labelled rows that have no text.
 
 
 class ReadLabels(NamedTuple):
@@ -62,7 +64,10 @@ class ReadLabels(NamedTuple):
 
 
 def read_labels(labels: Any, separator: str | None, exclusive: bool = False) -> ReadLabels:
-    """`exclusive` says whether soft labels are of classes that exclude each other."""
+    """Convert labels in any accepted form to Arrow arrays.
+
+    `exclusive` says whether soft labels are of classes that exclude each other.
+    """
     if len(getattr(labels, "shape", ())) == 2 and labels.shape[1] > 1:
         form = SPARSE_INDICATOR if sparse.issparse(labels) else INDICATOR
         columns = list(labels.columns) if is_frame(labels) else list(range(labels.shape[1]))
@@ -83,7 +88,7 @@ def read_labels(labels: Any, separator: str | None, exclusive: bool = False) -> 
 
 
 def with_lists_of_flags_read(labels: Any) -> Any:
-    """Labels in memory as an indicator matrix, if they are one that is written as lists."""
+    """Convert in-memory labels to an indicator matrix, if they are one written as lists."""
     labels = collected(labels)
     is_column = hasattr(labels, "__len__") and len(getattr(labels, "shape", [0])) == 1
     if is_dask(labels) or not is_column:
@@ -98,12 +103,15 @@ def with_lists_of_flags_read(labels: Any) -> Any:
 
 
 def _as_indicator(array: pa.Array, least_classes: int) -> np.ndarray | None:
-    """With three or more, a value is repeated, and so even one row cannot be a list of classes."""
+    """Return lists of 0 and 1 as a matrix, or None if the labels are anything else.
+
+    A list of three or more flags repeats a value, so even one such row cannot be a list of classes.
+    """
     matrix = None if soft_labels.is_soft(array) else one_hot_matrix(array)
     return None if matrix is None or matrix.shape[1] < least_classes else matrix.view(np.int8)
 
 
-def _from_indicator(matrix: Any, columns: list) -> pa.Array:
+def _from_indicator(matrix: np.ndarray | sparse.spmatrix, columns: list) -> pa.Array:
     if matrix.dtype.kind not in "biuf":
         raise DCQError("labels with several columns must be an indicator matrix of 0 and 1")
     rows = sparse.csr_matrix(matrix, copy=True)
@@ -116,7 +124,7 @@ def _from_indicator(matrix: Any, columns: list) -> pa.Array:
 
 
 def _unbracketed(cells: pa.Array) -> pa.Array:
-    """pandas writes a list to a CSV file as ['a', 'b']."""
+    """Strip the brackets and quotes with which pandas writes a list to CSV, as in ['a', 'b']."""
     listed = pc.match_substring_regex(cells, _WRITTEN_LIST)
     bare = pc.replace_substring_regex(cells, r"""^\[['"]?|['"]?\]$|['"](,) ?['"]""", r"\1")
     return pc.if_else(listed, bare, cells)
@@ -137,8 +145,13 @@ def _tidy_lists(lists: pa.Array, strip: bool) -> pa.Array:
     return pa.LargeListArray.from_arrays(offsets, values.drop_null(), mask=lists.is_null())
 
 
-def find_classes(surveys: list[LabelSurvey], separator: str | None, classes: Any = None) -> Labels:
-    """`classes` are those to expect, if the rows may not show them all."""
+def find_classes(
+    surveys: list[LabelSurvey], separator: str | None, classes: ArrayLike | None = None
+) -> Labels:
+    """Work out and check the classes from the chunks' surveys.
+
+    `classes` are those to expect, if the rows may not show them all.
+    """
     counts = _total(surveys)
     form, _, dtype, columns, *_ = next(survey for survey in surveys if survey.counts)
     if len({isinstance(label, str) for label in counts}) > 1:
@@ -151,7 +164,7 @@ def find_classes(surveys: list[LabelSurvey], separator: str | None, classes: Any
     if form == SINGLE and separator is None and isinstance(columns[0], str):
         _check_not_joined(columns)
         _warn_of_scores(columns)
-    for label, count in Counter(label for s in surveys for label in s.textless).items():
+    for label, count in Counter(label for survey in surveys for label in survey.textless).items():
         if count == counts[label] < 3:
             raise DCQError(
                 f"the label {label!r} is only on a row with no text, such as a row of totals "
@@ -171,7 +184,7 @@ def check_not_flags(labels: Labels, n_rows: int) -> None:
 
 
 def with_new_classes(labels: Labels, surveys: list[LabelSurvey]) -> Labels:
-    """The classes of a model and those that only these rows have, counted on these rows."""
+    """Add to a model's classes those that only these rows have, and count all on these rows."""
     met = list(_total(surveys))
     if new := [label for label, n in zip(met, labels.find(met), strict=True) if n is None]:
         old = labels.classes.tolist()
@@ -188,7 +201,7 @@ def with_new_classes(labels: Labels, surveys: list[LabelSurvey]) -> Labels:
 
 
 def _recounted(labels: Labels, surveys: list[LabelSurvey]) -> Labels:
-    """The same classes, with the counts of other rows."""
+    """Return the same classes, with their counts in the surveyed rows."""
     counts, seen = _total(surveys), np.zeros(len(labels.classes), np.int64)
     np.add.at(seen, labels.numbers(list(counts)), list(counts.values()))
     return replace(labels, counts=seen)
@@ -214,7 +227,7 @@ def _check(classes: list) -> None:
             f"there are {len(classes):,} different labels, and the limit is {MAX_CLASSES:,} "
             "classes; is this the right column?"
         )
-    seen: dict[str, Any] = {}
+    seen: dict[str, object] = {}
     for label in classes:
         if isinstance(label, float) and not label.is_integer():
             raise DCQError(f"Unknown label type: {label} is a continuous value, not a class")
@@ -235,7 +248,10 @@ def _check_not_objects(classes: list) -> None:
 
 
 def _check_not_joined(classes: list[str]) -> None:
-    """A name may hold a comma, but the parts of most such names are then no labels."""
+    """Refuse labels that look like several labels joined by a separator.
+
+    A class's name may hold a comma, but then its parts are seldom labels themselves.
+    """
     known = set(classes)
     for separator in ",;|#":
         several = [label for label in classes if separator in label.strip(separator)]
@@ -245,7 +261,7 @@ def _check_not_joined(classes: list[str]) -> None:
             if re.match(_WRITTEN_LIST, label)
             or known.issuperset(map(str.strip, label.split(separator)))
         ]
-        if joined and len(joined) >= _SHARE_OF_JOINED * len(several):
+        if joined and len(joined) >= _FRACTION_OF_JOINED * len(several):
             raise DCQError(
                 f"the label {joined[0]!r} looks like several; to split such labels pass "
                 f"label_separator= or --label-separator {separator!r}, or to keep them whole ''"
@@ -254,7 +270,9 @@ def _check_not_joined(classes: list[str]) -> None:
 
 def _warn_of_scores(classes: list[str]) -> None:
     numbers = len(classes) > 2 and all(map(_SCORE.fullmatch, classes))
-    if numbers and (fractions := [own for own in classes if float(own.replace(",", ".")) % 1]):
+    if numbers and (
+        fractions := [label for label in classes if float(label.replace(",", ".")) % 1]
+    ):
         warnings.warn(
             f"the labels look like scores, such as {fractions[0]}, but each of the "
             f"{len(classes):,} "

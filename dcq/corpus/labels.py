@@ -31,7 +31,10 @@ class Targets(NamedTuple):
         return Targets(self.classes.take(rows), self.weights[rows])
 
     def positive_outputs(self, n_outputs: int) -> Ragged:
-        """Two exclusive classes share one output, which is positive for the second."""
+        """Return the outputs that are positive in each row.
+
+        Two exclusive classes share one output, which is positive for the second.
+        """
         if n_outputs > 1:
             return self.classes
         return Ragged(self.classes.values - 1, self.classes.offsets).where(self.classes.values == 1)
@@ -40,7 +43,7 @@ class Targets(NamedTuple):
         return indicator(self.classes, n_classes)
 
     def among(self, candidates: np.ndarray) -> np.ndarray:
-        """For a row of class numbers per text, flags for those that the text has."""
+        """Flag the candidates that are true labels, given a row of class numbers per text."""
         classes = self.classes
         if (classes.lengths == 1).all():
             return candidates == classes.values[:, None]
@@ -70,10 +73,10 @@ class Labels:
 
     @property
     def n_outputs(self) -> int:
-        """Two exclusive classes need only one score: that of the second."""
+        """The number of scores per text. Two exclusive classes need only that of the second."""
         return 1 if len(self.classes) == 2 and not self.multilabel else len(self.classes)
 
-    def number(self, label: Any) -> int:
+    def number(self, label: object) -> int:
         return self.numbers([label])[0]
 
     def numbers(self, labels: list) -> list[int]:
@@ -86,25 +89,26 @@ class Labels:
         return [number for number in numbers if number is not None]
 
     def find(self, labels: list) -> list[int | None]:
-        """Each label's number, or None if it is no class."""
+        """Return each label's class number, or None if it is not a class."""
         exact = self._number_of
         return [
-            exact[each] if each in exact else self._loosely.get(spelling(each)) for each in labels
+            exact[label] if label in exact else self._number_by_spelling.get(spelling(label))
+            for label in labels
         ]
 
     @cached_property
-    def _number_of(self) -> dict[Any, int]:
+    def _number_of(self) -> dict[object, int]:
         return {label: number for number, label in enumerate(self.classes.tolist())}
 
     @cached_property
-    def _loosely(self) -> dict[str, int]:
+    def _number_by_spelling(self) -> dict[str, int]:
         return {spelling(label): number for label, number in self._number_of.items()}
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def encode(self, array: pa.Array) -> tuple[Ragged, list]:
-        """Class numbers for an array with no nulls, and the labels that are no class.
+        """Return the class numbers of an array with no nulls, and the labels that are not classes.
 
         The i-th of those is numbered `len(classes) + i`.
         """
@@ -133,7 +137,7 @@ class Labels:
         return rows.where(first_mention), unknown
 
     def decode(self, predicted: Ragged) -> Any:
-        """From each row's class numbers to the form that labels were given in."""
+        """Convert each row's class numbers to the form that the labels were given in."""
         if self.form == SINGLE:
             return self.classes[predicted.values]
         if self.form == INDICATOR:
@@ -149,7 +153,7 @@ class Labels:
         return lists
 
     def as_arrow(self, classes: Ragged) -> pa.Array:
-        """From each row's class numbers to labels that training reads."""
+        """Convert each row's class numbers to an Arrow array of labels, which training can read."""
         values = pa.array(self.classes).take(classes.values)
         return pa.LargeListArray.from_arrays(classes.offsets, values) if self.multilabel else values
 

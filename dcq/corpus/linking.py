@@ -1,6 +1,4 @@
-"""Linking each text to an earlier one with a like sketch, by locality-sensitive hashing."""
-
-from typing import Any
+"""Linking each text to an earlier one with a similar sketch, by locality-sensitive hashing."""
 
 import numpy as np
 
@@ -8,18 +6,19 @@ from dcq.compiled import inlined, kernel, simd
 from dcq.compiled.hashing import extend
 from dcq.text.sketches import N_MINHASHES, SHORT
 
-_MIN_EQUAL, _MIN_EQUAL_IF_TRIMMED = 11, 2  # Of the MinHashes.
-# The rows and the columns of the MinHashes, laid out as a square.
+_MIN_EQUAL, _MIN_EQUAL_IF_TRIMMED = 11, 2  # This many MinHashes must agree for a link.
+# The bands are the rows and the columns of the MinHashes, laid out as a square.
 _BANDS = np.vstack([square := np.arange(N_MINHASHES).reshape(-1, 4), square.T])
-RIFE = 0.25  # The share of the rows that are near-copies.
+WIDESPREAD_FRACTION = 0.25  # Near-duplicates are widespread above this fraction of the rows.
 _LOW, _HIGH = np.uint64(0xFFFFFFFF), np.uint64(32)
 
 
 def find_leaders(sketches: np.ndarray, hashes: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """For each row, the first of its group. Rows with equal `hashes` are adjacent.
+    """Return each row's leader, which is the first row of its group.
 
-    Where near-copies are rife, a text also follows one with its label and all but a word or two at
-    one end. That finds the copies of short texts, which elsewhere are mostly alike by chance.
+    Rows with equal `hashes` must be adjacent. Where near-duplicates are widespread, a text also
+    follows one that has its label and all its words but one or two at one end. That finds the
+    duplicates of short texts, which in other corpora are mostly alike by chance.
     """
     rows = np.arange(len(hashes), dtype=np.int32)
     leaders = np.maximum.accumulate(rows * (np.diff(hashes, prepend=hashes[:1]) != 0))
@@ -31,23 +30,25 @@ def find_leaders(sketches: np.ndarray, hashes: np.ndarray, labels: np.ndarray) -
     for band in _BANDS:
         _hash_band(sketches, band, whole, keys)
         _link(sketches, keys, keys, _MIN_EQUAL, table, leaders)
-    if (leaders != rows).sum() - n_exact > RIFE * (len(rows) - n_exact):
+    if (leaders != rows).sum() - n_exact > WIDESPREAD_FRACTION * (len(rows) - n_exact):
         salts = (labels * 0x9E3779B1).astype(np.uint32)
-        for own in trimmed:
-            _link(sketches, whole ^ salts, own ^ salts, _MIN_EQUAL_IF_TRIMMED, table, leaders)
+        for shortened in trimmed:
+            _link(sketches, whole ^ salts, shortened ^ salts, _MIN_EQUAL_IF_TRIMMED, table, leaders)
     return leaders
 
 
 @kernel
 def _hash_band(sketches: np.ndarray, band: np.ndarray, whole: np.ndarray, keys: np.ndarray) -> None:
-    for row, own in enumerate(sketches):
-        packed = own[band[0]] | own[band[1]] << 8 | own[band[2]] << 16 | own[band[3]] << 24
+    for row, sketch in enumerate(sketches):
+        packed = (
+            sketch[band[0]] | sketch[band[1]] << 8 | sketch[band[2]] << 16 | sketch[band[3]] << 24
+        )
         keys[row] = whole[row] if whole[row] & SHORT else extend(np.uint64(0), packed) >> _HIGH
 
 
 @inlined
-def _slot(table: np.ndarray, key: Any) -> Any:
-    """The one that holds `key`, or else an empty one."""
+def _slot(table: np.ndarray, key: np.uint64) -> np.uint64:
+    """Return the slot of the hash table that holds `key`, or else an empty one."""
     mask = np.uint64(len(table) - 1)
     at = key >> np.uint64(1) & mask
     while table[at] and table[at] >> _HIGH != key:
@@ -64,7 +65,10 @@ def _link(
     table: np.ndarray,
     leaders: np.ndarray,
 ) -> None:
-    """A row with no leader follows that of the first row that offers the key that it seeks."""
+    """Give each row with no leader that of the first row whose `offered` key is its `sought` key.
+
+    The link is made only if at least `min_equal` MinHashes of the row and that leader agree.
+    """
     n_rows, mask = len(leaders), np.uint64(len(table) - 1)
     for slot in range(len(table)):
         table[slot] = 0

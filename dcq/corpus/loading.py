@@ -1,12 +1,12 @@
 """Reading labelled rows into a `Corpus`: shuffled out of core into shards, and tokenised once.
 
-A row's place depends only on the texts and the seed. So shards are uniform samples, copies of a
-text share a shard, and nothing downstream depends on the file's order or on how it was chunked.
-If the user gives groups, it is each of those that shares a shard.
+A row's place depends only on the texts and the seed. So shards are uniform samples, duplicates of a
+text share a shard, and nothing downstream depends on the file's order or on how it was chunked. If
+the user gives groups, the rows of each group share a shard instead.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import replace
 from functools import partial
 from itertools import accumulate
@@ -19,8 +19,8 @@ import pyarrow.compute as pc
 from dask.delayed import Delayed
 
 from dcq.compiled.hashing import hash_byte_rows
-from dcq.corpus.chunks import Chunk, LabelledRows, chunked, labelled_chunk
-from dcq.corpus.copies import Copies
+from dcq.corpus.chunks import LabelledChunk, LabelledRows, chunked, labelled_chunk
+from dcq.corpus.duplicates import DuplicateSearch
 from dcq.corpus.groups import Placement
 from dcq.corpus.label_survey import (
     LabelSurvey,
@@ -54,7 +54,7 @@ from dcq.text.tokens import utf8_rows
 _QUOTABLE_ROWS = 2_000
 _FEWEST_REPRESENTATIVE = 20
 _KEY = "shuffle key"  # One for each set of rows that must stay on one side of a held-out split.
-_COPIES = "copies key"  # One for each group of copies.
+_DUPLICATES = "copies key"  # One for each group of duplicates.
 
 
 class LoadOptions(NamedTuple):
@@ -84,7 +84,7 @@ class _Measures(NamedTuple):
 
 class _Reading(NamedTuple):
     chunks: list[Delayed]
-    copies: Copies
+    duplicates: DuplicateSearch
     first_look: tuple
     measures: list[_Measures]
 
@@ -98,6 +98,7 @@ class _Reading(NamedTuple):
 
 
 def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
+    """Read and check the rows, find their classes and duplicates, and shuffle them into shards."""
     if rows.labels is None:
         raise DCQError("training requires y to be passed, but the target y is None")
     rows = rows._replace(labels=with_lists_of_flags_read(rows.labels))
@@ -105,7 +106,8 @@ def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
     updating = isinstance(options.classes, Labels)
     read = _read_all(run, pairs, options, exclusive=updating and not options.classes.multilabel)
     if not updating and read.soft_kinds and are_exclusive(np.sum(read.soft_kinds, axis=0)):
-        read = _read_all(run, pairs, options, exclusive=True)  # Only all the rows could show it.
+        # It takes all the rows to tell that the classes are exclusive.
+        read = _read_all(run, pairs, options, exclusive=True)
     n_rows, n_bytes = read.total("n_rows"), read.total("n_bytes")
     if read.total("n_weightless") and not n_rows:
         raise DCQError("the weights of all labelled rows are zero, so there is nothing to train on")
@@ -137,7 +139,7 @@ def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
         weighting = Weighting(labels, class_weights(options.class_weight, labels, gone), greatest)
         weighting = _normalised(run, weighting, read.chunks, n_rows)
 
-    hashes, n_distinct = read.copies.group_hashes(read.first_look, n_rows)
+    hashes, n_distinct = read.duplicates.group_hashes(read.first_look, n_rows)
     n_shards, placement = shards_for(n_bytes), Placement(options.seed)
     if rows.groups is not None:
         sizes = [chunk.group_sizes for chunk in read.measures]
@@ -145,8 +147,10 @@ def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
     key = partial(run.task, "shuffle", _keyed, placement=placement, priority=FIRST)
     lengths = (chunk.n_rows + chunk.n_unlabelled + chunk.n_weightless for chunk in read.measures)
     keyed = [
-        key(*own, first_row=first)
-        for *own, first in zip(read.chunks, hashes, accumulate(lengths, initial=0), strict=False)
+        key(*chunk_and_hashes, first_row=first)
+        for *chunk_and_hashes, first in zip(
+            read.chunks, hashes, accumulate(lengths, initial=0), strict=False
+        )
     ]
     into = Grouping(n_shards, partial(_rows_of_shard, n_shards=n_shards), _concatenate, turn)
     corpus = Corpus(
@@ -181,35 +185,42 @@ def _read_all(run: Run, pairs: list, options: LoadOptions, exclusive: bool) -> _
         weightless=weightless_labels(options.class_weight),
     )
     chunks = run.persist([run.task("read", read, pair) for pair in pairs])
-    copies = Copies(run, chunks)
+    duplicates = DuplicateSearch(run, chunks)
     measures = (run.task("read", _measure, chunk, digest=options.digest) for chunk in chunks)
-    first_look, *measured = run.compute(copies.first_look, *measures)
-    return _Reading(chunks, copies, first_look, measured)
+    first_look, *measured = run.compute(duplicates.first_look, *measures)
+    return _Reading(chunks, duplicates, first_look, measured)
 
 
 def _normalised(run: Run, weighting: Weighting, chunks: list[Delayed], n_rows: int) -> Weighting:
-    def of_each(measure: Callable[[pa.Table], Any]) -> tuple:
-        return run.compute(*(run.task("read", _of_table, c, measure=measure) for c in chunks))
+    """Scale the weighting so that the mean weight of a row is 1."""
+
+    def of_each(measure: Callable[[pa.Table], float]) -> tuple:
+        return run.compute(
+            *(run.task("read", _of_table, chunk, measure=measure) for chunk in chunks)
+        )
 
     if weighting.by_class is not None:
         weighting = replace(weighting, greatest=max(of_each(weighting.greatest_in)))
     return weighting.with_total(sum(of_each(weighting.total_in)), n_rows)
 
 
-def _of_table(chunk: Chunk, measure: Callable[[pa.Table], Any]) -> Any:
+def _of_table(chunk: LabelledChunk, measure: Callable[[pa.Table], float]) -> float:
     return measure(chunk.table) if len(chunk.table) else 0
 
 
-def _read(pair: Any, **options: Any) -> Chunk:
+def _read(pair: Iterable[object], **options: Any) -> LabelledChunk:
     chunk = labelled_chunk(pair, **options)
     log_metrics(rows=len(chunk.table))
     return chunk
 
 
-def _keyed(chunk: Chunk, hashes: np.ndarray, placement: Placement, first_row: int) -> pa.Table:
+def _keyed(
+    chunk: LabelledChunk, hashes: np.ndarray, placement: Placement, first_row: int
+) -> pa.Table:
+    """Add the column of keys that assign rows to shards, and sort the rows by it."""
     table, groups = chunk.table, None
     if GROUP in table.column_names:
-        table, groups = table.append_column(_COPIES, pa.array(hashes)), table[GROUP].to_numpy()
+        table, groups = table.append_column(_DUPLICATES, pa.array(hashes)), table[GROUP].to_numpy()
     keys = placement.keys(hashes, groups)
     if ROW in table.column_names:
         table = table.set_column(table.column_names.index(ROW), ROW, pc.add(table[ROW], first_row))
@@ -222,7 +233,7 @@ def _text_hashes(table: pa.Table) -> np.ndarray:
     return hashes
 
 
-def _measure(chunk: Chunk, digest: bool) -> _Measures:
+def _measure(chunk: LabelledChunk, digest: bool) -> _Measures:
     n_bytes, total = len(utf8_rows(chunk.table[TEXT].combine_chunks()).values), 0
     if digest:
         cells = chunk.table.drop_columns(TEXT).to_pandas().assign(text=_text_hashes(chunk.table))
@@ -260,24 +271,26 @@ def _concatenate(tables: list[pa.Table]) -> pa.Table:
 def _shard(
     table: pa.Table, options: LoadOptions, labels: Labels, weighting: Weighting | None
 ) -> Shard:
+    """Put a shard's rows in a reproducible random order, and tokenise them."""
     classes, _ = labels.encode(table[LABEL].combine_chunks())
     weights = weighting.of(table, classes) if weighting else np.ones(len(table), np.float32)
     more = {
         name: table[name].to_numpy()
-        for name in (_KEY, _COPIES, REPRESENTATIVE)
+        for name in (_KEY, _DUPLICATES, REPRESENTATIVE)
         if name in table.column_names
     }
     # Only equal rows tie on this, so that nothing is left of the order that they came in.
     odd_weights = 2 * weights.view(np.uint32).astype(np.uint64) + 1
     ranks, soft = _text_hashes(table) + classes.hashes() * odd_weights, None
-    ranks += more[_KEY] if _COPIES in more else 0
+    ranks += more[_KEY] if _DUPLICATES in more else 0
     ranks += more.get(REPRESENTATIVE, 0)
     if SOFT_LABEL in table.column_names:
         soft = SoftLabels.of(table[SOFT_LABEL].combine_chunks(), labels)
         chances = soft.probabilities
         ranks += chances._replace(values=chances.values.view(np.int64)).hashes()
     order = ranks.argsort()
-    order = order[np.random.default_rng(0).permutation(len(order))]  # Copies must not be adjacent.
+    # Duplicates must not be adjacent.
+    order = order[np.random.default_rng(0).permutation(len(order))]
     texts = table.select({TEXT, *options.columns}).take(order)
     batch = Batch.from_table(texts, options.columns, options.fold_width)
     quotable = pc.utf8_slice_codeunits(
@@ -288,7 +301,7 @@ def _shard(
         batch,
         Targets(classes, weights).take(order),
         more[_KEY],
-        more.get(_COPIES),
+        more.get(_DUPLICATES),
         more.get(REPRESENTATIVE),
         soft and soft.take(order),
         quotable=quotable,

@@ -18,22 +18,24 @@ from dcq.text.inputs import as_arrow, collected, is_dask, is_dask_frame
 
 
 def paired_chunks(run: Run, texts: Any, *others: Any) -> list[Any]:
-    """A lazy tuple `(texts, *others)` for each chunk of the texts. Rows pair up by position.
+    """Return a lazy `(texts, *others)` for each chunk of the texts. Rows pair up by position.
 
     `texts` is a Dask collection or a list of chunks. Any of the `others` may be None.
     """
     others = tuple(map(collected, others))
     inputs = [texts, *others]
-    given = [each for each in inputs if each is not None]
+    given = [values for values in inputs if values is not None]
     if all(map(is_dask_frame, given)) and row_order.are_cut_alike(given):
         return _boxed(run, inputs)
-    lazy = {at: each for at, each in enumerate(inputs) if is_dask(each)}
+    lazy = {at: values for at, values in enumerate(inputs) if is_dask(values)}
     plans = [_runnable(run, plan) for plan in _plans(run, list(lazy.values()))]
     in_order = _partitions(plans, any_in_memory=len(lazy) < len(given))
-    # Kept, so that the partitions that are measured are the ones that are paired.
-    kept = run.persist([part for own in in_order for part in own]) if lazy else []
+    # The partitions are persisted, so that those that are measured are the ones that are paired.
+    kept = run.persist([part for partitions in in_order for part in partitions]) if lazy else []
     sizes = run.compute(*(run.task("read", n_rows, part) for part in kept)) if lazy else ()
-    spans = dict(zip(lazy, pairwise(_bounds([len(own) for own in in_order])), strict=True))
+    spans = dict(
+        zip(lazy, pairwise(_bounds([len(partitions) for partitions in in_order])), strict=True)
+    )
     parts = {at: kept[start:stop] for at, (start, stop) in spans.items()}
     bounds = {at: _bounds(sizes[start:stop]) for at, (start, stop) in spans.items()}
     if not is_dask(texts):
@@ -68,7 +70,10 @@ def check_length(n_values: int, n_texts: int) -> None:
 
 
 def _boxed(run: Run, frames: list[Any]) -> list[Delayed]:
-    """As one expression, so that columns of one file are read together and no others are."""
+    """Pair frames in one Dask expression, so that a file's needed columns are read together.
+
+    Its other columns are then not read at all.
+    """
     import dask.dataframe as dd
 
     boxes = dd.map_partitions(
@@ -83,13 +88,13 @@ def _boxed(run: Run, frames: list[Any]) -> list[Delayed]:
     return _runnable(run, row_order.plan_of(boxes, row_order.UNTUNED)).partitions()
 
 
-def _box(*parts: Any) -> pd.Series:
-    """Dask wants a partition to be a Series; this one iterates as the tuple does."""
+def _box(*parts: object) -> pd.Series:
+    """Wrap the parts in a Series, as Dask wants of a partition. It iterates as a tuple would."""
     return pd.Series(np.fromiter(parts, object, len(parts)), dtype=object)
 
 
 def _partitions(plans: list[RowPlan], any_in_memory: bool) -> list[list[Delayed]]:
-    """Each collection's partitions, with the rows of all in one order; or else an error."""
+    """Return each collection's partitions, with the rows of all in one order, or raise an error."""
     pending = [plan for plan in plans if not plan.is_computed]
     # Rows that were computed earlier are in whatever order Dask gave them then.
     any_computed = any_in_memory or len(pending) < len(plans)
@@ -103,7 +108,7 @@ def _partitions(plans: list[RowPlan], any_in_memory: bool) -> list[list[Delayed]
             "cannot pair rows that are already computed with rows that Dask has yet to shuffle, "
             f"as its order differs each time; {row_order.ADVICE}"
         )
-    ties = not any_computed and all(p.sorts and not p.sorts_its_own_way for p in plans)
+    ties = not any_computed and all(plan.sorts and not plan.sorts_its_own_way for plan in plans)
     return [plan.partitions(ties) for plan in plans]
 
 
@@ -111,17 +116,18 @@ def _plans(run: Run, collections: list[Any]) -> list[RowPlan]:
     if collections and all(map(is_dask_frame, collections)):
         return row_order.joint_plans(collections)
     fixed = {
-        at: _runnable(run, row_order.plan_of(_in_whole_rows(each)))
-        for at, each in enumerate(collections)
-        if not is_dask_frame(each)
+        at: _runnable(run, row_order.plan_of(_in_whole_rows(collection)))
+        for at, collection in enumerate(collections)
+        if not is_dask_frame(collection)
     }
     target = next((plan for plan in fixed.values() if not plan.is_computed), None)
-    plan: Callable[[Any], RowPlan]
+    plan: Callable[..., RowPlan]
     plan = row_order.plan_of if target is None else partial(row_order.plan_like, target=target)
-    return [fixed.get(at) or plan(each) for at, each in enumerate(collections)]
+    return [fixed.get(at) or plan(collection) for at, collection in enumerate(collections)]
 
 
 def _in_whole_rows(collection: Any) -> Any:
+    """Return a collection whose partitions each hold whole rows, and can be measured."""
     if isinstance(collection, Delayed):
         return collection
     blocks = getattr(collection, "numblocks", ())
@@ -148,7 +154,7 @@ def _bounds(lengths: Sequence[int]) -> list[int]:
 def _recut(
     run: Run, parts: list[Delayed], bounds: list[int], new_bounds: list[int]
 ) -> list[Delayed]:
-    """The rows of `parts`, which are cut at `bounds`, cut at `new_bounds` instead."""
+    """Repartition the rows of `parts`, which are cut at `bounds`, at `new_bounds` instead."""
     if bounds == new_bounds:
         return parts
     chunks = []
@@ -161,17 +167,18 @@ def _recut(
 
 
 def _joined(parts: list[Any], spans: Sequence[tuple[int, int]]) -> Any:
-    pieces = [_rows(part, *span) for part, span in zip(parts, spans, strict=True)]
-    first, *rest = pieces = [piece for piece in pieces if n_rows(piece)] or pieces[:1]
+    """Take a span of rows from each part, and concatenate them."""
+    slices = [_rows(part, *span) for part, span in zip(parts, spans, strict=True)]
+    first, *rest = slices = [rows for rows in slices if n_rows(rows)] or slices[:1]
     if not rest:
         return first
     if isinstance(first, pd.Series | pd.DataFrame):
-        return pd.concat(pieces)
+        return pd.concat(slices)
     if sparse.issparse(first):
-        return sparse.vstack(pieces, "csr")
+        return sparse.vstack(slices, "csr")
     if isinstance(first, np.ndarray):
-        return (np.ma if np.ma.isMaskedArray(first) else np).concatenate(pieces)
-    return [value for piece in pieces for value in piece]
+        return (np.ma if np.ma.isMaskedArray(first) else np).concatenate(slices)
+    return [value for rows in slices for value in rows]
 
 
 def _rows(values: Any, start: int, stop: int) -> Any:

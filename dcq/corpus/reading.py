@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
+from os import PathLike
 
 import dask
 import dask.dataframe as dd
@@ -17,7 +17,7 @@ from dcq.support.columns import LABEL, TEXT
 
 
 def read_corpus(
-    path: Any,
+    path: str | PathLike | Sequence[str | PathLike],
     text: str | Sequence[str] = TEXT,
     label: str | Sequence[str] | None = LABEL,
     *,
@@ -30,32 +30,56 @@ def read_corpus(
     chunk_bytes: int = CHUNK_BYTES,
     storage_options: dict | None = None,
 ) -> dd.DataFrame:
-    """Open a corpus, to be read in chunks by whichever workers need them.
+    """Open files of texts as a lazy frame, whose chunks are read by the workers that need them.
 
     Parameters
     ----------
-    path : path, URL, folder, glob or a list of those
-    text, label : str, or a list of them
-        The columns that become "text" and "label". Case and spaces in the header do not matter. A
-        file may lack a column called "label". Other columns keep their names. Several text
-        columns are joined as fields, whose words a model keeps apart. Several label columns each
-        say whether a row has that label. A dotted path, such as "data.text", names a nested field.
-    format : str, optional
-        One of `FORMATS`. By default the file's suffix decides, and the first line of a .txt file.
-    columns : list of str, optional
+    path : str, path-like or list of those
+        A file, URL, folder or glob pattern.
+    text : str or list of str, default="text"
+        The column that becomes "text". Several columns are joined as fields, whose words a model
+        keeps apart. Case and spaces in the header do not matter. A dotted path, such as
+        "data.text", names a nested field.
+    label : str, list of str or None, default="label"
+        The column that becomes "label", named in the same way. Several columns each say whether a
+        row has that label. A file may lack a column called "label".
+    format : str, default=None
+        One of ``dcq.files.formats.FORMATS``, such as "csv" or "parquet". By default the file's
+        suffix decides, or for a .txt file its first line.
+    columns : list of str, default=None
         The names of the columns, for files with no header.
-    sep : str, optional
-        By default, whichever of comma, semicolon, tab and bar the header uses.
-    quote : str, optional
-        By default the double quote. "none" if no cell is quoted.
-    encoding : str, optional
-        By default UTF-8, and latin-1 for "sentiment140".
-    skip_bad_lines : bool
-        Leave out lines of CSV or JSON Lines that cannot be parsed, and warn of their number.
-    chunk_bytes : int
-        Roughly how much of the file makes a partition. Results never depend on it.
-    storage_options : dict, optional
-        For fsspec, with a URL.
+    sep : str, default=None
+        The delimiter. By default, whichever of comma, semicolon, tab and bar the header uses.
+    quote : str, default=None
+        The quoting character, by default the double quote. Pass "none" if no cell is quoted.
+    encoding : str, default=None
+        The encoding of the files. By default UTF-8, and latin-1 for the format "sentiment140".
+    skip_bad_lines : bool, default=False
+        If True, leave out lines of CSV or JSON Lines that cannot be parsed, and warn of their
+        number.
+    chunk_bytes : int, default=6291456
+        Roughly how many bytes of a file make a partition (6 MiB). Results never depend on it.
+    storage_options : dict, default=None
+        Options that fsspec needs to open a URL.
+
+    Returns
+    -------
+    corpus : dask.dataframe.DataFrame
+        A frame with the columns "text" and, if there are labels, "label". Other columns keep their
+        names.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from pathlib import Path
+    >>> import pandas as pd
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = Path(folder, "reviews.csv")
+    ...     rows = pd.DataFrame({"review": ["Loved it", "Too slow"], "stars": [5, 2]})
+    ...     rows.to_csv(path, index=False)
+    ...     rows = read_corpus(path, text="review", label="stars").compute()
+    >>> rows["text"].tolist(), rows["label"].tolist()
+    (['Loved it', 'Too slow'], [5, 2])
     """
     sources = open_sources(path, format, encoding, storage_options)
     if format == "sentiment140":
@@ -70,8 +94,10 @@ def read_corpus(
 
 
 def training_sources(sources: list[Source]) -> list[Source]:
-    """Sentiment140's official archive holds the manual test set as well."""
-    return [s for s in sources if s.member is None or "training" in s.member] or sources
+    """Leave out the manual test set, which Sentiment140's official archive also holds."""
+    return [
+        source for source in sources if source.member is None or "training" in source.member
+    ] or sources
 
 
 def read_sources(sources: list[Source], format: str | None, options: ReadOptions) -> dd.DataFrame:

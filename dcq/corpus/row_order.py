@@ -7,18 +7,20 @@ on the partitions, so that two copies disagree. All use of Dask's internals is i
 
 import copy
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain, pairwise, product
 from typing import Any
 
 import dask
+import pandas as pd
 from dask._expr import _ExprSequence
 from dask._task_spec import Task, TaskRef, _execute_subgraph
 from dask.core import flatten
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
+from dask.typing import Key
 
 from dcq.support.errors import DCQError
 from dcq.text.inputs import is_dask_frame
@@ -43,10 +45,10 @@ class RowPlan:
 
     graph: dict
     keys: list
-    functions: dict[Any, set[str]]  # By key.
+    functions: dict[Any, set[str]]  # The names of the functions that each task calls, by its key.
 
     @classmethod
-    def of(cls, graph: Any, keys: Any) -> RowPlan:
+    def of(cls, graph: Mapping, keys: list) -> RowPlan:
         graph = dict(graph)
         functions = {key: set(_functions(task)) for key, task in graph.items()}
         for key, names in functions.items():
@@ -99,7 +101,10 @@ class RowPlan:
         return all(step != "collect" for step, _ in self.reorderings)
 
     def partitions(self, ties: bool = True) -> list[Delayed]:
-        """With shuffles and sorts that keep rows in order. Without `ties`, a tie is an error."""
+        """Return the partitions, with shuffles and sorts rewritten to keep rows in order.
+
+        If `ties` is False, sorting rows with equal keys is an error.
+        """
         graph, writers = dict(self.graph), defaultdict(list)
         for key, names in self.functions.items():
             if names & _SORTS:
@@ -127,14 +132,14 @@ class RowPlan:
         A value that joins every partition from the side, such as a table of counts, is not rows.
         """
         inputs = defaultdict(list)
-        for key, own in self._links[0].items():
-            inputs[_layer(key)].append(own)
+        for key, needed in self._links[0].items():
+            inputs[_layer(key)].append(needed)
         front, layers = set(map(_layer, self.keys)), set[str]()
         while front:
             layers.add(layer := front.pop())
-            every = {_layer(key) for own in inputs[layer] for key in own}
+            every = {_layer(key) for keys in inputs[layer] for key in keys}
             common = set.intersection(*inputs[layer]) if inputs[layer] else set()
-            varying = {_layer(key) for own in inputs[layer] for key in own - common}
+            varying = {_layer(key) for keys in inputs[layer] for key in keys - common}
             front |= (varying or every) - layers
         return Counter(
             (_layer(key), name)
@@ -144,7 +149,7 @@ class RowPlan:
         )
 
     def _until_shuffled(self, front: set) -> set:
-        """These tasks and those that follow them, up to the end of the next shuffle."""
+        """Return these tasks and those that follow them, up to the end of the next shuffle."""
         seen = set(front)
         while front:
             going_on = (key for key in front if not self.functions[key] & _SHUFFLED)
@@ -153,7 +158,7 @@ class RowPlan:
         return seen
 
     def _lookups(self) -> set[str]:
-        """The layers that merge each partition with one whole table, which keeps their order."""
+        """Return the layers that merge each partition with one whole table, keeping its order."""
         merges: dict[str, list[Task]] = defaultdict(list)
         for key, names in self.functions.items():
             if "merge_chunk" in names:
@@ -166,12 +171,15 @@ class RowPlan:
         }
 
 
-def _layer(key: Any) -> str:
+def _layer(key: Key) -> str:
     return str(key[0] if isinstance(key, tuple) else key)
 
 
 def plan_of(collection: Any, settings: dict | None = None) -> RowPlan:
-    """`settings` of Dask's apply to a frame. Any other collection has its tasks already."""
+    """Return a collection's plan.
+
+    `settings` are Dask's, and apply only to a frame. Any other collection has its tasks already.
+    """
     if is_dask_frame(collection):
         with dask.config.set(settings or {}):
             collection = collection.optimize()
@@ -180,15 +188,16 @@ def plan_of(collection: Any, settings: dict | None = None) -> RowPlan:
 
 
 # Tuning cuts a Parquet file by how many of its columns are read, which differs between columns.
-UNTUNED: dict[str, Any] = {"optimization.tune.active": False}
+UNTUNED: dict[str, object] = {"optimization.tune.active": False}
 _METHOD = "dataframe.shuffle.method"
 
 
 def plan_like(frame: Any, target: RowPlan) -> RowPlan:
-    """A plan that orders the rows as an array's does, if there is one; or else the usual plan.
+    """Search for a plan that orders a frame's rows as an array's `target` plan does.
 
-    The array's tasks were settled when it was made: perhaps with another client or none, and with
-    a merge into as many partitions as the columns that it reads happened to give.
+    If there is none, return the usual plan. The array's tasks were settled when it was made:
+    perhaps with another client or none, and with a merge into as many partitions as the columns
+    that it reads happened to give.
     """
     methods = [None, "disk", "tasks", *(["p2p"] if target.needs_cluster else [])]
     sizes = [None, *sorted({n for step, n in target.reorderings if step.startswith("merge")})]
@@ -197,10 +206,13 @@ def plan_like(frame: Any, target: RowPlan) -> RowPlan:
         for size, method, tuning in product(sizes, methods, ({}, UNTUNED))
     )
     usual = next(plans)
-    return next((p for p in chain([usual], plans) if p.reorderings == target.reorderings), usual)
+    return next(
+        (plan for plan in chain([usual], plans) if plan.reorderings == target.reorderings), usual
+    )
 
 
 def _merged_into(frame: Any, n_partitions: int | None) -> Any:
+    """Return the frame with each of its merges forced to give this number of partitions."""
     from dask.dataframe.dask_expr import new_collection
     from dask.dataframe.dask_expr._merge import Merge
 
@@ -213,16 +225,16 @@ def _merged_into(frame: Any, n_partitions: int | None) -> Any:
 
 
 def joint_plans(frames: Sequence[Any]) -> list[RowPlan]:
-    """A plan for each frame. What they have in common has the same keys, and so is done once."""
+    """Return a plan for each frame. Work that they share has the same keys, and is done once."""
     with dask.config.set(UNTUNED):
         together = _ExprSequence(*(frame.expr for frame in frames)).optimize(fuse=False)
         return [
-            RowPlan.of(each.__dask_graph__(), each.__dask_keys__()) for each in together.operands
+            RowPlan.of(expr.__dask_graph__(), expr.__dask_keys__()) for expr in together.operands
         ]
 
 
 def are_cut_alike(frames: Sequence[Any]) -> bool:
-    """Whether they come from one frame, partition by partition."""
+    """Return whether they all come from one frame, partition by partition."""
     from dask.dataframe.dask_expr._expr import are_co_aligned
 
     return len({frame.npartitions for frame in frames}) == 1 and are_co_aligned(
@@ -230,8 +242,8 @@ def are_cut_alike(frames: Sequence[Any]) -> bool:
     )
 
 
-def _name(function: Any) -> str:
-    """Of a function, of a callable object's class, or of the method that Dask's `M` calls."""
+def _name(function: object) -> str:
+    """Return the name of a Dask function or callable, or of the method that Dask's `M` calls."""
     if isinstance(function, partial):
         return _name(function.func)
     if isinstance(function, dask.utils.methodcaller):
@@ -241,8 +253,8 @@ def _name(function: Any) -> str:
     return getattr(function, "__qualname__", type(function).__name__)
 
 
-def _functions(task: Any) -> Iterator[str]:
-    """The names of all that a task calls. Dask fuses several tasks into one."""
+def _functions(task: object) -> Iterator[str]:
+    """Yield the names of all the functions that a task calls. Dask fuses several tasks into one."""
     if isinstance(task, Task):
         yield _name(task.func)
         if (sort := task.kwargs.get("sort_function")) is not None:
@@ -253,7 +265,7 @@ def _functions(task: Any) -> Iterator[str]:
         yield _name(task[1] if task[0] is dask.utils.apply else task[0])
 
 
-def _calls(task: Any, name: str) -> Iterator[Task]:
+def _calls(task: object, name: str) -> Iterator[Task]:
     if isinstance(task, Task):
         if _name(task.func) == name:
             yield task
@@ -261,7 +273,7 @@ def _calls(task: Any, name: str) -> Iterator[Task]:
             yield from _calls(part, name)
 
 
-def _with_stable_sorts(task: Any, ties: bool) -> Any:
+def _with_stable_sorts(task: object, ties: bool) -> Any:
     if not isinstance(task, Task) or not _SORTS.intersection(_functions(task)):
         return task
     function, options = task.func, dict(task.kwargs)
@@ -275,7 +287,13 @@ def _with_stable_sorts(task: Any, ties: bool) -> Any:
     return Task(task.key, function, *args, **options)
 
 
-def _sort(sort: Callable[..., Any], ties: bool, frame: Any, *args: Any, **options: Any) -> Any:
+def _sort(
+    sort: Callable[..., pd.DataFrame | pd.Series],
+    ties: bool,
+    frame: pd.DataFrame | pd.Series,
+    *args: object,
+    **options: object,
+) -> pd.DataFrame | pd.Series:
     if not ties and _has_ties(frame, _name(sort), options.get("by")):
         raise DCQError(
             "cannot pair the texts with their labels or weights, as Dask sorts rows with equal "
@@ -284,7 +302,7 @@ def _sort(sort: Callable[..., Any], ties: bool, frame: Any, *args: Any, **option
     return sort(frame, *args, **options | ({"kind": "stable"} if _name(sort) in _SORTS else {}))
 
 
-def _has_ties(frame: Any, sort: str, by: Any) -> bool:
+def _has_ties(frame: pd.DataFrame | pd.Series, sort: str, by: object) -> bool:
     if sort == "sort_index":
         return frame.index.has_duplicates
     if frame.ndim == 1:
@@ -293,8 +311,8 @@ def _has_ties(frame: Any, sort: str, by: Any) -> bool:
     return (frame if set(by) <= set(frame.columns) else frame.reset_index()).duplicated(by).any()
 
 
-def _unbuffered(task: Any) -> Any:
-    """A buffer that overflows gives its newest rows back first."""
+def _unbuffered(task: Any) -> Task | tuple:
+    """Turn off a disk shuffle's buffer, which gives its newest rows back first if it overflows."""
     make: Any = copy.copy(task.func if isinstance(task, Task) else task[0])
     if _name(make) != "maybe_buffered_partd":
         return task
@@ -302,11 +320,12 @@ def _unbuffered(task: Any) -> Any:
     return Task(task.key, make) if isinstance(task, Task) else (make,)
 
 
-def _after(before: Any, key: Any, task: Any) -> Any:
+def _after(before: Key, key: Key, task: object) -> Task | tuple:
+    """Make a task wait for the task whose key is `before`."""
     if isinstance(task, Task):
         return Task(key, _first, task, TaskRef(before))
     return (_first, task, before)
 
 
-def _first(result: Any, _: Any) -> Any:
+def _first[T](result: T, _: object) -> T:
     return result

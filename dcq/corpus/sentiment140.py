@@ -1,13 +1,15 @@
 """Sentiment140 (Go, Bhayani and Huang, 2009): its download, its manual test set and its splits."""
 
 import zlib
+from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from dcq.corpus.reading import read_sources, training_sources
 from dcq.files.formats import open_sources
@@ -33,15 +35,51 @@ class Sentiment140(NamedTuple):
     manual: dd.DataFrame | None  # The archive's hand-labelled tweets, without the neutral ones.
 
 
-def read_sentiment140(path: Any = None, split: str = "checksum", seed: int = 0) -> Sentiment140:
-    """Read the official archive or its training CSV. With no path, download the archive once.
+def read_sentiment140(
+    path: str | PathLike | None = None, split: str = "checksum", seed: int = 0
+) -> Sentiment140:
+    """Read the Sentiment140 corpus of tweets, split into a training set and a test set.
 
     Parameters
     ----------
-    split : "checksum" or "santos2019"
-        "checksum": a row trains if the CRC-32 of its text, modulo 8, is below 5, so that no text is
-        on both sides. "santos2019": texts that have both labels are dropped, a million random rows
-        train, and the rest test.
+    path : str or path-like, default=None
+        The official archive, or its training CSV file. By default the archive is downloaded, once,
+        into the user's cache folder.
+    split : {"checksum", "santos2019"}, default="checksum"
+        With "checksum", a row trains if the CRC-32 of its text, modulo 8, is below 5, so that no
+        text is on both sides. With "santos2019", texts that have both labels are dropped, a million
+        random rows train, and the rest test.
+    seed : int, default=0
+        The seed of the "santos2019" split.
+
+    Returns
+    -------
+    data : Sentiment140
+        A named tuple of the Dask frames ``train``, ``test`` and ``manual``. Each has the columns
+        "text" and "label", which is 0 for negative and 4 for positive. ``manual`` is the archive's
+        hand-labelled test set without its neutral tweets, or None if only the CSV file was given.
+
+    References
+    ----------
+    Sentiment140 is by Go, Bhayani and Huang (2009).
+
+    Larissa Sayuri Futino Castro dos Santos, *Mining Large Amount of Short Text Data in your
+    Desktop* (2019), section 5.10.
+
+    Examples
+    --------
+    A file of two rows in the corpus's layout stands in for it here.
+
+    >>> import tempfile
+    >>> from pathlib import Path
+    >>> import pandas as pd
+    >>> rows = [[0, 1, "Mon", "NO_QUERY", "al", "so sad"], [4, 2, "Mon", "NO_QUERY", "bo", "yay"]]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = Path(folder, "training.csv")
+    ...     pd.DataFrame(rows).to_csv(path, header=False, index=False)
+    ...     data = read_sentiment140(path)
+    >>> len(data.train) + len(data.test)
+    2
     """
     check_choice("split", split, ["checksum", "santos2019"])
     path = download() if path is None else path
@@ -86,8 +124,8 @@ def download(url: str = URL, sha256: str = SHA256, folder: Path | None = None) -
         ) from error
 
 
-def _with_side(rows: pd.DataFrame, sides: Any) -> pd.DataFrame:
-    """Side 0 trains, side 1 tests, and any other is dropped."""
+def _with_side(rows: pd.DataFrame, sides: ArrayLike) -> pd.DataFrame:
+    """Add a column that says where each row goes: 0 trains, 1 tests, and any other is dropped."""
     return rows.assign(side=np.asarray(sides, np.int8))
 
 

@@ -21,20 +21,20 @@ from dcq.support.bases import Sized, size_of
 from dcq.support.columns import TEXT
 from dcq.text.batch import Annotator, Batch, Tags
 
-SHARDS_IN_MEMORY = 12  # One task may read so many at once, of a corpus that has no more.
-COUNTED_SHARDS = 14  # Statistics come from no more than these.
+SHARDS_IN_MEMORY = 12  # One task may read all the shards of a corpus that has no more than this.
+COUNTED_SHARDS = 14  # Statistics are counted on at most this many shards.
 _MIN_SHARDS = 12
 _MIN_SAMPLED_SHARDS = 12
 _BYTES_PER_SHARD = 8 << 20
-_PSEUDO_TEXTS = (
-    5  # With no copies. A shard that has little but one template then still stresses it.
-)
+# The usual size of a group is averaged as if there were this many more texts with no duplicates.
+# A shard that holds little but one template then still gives that template extra weight.
+_PSEUDO_TEXTS = 5
 
 
 class Repeats(NamedTuple):
-    """What each row stands for, once a group of copies has been thinned to a few rows."""
+    """What each row stands for, once a group of duplicates has been thinned to a few rows."""
 
-    shares: np.ndarray  # Its part of its group. These add up to 1 in each.
+    shares: np.ndarray  # The fraction of its group. These add up to 1 in each group.
     sizes: np.ndarray  # The number of rows that its group had.
     counts: np.ndarray  # The representative rows with its label that it stands for.
 
@@ -47,11 +47,13 @@ class Shard(Sized):
     batch: Batch
     targets: Targets
     groups: np.ndarray  # Rows with the same number stay on one side of a held-out split.
-    given_copies: np.ndarray | None = None  # See `copies`.
+    given_duplicates: np.ndarray | None = None  # See `copies`.
     representative: np.ndarray | None = None  # None if all the rows are.
     soft: SoftLabels | None = None
     given_repeats: Repeats | None = None  # See `repeats`.
-    borrows_types: bool = False  # From a shard that stays in memory, and answers for their size.
+    # If True, its table of token types belongs to a shard that stays in memory, and counts towards
+    # that shard's size.
+    borrows_types: bool = False
     quotable: pa.Array | None = None  # How its first texts start, for the dashboard.
 
     def __sizeof__(self) -> int:
@@ -59,8 +61,8 @@ class Shard(Sized):
 
     @property
     def copies(self) -> np.ndarray:
-        """A number that the copies of a text share. It is their group, unless groups are given."""
-        return self.groups if self.given_copies is None else self.given_copies
+        """A number that a text's duplicates share. It is their group, unless groups are given."""
+        return self.groups if self.given_duplicates is None else self.given_duplicates
 
     @property
     def repeats(self) -> Repeats:
@@ -70,13 +72,13 @@ class Shard(Sized):
     def emphasis(self) -> np.ndarray:
         """How much more than a usual text each row's group counts for in the linear scorer.
 
-        It is the root of the group's size: enough for a repeated text to be learnt against the
-        evidence of its words, and too little for it to drown the others.
+        It is the square root of the group's size: enough for a repeated text to be learnt against
+        the evidence of its words, and too little for it to drown the others.
         """
-        shares, sizes, _ = self.repeats
+        fractions, sizes, _ = self.repeats
         if self.given_repeats is None:
             return sizes
-        usual = np.exp((shares * np.log(sizes)).sum() / (shares.sum() + _PSEUDO_TEXTS))
+        usual = np.exp((fractions * np.log(sizes)).sum() / (fractions.sum() + _PSEUDO_TEXTS))
         return np.sqrt(sizes / usual).clip(1)
 
     @property
@@ -85,19 +87,19 @@ class Shard(Sized):
 
     @classmethod
     def concatenate(cls, parts: list[Shard]) -> Shard:
-        """Without any soft labels or flags."""
+        """Join shards, dropping any soft labels and flags of representative rows."""
         batch = Batch.concatenate([part.batch for part in parts])
         targets = Targets.concatenate([part.targets for part in parts])
         groups = np.concatenate([part.groups for part in parts])
-        copies = np.concatenate([part.copies for part in parts])
+        duplicates = np.concatenate([part.copies for part in parts])
         repeats = Repeats(*map(np.concatenate, zip(*(part.repeats for part in parts), strict=True)))
-        return cls(batch, targets, groups, copies, given_repeats=repeats)
+        return cls(batch, targets, groups, duplicates, given_repeats=repeats)
 
     def compacted(self) -> Shard:
         return replace(self, batch=self.batch._replace(tokens=self.batch.tokens.compacted()))
 
     def take(self, rows: np.ndarray) -> Shard:
-        optional = self.given_copies, self.representative, self.soft, self.given_repeats
+        optional = self.given_duplicates, self.representative, self.soft, self.given_repeats
         taken: list[Any] = [None if values is None else values.take(rows) for values in optional]
         return Shard(self.batch.take(rows), self.targets.take(rows), self.groups[rows], *taken)
 
@@ -111,14 +113,15 @@ class Corpus:
     labels: Labels
     n_rows: int
     n_bytes: int
-    n_copies: int = 0  # The rows less the groups that they make.
+    n_copies: int = 0  # This is the number of rows less the number of groups of duplicates.
     n_unlabelled: int = 0
     n_textless: int = 0
     n_groups: int | None = None  # If the user gave groups.
     n_representative: int | None = None  # If the user flagged such rows.
     has_soft_labels: bool = False
-    digest: int = 0  # Of all that training reads, in whatever order and chunks.
-    _whole: tuple[Corpus, list[Delayed]] | None = None  # Of a subset, with its rows there.
+    digest: int = 0  # This hashes all that training reads, whatever its order and chunks.
+    # A subset keeps the corpus that it came from, and its rows in that corpus.
+    _whole: tuple[Corpus, list[Delayed]] | None = None
     _keeps_tags: bool = False
     _made: dict[bytes, Any] = field(default_factory=dict, init=False)
 
@@ -128,43 +131,63 @@ class Corpus:
 
     @property
     def n_scorable_rows(self) -> int:
-        """Those that may be scored when they are held out."""
+        """The number of rows that may be scored when they are held out."""
         return self.n_rows if self.n_representative is None else self.n_representative
 
     @property
     def priors(self) -> np.ndarray:
-        """The share of the rows in which each output is positive."""
+        """The prevalence of each output: the smoothed fraction of rows in which it is positive."""
         return ((self.labels.counts + 0.5) / (self.n_rows + 1))[-self.labels.n_outputs :]
 
     def map(
-        self, stage: str, function: Any, *inputs: Any, priority: int = 0, **settings: Any
+        self,
+        stage: str,
+        function: Callable[..., object],
+        *inputs: object,
+        priority: int = 0,
+        **settings: Any,
     ) -> list[Delayed]:
-        """A task per shard. An input that is a list has an item per shard; others are common."""
-        columns = [each if isinstance(each, list) else [each] * len(self.shards) for each in inputs]
+        """Make a task per shard. A list input has an item per shard; other inputs are common."""
+        columns = [
+            given if isinstance(given, list) else [given] * len(self.shards) for given in inputs
+        ]
         task = partial(self.run.task, stage, function, rows=self.rows_per_shard, **settings)
         by_shard = enumerate(zip(*columns, strict=True))
-        return [task(*own, priority=priority + turn(number)) for number, own in by_shard]
+        return [
+            task(*arguments, priority=priority + turn(number)) for number, arguments in by_shard
+        ]
 
     def sample(
-        self, stage: str, function: Any, *inputs: list, n_rows: int, **settings: Any
+        self,
+        stage: str,
+        function: Callable[..., object],
+        *inputs: list,
+        n_rows: int,
+        **settings: Any,
     ) -> list[Delayed]:
-        """Call `function` on enough shards for a sample, with the `share` of each to take."""
+        """Call `function` on enough shards for a sample of `n_rows`.
+
+        Its argument `share` is the fraction of the shard to take.
+        """
         n_shards = min(
             len(self.shards), max(_MIN_SAMPLED_SHARDS, 1 + n_rows // max(1, self.rows_per_shard))
         )
-        share = n_rows / self.n_rows * len(self.shards) / n_shards
-        first = zip(*(each[:n_shards] for each in inputs), strict=True)
-        return [self.run.task(stage, function, *own, share=share, **settings) for own in first]
+        fraction = n_rows / self.n_rows * len(self.shards) / n_shards
+        first = zip(*(by_shard[:n_shards] for by_shard in inputs), strict=True)
+        return [
+            self.run.task(stage, function, *arguments, share=fraction, **settings)
+            for arguments in first
+        ]
 
-    def once(self, make: Callable[[], Any], *settings: Any) -> Any:
-        """The tasks that `make` lays out, shared with all who ask with equal `settings`."""
+    def once[T](self, make: Callable[[], T], *settings: object) -> T:
+        """Call `make` once for equal `settings`, so that all callers share its tasks."""
         key = hashlib.sha1(pickle.dumps(settings)).digest()
         if key not in self._made:
             self._made[key] = make()
         return self._made[key]
 
     def annotated(self, annotator: Annotator) -> tuple[Delayed, list[Delayed]]:
-        """The annotator on the workers, and each shard's tags."""
+        """Return the annotator, broadcast to the workers, and each shard's tags."""
 
         def make() -> tuple[Delayed, list[Delayed]]:
             if self._whole is not None:
@@ -177,18 +200,23 @@ class Corpus:
         return self.once(make, annotator)
 
     def first_rows(self, counts: dict[int, int]) -> list[tuple[pa.Array, Targets]]:
-        """For the client: so many raw texts of each of these shards, with their targets."""
+        """Fetch the first raw texts of some shards, with their targets.
+
+        `counts` maps a shard's number to the number of rows that are wanted from it.
+        """
         task = partial(self.run.task, "sample", _first_rows)
         return list(
-            self.run.compute(*(task(self.shards[n], n_rows=own) for n, own in counts.items()))
+            self.run.compute(
+                *(task(self.shards[shard], n_rows=count) for shard, count in counts.items())
+            )
         )
 
     def persisted(self) -> Corpus:
-        """For training several times: tokens and tags stay on the workers."""
+        """Return a corpus whose tokens and tags stay on the workers, for training several times."""
         return replace(self, shards=self.run.persist(self.shards), _keeps_tags=True)
 
     def subset(self, rows: list[Delayed]) -> Corpus:
-        """Some rows of each shard, with the tokens and tags that they already have."""
+        """Return a corpus of some rows of each shard, which reuses their tokens and tags."""
         shards = self.map("split", Shard.take, self.shards, rows)
         sizes = self.map("split", _count_classes, shards, n_classes=len(self.labels.classes))
         n_rows, n_groups, n_representative, counts = map(
@@ -210,7 +238,7 @@ class Corpus:
         )
 
     def distinct_copies(self, shards: list[Delayed]) -> Delayed:
-        """The numbers of the groups of copies that these shards have."""
+        """Return a task that lists the groups of duplicates that these shards have."""
         return self.run.task("split", _distinct, self.map("split", attrgetter("copies"), shards))
 
     def _count_distinct(self, shards: list[Delayed]) -> int:
@@ -236,13 +264,16 @@ def shards_for(n_bytes: int) -> int:
 
 
 def turn(shard: int) -> int:
-    """A priority that takes shards past the first few one by one, so that memory stays level."""
+    """Return a shard's priority. After the first few they go one by one, to keep memory level."""
     return -100 * max(0, shard + 1 - COUNTED_SHARDS)
 
 
-def share_of(n_rows: int, share: float) -> int:
-    """Shards are shuffled, so that this many first rows of each are a sample of the corpus."""
-    return min(n_rows, math.ceil(n_rows * share))
+def share_of(n_rows: int, fraction: float) -> int:
+    """Return how many rows make this fraction of a shard.
+
+    Shards are shuffled, so that many first rows of each are a sample of the corpus.
+    """
+    return min(n_rows, math.ceil(n_rows * fraction))
 
 
 def _annotate(annotator: Annotator, shard: Shard) -> Tags:

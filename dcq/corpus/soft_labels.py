@@ -16,9 +16,9 @@ from dcq.support.labels import not_a_probability
 
 MAX_OUTCOMES = 8  # A row trains as at most so many, which bounds the cost of many classes.
 _ROUNDING = 0.1  # Probabilities that were rounded may add up to this much over 1.
-# Classes exclude each other unless more than one row, and at least these shares of the rows, have
-# several labels or none. Fewer such rows are taken to be undecided.
-_SHARE_WITH_SEVERAL, _SHARE_WITH_NONE = 0.005, 0.05
+# Classes exclude each other unless more than one row, and at least these fractions of the rows,
+# have several labels or none. Fewer such rows are taken to be undecided.
+_FRACTION_WITH_SEVERAL, _FRACTION_WITH_NONE = 0.005, 0.05
 
 
 def is_soft(labels: pa.Array) -> bool:
@@ -62,22 +62,26 @@ def classes_met(labels: pa.MapArray) -> list:
 
 
 def count_kinds(labels: pa.MapArray) -> np.ndarray:
-    """The numbers of rows: in all, with several labels, and with none."""
+    """Count all the rows, those with several labels, and those with none."""
     totals = _entries(labels.drop_null())[1].sums()
     return np.array([len(totals), (totals > 1 + _ROUNDING).sum(), (totals < 0.5).sum()])
 
 
 def are_exclusive(counts: np.ndarray) -> bool:
-    """Whether a text has just one of the classes, by what `count_kinds` gave for all the rows."""
+    """Decide whether each text has just one class, from `count_kinds` of all the rows."""
     n_rows, n_several, n_none = counts
     return bool(
-        n_several < max(2, _SHARE_WITH_SEVERAL * n_rows)
-        and n_none < max(2, _SHARE_WITH_NONE * n_rows)
+        n_several < max(2, _FRACTION_WITH_SEVERAL * n_rows)
+        and n_none < max(2, _FRACTION_WITH_NONE * n_rows)
     )
 
 
 def hard_labels(labels: pa.MapArray, exclusive: bool) -> pa.Array:
-    """The likeliest class, or null if there is none; or else a list of the classes from 0.5 up."""
+    """Return the plain label of each row.
+
+    For exclusive classes it is the likeliest, or null if there is none. Otherwise it is a list of
+    the classes whose probability is at least 0.5.
+    """
     keys, values = _entries(labels)
     if not exclusive:
         offsets = values.where(likely := values.values >= 0.5).offsets
@@ -114,7 +118,10 @@ class SoftLabels(NamedTuple):
         return SoftLabels(self.classes.take(rows), self.probabilities.take(rows))
 
     def outcomes(self, multilabel: bool) -> Outcomes:
-        """Unlikely ones are kept at random, with probabilities that are right on average."""
+        """Expand the rows into weighted rows with plain labels.
+
+        Unlikely outcomes are kept at random, with weights that are right on average.
+        """
         rows, starts, lengths, chances = self._nested_sets() if multilabel else self._each_class()
         least = 1 / MAX_OUTCOMES
         # Systematic sampling (Madow, 1949), of the outcomes below the least that is kept whole.
@@ -131,7 +138,10 @@ class SoftLabels(NamedTuple):
         return rows, np.arange(len(rows)), ones, values / np.bincount(rows, values)[rows]
 
     def _nested_sets(self) -> tuple[np.ndarray, ...]:
-        """No class, the likeliest, the two likeliest and so on, so each keeps its probability."""
+        """Give a row the outcomes no class, its likeliest, its two likeliest, and so on.
+
+        Their probabilities are such that each class keeps its own.
+        """
         values, offsets = self.probabilities
         rows = np.arange(self.classes.n_rows).repeat(self.classes.lengths + 1)
         lengths = np.arange(len(rows)) - offsets[rows] - rows

@@ -1,6 +1,6 @@
 """How much each row counts. Weights are relative, and a row of weight 0 is never read in."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from copy import replace
 from dataclasses import dataclass
 from typing import Any
@@ -17,10 +17,12 @@ from dcq.support.labels import spelling
 from dcq.text.inputs import as_arrow
 
 _UNIT = 2**32  # Weights are added as multiples of 1 / _UNIT: integers add alike in any order.
-_LEAST = 1e-30  # Of the greatest weight, so that no row that counts is 0 in single precision.
+# Weights are at least this fraction of the greatest, so that no row that counts is 0 in single
+# precision.
+_LEAST = 1e-30
 
 
-def sample_weights(values: Any) -> np.ndarray:
+def sample_weights(values: Iterable[object]) -> np.ndarray:
     array = as_arrow(values, "weights")
     try:
         weights = array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
@@ -31,7 +33,7 @@ def sample_weights(values: Any) -> np.ndarray:
     return weights
 
 
-def weightless_labels(class_weight: Any) -> frozenset[str]:
+def weightless_labels(class_weight: object) -> frozenset[str]:
     """Check `class_weight`, and give the spellings of the labels that it gives no weight."""
     if class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced"):
         return frozenset()
@@ -44,11 +46,11 @@ def weightless_labels(class_weight: Any) -> frozenset[str]:
 
 
 def weightless_rows(labels: pa.Array, weightless: Collection[str]) -> tuple[np.ndarray, set[str]]:
-    """Flags for the rows whose labels are all `weightless`, and which of those labels occur."""
+    """Flag the rows whose labels are all `weightless`, and say which of those labels occur."""
     nested = pa.types.is_nested(labels.type)
     values = labels.flatten() if nested else labels
     found = [
-        each for each in values.unique().drop_null().to_pylist() if spelling(each) in weightless
+        label for label in values.unique().drop_null().to_pylist() if spelling(label) in weightless
     ]
     if not found:
         return np.zeros(len(labels), bool), set()
@@ -62,7 +64,10 @@ def weightless_rows(labels: pa.Array, weightless: Collection[str]) -> tuple[np.n
 
 
 def class_weights(class_weight: Any, labels: Labels, gone: Collection[str]) -> np.ndarray | None:
-    """A weight per class. The labels spelt as in `gone` have weight 0, and so may be no class."""
+    """Return a weight per class, or None without `class_weight`.
+
+    The labels spelt as in `gone` have weight 0, and so need not be among the classes.
+    """
     if class_weight is None:
         return None
     if class_weight == "balanced":
@@ -85,14 +90,14 @@ class Weighting:
     mean: float = 1.0
 
     def of(self, table: pa.Table, classes: Ragged) -> np.ndarray:
-        return (self._shares(table, classes) / self.mean).astype(np.float32)
+        return (self._relative_weights(table, classes) / self.mean).astype(np.float32)
 
     def greatest_in(self, table: pa.Table) -> float:
         return float(self._products(table, self._classes(table)).max(initial=0))
 
     def total_in(self, table: pa.Table) -> int:
-        shares = self._shares(table, self._classes(table))
-        return int(np.rint(shares * _UNIT).astype(np.uint64).sum())
+        relative = self._relative_weights(table, self._classes(table))
+        return int(np.rint(relative * _UNIT).astype(np.uint64).sum())
 
     def with_total(self, total: int, n_rows: int) -> Weighting:
         return replace(self, mean=total / (n_rows * _UNIT))
@@ -100,10 +105,13 @@ class Weighting:
     def _classes(self, table: pa.Table) -> Ragged:
         return self.labels.encode(table[LABEL].combine_chunks())[0]
 
-    def _shares(self, table: pa.Table, classes: Ragged) -> np.ndarray:
-        """Rounded to single precision, which hides the last bits that a change of scale moves."""
-        shares = np.maximum(self._products(table, classes) / self.greatest, _LEAST)
-        return shares.astype(np.float32).astype(np.float64)
+    def _relative_weights(self, table: pa.Table, classes: Ragged) -> np.ndarray:
+        """Return each row's weight as a fraction of the greatest.
+
+        Rounding to single precision hides the last bits, which a change of scale would move.
+        """
+        relative = np.maximum(self._products(table, classes) / self.greatest, _LEAST)
+        return relative.astype(np.float32).astype(np.float64)
 
     def _products(self, table: pa.Table, classes: Ragged) -> np.ndarray:
         weights = np.ones(len(table))
@@ -112,9 +120,9 @@ class Weighting:
         return weights * self.of_classes(classes)
 
     def of_classes(self, classes: Ragged) -> np.ndarray:
-        """A row with several labels weighs as their mean."""
+        """Return each row's class weight. With several labels, it is the mean of theirs."""
         if self.by_class is None:
             return np.ones(classes.n_rows)
-        own = self.by_class[classes.values] / np.repeat(classes.lengths, classes.lengths)
-        means = np.bincount(classes.row_of_each_value(), own, classes.n_rows)
+        contributions = self.by_class[classes.values] / np.repeat(classes.lengths, classes.lengths)
+        means = np.bincount(classes.row_of_each_value(), contributions, classes.n_rows)
         return np.where(classes.lengths, means, 1)

@@ -4,7 +4,7 @@ import pytest
 from sample_rows import WORDS, noisy_rows, shards_of
 
 import dcq
-from dcq.corpus import copies
+from dcq.corpus import duplicates
 from dcq.text.inputs import as_texts
 from dcq.text.sketches import N_MINHASHES, exact_hashes, sketch
 from dcq.text.tokens import utf8_rows
@@ -48,7 +48,7 @@ def test_a_sketch_ignores_names_links_numbers_and_case_and_needs_no_spaces():
 
 @pytest.mark.parametrize("rows_per_part", [10**6, 900])
 def test_near_copies_share_a_shard(rows_per_part, monkeypatch):
-    monkeypatch.setattr(copies, "_ROWS_PER_PART", rows_per_part)
+    monkeypatch.setattr(duplicates, "_ROWS_PER_PART", rows_per_part)
     corpus, shards = shards_of(near_copies(noisy_rows(500, 0), 7))
     assert 3_470 <= corpus.n_copies <= 3_500
     assert sum(len(set(shard.groups)) for shard in shards) == corpus.n_rows - corpus.n_copies
@@ -57,7 +57,7 @@ def test_near_copies_share_a_shard(rows_per_part, monkeypatch):
 
 @pytest.mark.parametrize(("times", "found"), [(0, False), (7, True)])
 def test_a_large_corpus_is_searched_if_a_sample_shows_near_copies(times, found, monkeypatch):
-    monkeypatch.setattr(copies, "_ALWAYS_SEARCHED_ROWS", 0)
+    monkeypatch.setattr(duplicates, "_ALWAYS_SEARCHED_ROWS", 0)
     assert (shards_of(near_copies(noisy_rows(1_000, 0), times))[0].n_copies > 6_900) == found
 
 
