@@ -2,9 +2,10 @@
 
 import pickle
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 import cloudpickle
@@ -14,11 +15,17 @@ from dask.delayed import Delayed
 from dcq.running.events import current_worker
 from dcq.support.errors import DCQError
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _in_use: WeakValueDictionary[tuple[str, int], _Broadcast] = WeakValueDictionary()
 
 
-def broadcast(client: Any, value: Any) -> Delayed:
-    """The workers can reach the value for as long as this result, or any task of it, is in use."""
+def broadcast(client: Client | None, value: object) -> Delayed:
+    """Send a value to the workers once, and return a task that gives it.
+
+    The workers can reach the value for as long as that task, or any that depends on it, is in use.
+    """
     if client is None:
         return dask.delayed(value, name=_new_key(), traverse=False)
     if (sent := _in_use.get((client.id, id(value)))) is None:
@@ -31,14 +38,14 @@ def _new_key() -> str:
     return f"read-{uuid.uuid4().hex}"
 
 
-def _task(function: Any, key: str) -> Delayed:
+def _task(function: Callable[[], object], key: str) -> Delayed:
     return dask.delayed(function, name=key, traverse=False)(dask_key_name=key)
 
 
 class _Broadcast:
     """Stands in a graph for a value, which the scheduler keeps until it forgets this key."""
 
-    def __init__(self, client: Any, value: Any) -> None:
+    def __init__(self, client: Client, value: object) -> None:
         self.key, self._client, self._value = _new_key(), client, value
         self._fetch = partial(_fetch, type(value), self.key)
         # Scattered data would die with its worker. The scheduler's copy can be fetched again.
@@ -50,24 +57,28 @@ class _Broadcast:
         client.sync(client.scheduler.dcq_put, key=self.key, content=content)
         self._future = client.compute(_task(self._fetch, self.key))
 
-    def __call__(self) -> Any:
+    def __call__(self) -> object:
         return self._value
 
     def __dask_tokenize__(self) -> str:
         return self.key
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> str | tuple:
         if self._client.status == "running":
             return self._fetch.__reduce__()
         return partial, (_same, self._value)  # Only the graph can take it to another cluster.
 
 
-def _same(value: Any) -> Any:
+def _same[T](value: T) -> T:
     return value
 
 
-def _fetch(kind: type, key: str) -> Any:
-    """Naming the `kind` imports it as the task arrives. Threads that race to import can fail."""
+def _fetch(kind: type, key: str) -> object:
+    """Fetch a broadcast value from the scheduler.
+
+    `kind` is an argument so that its module is imported as the task arrives. Otherwise threads
+    would race to import it, which can fail.
+    """
     from distributed.utils import sync
 
     worker = current_worker()

@@ -1,8 +1,7 @@
 """The scheduler's side of `broadcast`: it keeps a value until it forgets the task of that key."""
 
-from typing import Any
-
-from distributed import SchedulerPlugin
+from dask.typing import Key
+from distributed import Scheduler, SchedulerPlugin
 from distributed.protocol import to_serialize
 
 
@@ -10,17 +9,19 @@ class BroadcastStore(SchedulerPlugin):
     name = "dcq-broadcast-store"
     idempotent = True
 
-    async def start(self, scheduler: Any) -> None:
-        self.contents: dict[str, Any] = {}
+    async def start(self, scheduler: Scheduler) -> None:
+        self.contents: dict[Key, object] = {}
         scheduler.handlers.update(dcq_put=self.put, dcq_get=self.get)
 
-    def put(self, key: str, content: Any) -> None:
+    def put(self, key: str, content: object) -> None:
         self.contents[key] = content
 
-    def get(self, key: str) -> Any:
+    def get(self, key: str) -> object:
         content = self.contents[key]
         return to_serialize(content) if isinstance(content, bytes) else content
 
-    def transition(self, key: Any, start: str, finish: str, *args: Any, **details: Any) -> None:
+    def transition(
+        self, key: Key, start: str, finish: str, *args: object, **details: object
+    ) -> None:
         if finish == "forgotten":
             self.contents.pop(key, None)

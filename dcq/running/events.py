@@ -3,11 +3,11 @@
     begun     run, time, title, the identity of its model and of its client, whether it
               trains a "new" model or an "update", and for a lazy prediction n_tasks
     planned   run, time, stages: {name: tasks about to be added}
-    progress  run, stage, key, thread, start, and the share of that task that is done
+    progress  run, stage, key, thread, start, and the fraction of that task that is done
     task      run, stage, key, thread, start, stop, rows, and any facts that the task logged
     figures   run, and what there is to show of its model, or of a test
     ended     run, time, failed, and if so its outcome ("failed" or "interrupted") and reason
-    usage     time, cores: {name: share of the time in use}, and the bytes and busy cores of dcq
+    usage     time, cores: {name: fraction of the time in use}, and the bytes and busy cores of dcq
 
 On a cluster they travel through the scheduler under `TOPIC`.
 """
@@ -47,7 +47,7 @@ def listening(listener: Callable[[Event], None]) -> Iterator[None]:
 
 
 def current_worker() -> Any:
-    """The Dask worker whose task this is, or None."""
+    """Return the Dask worker that is running this task, or None outside a worker."""
     if "distributed" in sys.modules:
         with suppress(ValueError):
             return sys.modules["distributed"].get_worker()
@@ -60,7 +60,7 @@ def deliver(event: Event) -> None:
 
 
 def relay(timed_event: tuple[float, Event]) -> None:
-    """Pass on what the workers say. A run's own announcements were delivered where it runs."""
+    """Deliver the workers' task events. A run has already delivered its own events locally."""
     if timed_event[1]["kind"] == "task":
         deliver(timed_event[1])
 
@@ -75,7 +75,7 @@ def _stop_if_cancelled(run: str) -> None:
         raise CancelledError
 
 
-def log_metrics(**facts: Any) -> None:
+def log_metrics(**facts: object) -> None:
     """Add plain values to the event of the task that is running, if there is one."""
     getattr(_current_task, "facts", {}).update(facts)
 
@@ -84,12 +84,13 @@ def log_metrics(**facts: Any) -> None:
 class Timed:
     """Calls a function, and then sends a task event with these details."""
 
-    function: Callable[..., Any]
+    function: Callable[..., object]
     details: Event
     on_cluster: bool
-    log: Callable[[str, Event], Any] | None = None  # A client's, for a call outside the workers.
+    # This is a client's `log_event`, for a call outside the workers.
+    log: Callable[[str, Event], object] | None = None
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, *inputs: object) -> object:
         _stop_if_cancelled(self.details["run"])
         worker = current_worker() if self.on_cluster else None
         log = worker.log_event if worker else self.log
@@ -111,23 +112,26 @@ class Timed:
 
 @dataclass
 class _Progress:
-    send: Callable[[Event], Any]
+    send: Callable[[Event], object]
     about: Event
     latest: float
 
 
-def log_progress(share: float) -> None:
-    """From inside a long task: say how much of it is done, or stop it if its run has failed."""
+def log_progress(fraction: float) -> None:
+    """Report what fraction of the running task is done, or stop the task if its run has failed."""
     if (progress := getattr(_current_task, "progress", None)) is None:
         return
     _stop_if_cancelled(progress.about["run"])
     if (now := time.time()) > progress.latest + _PROGRESS_SECONDS:
         progress.latest = now
-        progress.send(progress.about | {"kind": "progress", "share": share, "time": now})
+        progress.send(progress.about | {"kind": "progress", "share": fraction, "time": now})
 
 
 def failure(error: BaseException, may_quote: bool) -> Event:
-    """For an event of the kind "ended". A message can quote texts, so its type may have to do."""
+    """Describe an error for an "ended" event.
+
+    A message can quote texts, so without `may_quote` only the error's type is given.
+    """
     if isinstance(error, KeyboardInterrupt | SystemExit):
         return {"failed": True, "outcome": "interrupted", "reason": "by Ctrl-C or an exit"}
     name, message = type(error).__name__, " ".join(str(error).split())[:_MAX_REASON]

@@ -10,9 +10,22 @@ from dcq.support.terminal import ProgressBar
 
 
 def progress() -> AbstractContextManager[None]:
-    """Show the progress of every run inside a `with` block.
+    """Show the progress of training and prediction inside a ``with`` block.
 
-    A terminal gets a bar per run, and a log one line as each run ends.
+    Progress goes to standard error. A terminal gets a bar for each run, such as a call of ``fit``,
+    and a log file gets one line as each run ends.
+
+    Returns
+    -------
+    context : context manager
+        Shows progress until it exits.
+
+    Examples
+    --------
+    >>> import dcq
+    >>> rows = dcq.generate_corpus(200)
+    >>> with dcq.progress():
+    ...     model = dcq.DCQClassifier(preset="fast").fit(rows["text"], rows["label"])
     """
     return events.listening(_Progress())
 
@@ -24,7 +37,7 @@ class _Pace:
     n_done: int = 0
 
     def time_left(self, now: float) -> str:
-        """After one more task."""
+        """Count one more task as done, and estimate the time that the others will take."""
         self.n_done += 1
         return ProgressBar.format_interval(
             (now - self.start) * max(0, self.n_tasks / self.n_done - 1)

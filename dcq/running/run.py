@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import islice
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import dask
 import dask.local
@@ -21,13 +21,19 @@ from dcq.running.broadcast import broadcast
 from dcq.running.work_dir import WorkDir
 from dcq.support.process import own_default_client
 
-# Priorities: of tasks that all others wait for; and of those that lead to training, which is
-# serial, so that tagging is left to fill the other cores.
+if TYPE_CHECKING:
+    from distributed import Future
+
+# FIRST is the priority of tasks that all others wait for. URGENT is that of tasks that lead to
+# training, which is serial, so that tagging is left to fill the other cores.
 FIRST, URGENT = 50, 10
 
 
 def current_client() -> Any:
-    """The default client, or None. Inside a task it is None: waiting there could deadlock."""
+    """Return the default Dask client, or None.
+
+    Inside a task it is always None, as waiting for other tasks there could deadlock.
+    """
     return own_default_client() if events.current_worker() is None else None
 
 
@@ -36,11 +42,12 @@ def _local_threads() -> int:
 
 
 def _keys(tasks: Sequence[Delayed]) -> set[str]:
-    """A task that was persisted has no layers, and nothing left to do."""
+    """Return the keys of the work that these tasks still need. A persisted task needs none."""
     return {key for task in tasks for key in getattr(task.dask, "layers", ())}
 
 
-def _with_lists(function: Callable[..., Any], sizes: list[int | None], *flat: Any) -> Any:
+def _with_lists[T](function: Callable[..., T], sizes: list[int | None], *flat: object) -> T:
+    """Call `function`, after putting back together the lists that `Run.task` flattened."""
     rest = iter(flat)
     return function(*(next(rest) if size is None else list(islice(rest, size)) for size in sizes))
 
@@ -59,10 +66,10 @@ class Run:
         self.events: list[events.Event] = []
         self._stage_of: dict[str, str | None] = {}  # By key; None once the task is announced.
         self._held: list[Delayed] = []  # A graph alone does not keep its inputs on the workers.
-        self._awaited: list[Any] = []  # The futures of the call of `compute` that is under way.
-        self._last_keys: set[str] = set()  # Of the tasks that only the last graph has.
+        self._awaited: list[Future] = []  # The futures of the call of `compute` that is under way.
+        self._last_keys: set[str] = set()  # These tasks belong only to the last graph.
         self._shared: list[Delayed] = []
-        self._to_save: dict[Any, tuple[Delayed, Callable[[Any], Any]]] = {}
+        self._to_save: dict[Hashable, tuple[Delayed, Callable[..., object]]] = {}
         self._made: dict[tuple, Any] = {}
         self.work_dir: WorkDir | None = None
         self._exit = ExitStack()
@@ -96,33 +103,37 @@ class Run:
 
     @property
     def n_threads(self) -> int:
-        """For splitting work whose result is the same however it is split."""
+        """The number of threads, for splitting work whose result does not depend on the split."""
         if self.client is None:
             return 1 if events.current_worker() else _local_threads()
         return max(1, sum(self.client.nthreads().values()))
 
     @property
     def may_quote_texts(self) -> bool:
-        """Events stay in a scheduler's log, where others may read them."""
+        """Whether events may quote texts. They stay in a scheduler's log, which others may read."""
         return self.client is None or self.client in events.clients_that_quote_texts
 
     def task(
         self,
         stage: str,
-        function: Callable[..., Any],
+        function: Callable[..., object],
         /,
-        *inputs: Any,
+        *inputs: object,
         rows: int = 0,
         priority: int = 0,
-        **settings: Any,
+        **settings: object,
     ) -> Delayed:
         """Call `function(*inputs, **settings)` later. Settings are small constants."""
         key = f"{stage}-{self.id}-{len(self._stage_of)}"
         self._stage_of[key] = stage
         details = {"run": self.id, "stage": stage, "rows": rows}
         # Given a list of tasks, `dask.delayed` would flatten their graphs and lose the priorities.
-        sizes = [len(each) if isinstance(each, list) else None for each in inputs]
-        flat = [part for each in inputs for part in (each if isinstance(each, list) else [each])]
+        sizes = [len(argument) if isinstance(argument, list) else None for argument in inputs]
+        flat = [
+            part
+            for argument in inputs
+            for part in (argument if isinstance(argument, list) else [argument])
+        ]
         call = partial(_with_lists, partial(function, **settings), sizes)
         timed = events.Timed(call, details, self.client is not None)
         with dask.annotate(priority=priority):
@@ -131,7 +142,7 @@ class Run:
     def reduce(
         self,
         stage: str,
-        combine: Callable[[list], Any],
+        combine: Callable[[list], object],
         parts: list[Delayed],
         fan_in: int = 12,
         priority: int = 0,
@@ -142,26 +153,30 @@ class Run:
             parts = [self.task(stage, combine, group, priority=priority) for group in groups]
         return parts[0]
 
-    def share(self, value: Any) -> Delayed:
+    def share(self, value: object) -> Delayed:
+        """Broadcast a large value to the workers, and return a task that gives it."""
         self._shared.append(shared := broadcast(self.client, value))
         return shared
 
-    def once(self, make: Callable[[], Any], *key: Hashable) -> Any:
-        """What `make` gives, shared with all who ask with the same key during this run."""
+    def once[T](self, make: Callable[[], T], *key: Hashable) -> T:
+        """Call `make` once in this run for each key, and return that result to every caller."""
         if key not in self._made:
             self._made[key] = make()
         return self._made[key]
 
     def checkpoint(self, name: str, task: Delayed) -> Delayed:
-        """The result that an earlier run left in the work folder; or the task, to be saved."""
+        """Reuse the result that an earlier run left in the work folder, or else save the task's."""
         if self.work_dir is None:
             return task
         if (earlier := self.work_dir.load(name)) is not None:
             return self.share(earlier)
         return self.saving(task, partial(self.work_dir.save, name))
 
-    def saving(self, task: Delayed, save: Callable[[Any], Any]) -> Delayed:
-        """The task, whose result goes to `save` as soon as it is there. `save` gives it back."""
+    def saving[T](self, task: Delayed, save: Callable[[T], T]) -> Delayed:
+        """Return a task whose result is passed to `save` as soon as it is ready.
+
+        `save` must return its argument.
+        """
         if self.client is None:
             return self.task("save", save, task, priority=1_000)
         self._to_save[task.key] = task, save  # Only the client can be sure to reach the folder.
@@ -174,7 +189,11 @@ class Run:
         return started
 
     def compute(self, *tasks: Delayed, last: bool = False) -> tuple:
-        """If these are the `last` tasks, persisted results may go as soon as they are used."""
+        """Compute tasks and return their results.
+
+        If these are the run's `last` tasks, persisted results may be freed as soon as they are
+        used.
+        """
         new = {key for key, stage in self._stage_of.items() if stage}
         options = self._submission(tasks)
         if self.client is None:
@@ -197,13 +216,15 @@ class Run:
         self._awaited = []
         return tuple(results[future] for future in futures[: len(tasks)])
 
-    def announce(self, kind: str, **details: Any) -> None:
+    def announce(self, kind: str, **details: object) -> None:
+        """Send an event of this run to local listeners, and to the scheduler if there is one."""
         event = {"run": self.id, "kind": kind, "time": time.time(), **details}
         events.deliver(event)
         if self.client is not None and self.client.status == "running":
             self.client.log_event(events.TOPIC, event)
 
     def _submission(self, tasks: Sequence[Delayed]) -> dict[str, Any]:
+        """Announce the tasks that are new, and return the options with which to submit them."""
         needed = _keys(tasks)
         stages = [(key, stage) for key, stage in self._stage_of.items() if stage and key in needed]
         if stages:

@@ -21,21 +21,23 @@ class Meter:
         self._used: dict[int, float] = {os.getpid(): time.process_time()}
 
     def read(self, process_ids: Iterable[int]) -> Event:
-        """Since the last reading: each core's use, and how many these processes kept busy."""
+        """Measure each core's use since the last reading, and how many these processes used."""
         earlier, self._times = self._times, psutil.cpu_times(percpu=True)
         cores, used, n_bytes = {}, {}, 0
         for core, (before, after) in enumerate(zip(earlier, self._times, strict=False)):
             ticks = {
                 name: new - old for name, old, new in zip(after._fields, before, after, strict=True)
             }
-            working, free = (sum(ticks.get(name, 0) for name in own) for own in (_WORKING, _FREE))
+            working, free = (
+                sum(ticks.get(name, 0) for name in states) for states in (_WORKING, _FREE)
+            )
             cores[f"core {core}"] = round(working / max(working + free, 1e-9), 2)
         for process_id in process_ids:
             with suppress(psutil.Error):
                 process = psutil.Process(process_id)
                 used[process_id] = sum(process.cpu_times()[:2])
                 n_bytes += process.memory_info().rss
-        seconds = sum(own - self._used.get(number, own) for number, own in used.items())
+        seconds = sum(total - self._used.get(pid, total) for pid, total in used.items())
         busy = round(max(0, seconds) / max(time.time() - self._time, 1e-3), 2)
         self._used, self._time = used, time.time()
         return {"kind": "usage", "time": self._time, "cores": cores, "bytes": n_bytes, "busy": busy}

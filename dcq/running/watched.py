@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
 
 from dcq.running import events
 from dcq.running.run import Run
@@ -20,7 +19,7 @@ class _Watched(ThreadPoolExecutor):
         super().__init__(n_threads)
         self._run = run
 
-    def submit(self, function: Callable[..., Any], /, *inputs: Any, **_: Any) -> Future:
+    def submit(self, function: Callable[..., object], /, *inputs: object, **_: object) -> Future:
         self._run.announce("planned", stages={"predict": 1})
         details = {"run": self._run.id, "stage": "predict", "rows": 0}
         log = self._run.client.log_event

@@ -13,10 +13,13 @@ from dcq.support.locations import is_remote, location, make_folder, reaching
 
 
 class WorkDir:
-    """Each input and settings get a subfolder of their own, so nothing stale is ever read."""
+    """Saves the results of stages, so that a run can be resumed.
+
+    Each combination of input and settings gets its own subfolder, so nothing stale is ever read.
+    """
 
     def __init__(
-        self, folder: str | PathLike, identity: Any, schema: Schema, trusted: list[type]
+        self, folder: str | PathLike, identity: object, schema: Schema, trusted: list[type]
     ) -> None:
         import joblib
 
@@ -26,8 +29,8 @@ class WorkDir:
         if not is_remote(self._folder):
             remove_abandoned(self._folder)
 
-    def beside(self, identity: Any) -> WorkDir:
-        """Another subfolder, for results that depend on less."""
+    def beside(self, identity: object) -> WorkDir:
+        """Return a sibling subfolder, for results that depend on fewer of the settings."""
         return WorkDir(self._folder.parent, identity, self._schema, self._trusted)
 
     def load_all(self) -> list:
@@ -36,13 +39,13 @@ class WorkDir:
         return [result for result in results if result is not None]
 
     def load(self, name: str) -> Any:
-        """The result of a stage, or None if it must be worked out."""
+        """Return the saved result of a stage, or None if it must be computed."""
         with suppress(FileNotFoundError, DCQError):
             return read_sections(
                 self._folder / f"{name}.dcq", ["result"], self._schema, self._trusted
             )[0]
         return None
 
-    def save(self, name: str, result: Any) -> Any:
+    def save[T](self, name: str, result: T) -> T:
         write_sections(self._folder / f"{name}.dcq", {"result": result}, self._schema)
         return result

@@ -59,7 +59,7 @@ class Characters(NamedTuple):
 
 
 def characters(fold_width: bool = True) -> Characters:
-    with _BUILDING:  # Or every thread of a first run would build its own.
+    with _BUILDING:  # Without the lock, every thread of a first run would build its own tables.
         return _characters(fold_width)
 
 
@@ -67,7 +67,9 @@ def characters(fold_width: bool = True) -> Characters:
 def _characters(fold_width: bool) -> Characters:
     plain = np.arange(_TABLE_SIZE, dtype=np.int32)
     categories = list(map(unicodedata.category, map(chr, range(_TABLE_SIZE))))
-    class_of = {c: _CLASS_OF_CATEGORY.get(c, _CLASS_OF_CATEGORY[c[0]]) for c in set(categories)}
+    class_of = {
+        name: _CLASS_OF_CATEGORY.get(name, _CLASS_OF_CATEGORY[name[0]]) for name in set(categories)
+    }
     classes = np.frombuffer(bytearray(map(class_of.__getitem__, categories)), np.uint8)
     for first, last, character_class in _CLASS_OF_RANGE:
         classes[first : last + 1] = character_class
@@ -135,14 +137,14 @@ def decode(
     classes: np.ndarray,
 ) -> int:
     """Write the code points of valid UTF-8 and their classes, and return how many there are."""
-    own, unusual = data[at:stop], False
-    for step in range(len(own)):
-        points[step] = byte = own[step]
+    text, unusual = data[at:stop], False
+    for step in range(len(text)):
+        points[step] = byte = text[step]
         unusual |= (byte >= 0x80) | (byte == AMPERSAND)
     if not unusual:
-        for step in range(len(own)):
-            classes[step] = tables.classes[own[step]]
-        return len(own)
+        for step in range(len(text)):
+            classes[step] = tables.classes[text[step]]
+        return len(text)
     length = 0
     while at < stop:
         point = np.int64(data[np.uint64(at)])

@@ -29,24 +29,34 @@ class Expressions:
         self._edge_keys, self._edge_targets = np.sort(keys), keys.argsort() + 1
         self._template_at = np.full(len(edges) + 1, -1)
         self._template_at[list(template_of)] = list(template_of.values())
-        self._wildcards = np.array([sum((w + p).count("*") for w, p in t) for t in templates])
+        self._wildcards = np.array(
+            [sum((word + pos).count("*") for word, pos in slots) for slots in templates]
+        )
         self._by_word: dict[str, list[tuple[str, int]]] = {}
         for (word, pos), slot_number in self._slots.items():
             self._by_word.setdefault(word, []).append((pos, slot_number))
-        self._odd_patterns = {w: re.compile(translate(w)) for w in self._by_word if "*" in w[:-1]}
+        self._odd_patterns = {
+            word: re.compile(translate(word)) for word in self._by_word if "*" in word[:-1]
+        }
         self._any_odd = re.compile(
-            "|".join(p.pattern for p in self._odd_patterns.values()) or "(?!)"
+            "|".join(regex.pattern for regex in self._odd_patterns.values()) or "(?!)"
         )
 
     def slots_of(self, word: str, parts_of_speech: Iterable[str]) -> list[int]:
+        """Return the numbers of the slots that a word with these parts of speech can fill."""
         patterns = [word, *(f"{word[:size]}*" for size in range(min(len(word), 40) + 1))]
         if self._any_odd.match(word):
             patterns += [odd for odd, regex in self._odd_patterns.items() if regex.match(word)]
         fitting = ("*", *parts_of_speech)
-        return [slot for p in patterns for pos, slot in self._by_word.get(p, ()) if pos in fitting]
+        return [
+            slot
+            for pattern in patterns
+            for pos, slot in self._by_word.get(pattern, ())
+            if pos in fitting
+        ]
 
     def find(self, items: Ragged, spellings: list[Ragged]) -> np.ndarray:
-        """For each token, the number of the template that covers it, or -1.
+        """Return for each token the number of the template that covers it, or -1.
 
         Tokens are `items`, whose slots each of `spellings` lists. As in PyMUSAS, a match with no
         wildcard goes first, then a longer one, one with fewer wildcards, one by an earlier
@@ -78,6 +88,7 @@ class Expressions:
     def _step(
         self, starts: np.ndarray, nodes: np.ndarray, slots: Ragged
     ) -> tuple[np.ndarray, np.ndarray]:
+        """Follow every edge of the trie that the next token allows, and drop the other matches."""
         walker = slots.row_of_each_value()
         keys = nodes[walker] * len(self._slots) + slots.values
         edges = self._edge_keys.searchsorted(keys).clip(max=len(self._edge_keys) - 1)

@@ -10,6 +10,7 @@ BREAK_POINT, MAX_FIELDS = ord(FIELD_BREAK), 99
 
 
 def with_fields_apart(tokens: Tokens) -> Tokens:
+    """Prefix each word after a text's first field with the number of its field."""
     ids, types, fingerprints = tokens
     if BREAK_POINT not in types.forms.values:
         return tokens
@@ -31,7 +32,7 @@ def with_fields_apart(tokens: Tokens) -> Tokens:
 
 
 def mark_and_word(word: str) -> tuple[str, str]:
-    """Take a word's field off it.
+    """Split a word into the mark of its field, if it has one, and the rest.
 
     >>> mark_and_word("2␟good"), mark_and_word("good")
     (('2␟', 'good'), ('', 'good'))

@@ -25,11 +25,11 @@ _UNSTABLE_ORDER = re.compile(
 _BLANK = rf"^[\s\pZ{FIELD_BREAK}]*$"
 
 
-def is_dask(data: Any) -> bool:
+def is_dask(data: object) -> bool:
     return hasattr(data, "__dask_graph__")
 
 
-def is_frame(data: Any) -> bool:
+def is_frame(data: object) -> bool:
     return hasattr(data, "columns") and not isinstance(data, pa.Array | pa.ChunkedArray)
 
 
@@ -47,7 +47,10 @@ def collected(data: Any) -> Any:
 
 
 def only_column(data: Any) -> Any:
-    """The column of a frame that has just one, or else the data as it is."""
+    """Return the column of a frame that has just one, and a wider frame as an array.
+
+    Anything else is returned as it is.
+    """
     if is_frame(data := collected(data)):
         names = list(getattr(data, "column_names", data.columns))
         return data[names[0]] if len(names) == 1 else np.asarray(data)
@@ -55,7 +58,10 @@ def only_column(data: Any) -> Any:
 
 
 def as_arrow(values: Any, what: str) -> pa.Array:
-    """One Arrow array of plain values, with no views or dictionary codes. NaN becomes null."""
+    """Convert values to one plain Arrow array, with no views or dictionary codes.
+
+    NaN becomes null. `what` names the values in error messages.
+    """
     values = only_column(values)
     if type(values).__module__.startswith("polars"):
         values = values.to_arrow()
@@ -83,8 +89,8 @@ def as_arrow(values: Any, what: str) -> pa.Array:
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
-def _map_type(values: Any) -> pa.DataType | None:
-    """For dictionaries whose keys are not strings, of which Arrow makes no type by itself."""
+def _map_type(values: Iterable[object]) -> pa.DataType | None:
+    """Return the Arrow type of dictionaries whose keys are not strings, which it cannot infer."""
     first = next(
         (cell for cell in islice(values, _CELLS_LOOKED_AT) if isinstance(cell, dict) and cell), None
     )
@@ -93,8 +99,8 @@ def _map_type(values: Any) -> pa.DataType | None:
     return pa.map_(pa.scalar(key).type, pa.float64())
 
 
-def as_texts(texts: Any) -> pa.LargeStringArray:
-    """A missing text counts as an empty one."""
+def as_texts(texts: object) -> pa.LargeStringArray:
+    """Check texts, and convert them to an Arrow array. A missing text counts as an empty one."""
     array = None if "pandas" in sys.modules else _without_pandas(texts)
     array = as_arrow(texts, "texts") if array is None else array
     if array.type != pa.large_string() and array.null_count == len(array):
@@ -119,15 +125,15 @@ def is_blank(table: pa.Table) -> np.ndarray:
     return blank
 
 
-def _without_pandas(texts: Any) -> pa.LargeStringArray | None:
+def _without_pandas(texts: object) -> pa.LargeStringArray | None:
     if isinstance(texts, list | tuple | np.ndarray):
         with suppress(TypeError, UnicodeError):
             return from_strings("" if text is None else text for text in texts)
     return None
 
 
-def single_text(texts: Any) -> str | None:
-    """The text of a list that holds just one, if it is fit to bypass Arrow."""
+def single_text(texts: object) -> str | None:
+    """Return the text of a list that holds just one, if it is fit to bypass Arrow."""
     if type(texts) is not list or len(texts) != 1:
         return None
     try:
@@ -136,14 +142,14 @@ def single_text(texts: Any) -> str | None:
         return None
 
 
-def text_columns_of(texts: Any) -> tuple[str, ...]:
-    """The name of a Series, if it has one."""
+def text_columns_of(texts: object) -> tuple[str, ...]:
+    """Return the name of a Series in a tuple, which is empty if there is no name."""
     name = getattr(texts, "name", None) if hasattr(texts, "index") and not is_frame(texts) else None
     return (name,) if isinstance(name, str) else ()
 
 
 def text_table(data: Any, columns: Sequence[str] = ()) -> pa.Table:
-    """Texts, or a frame with a text column, as a table with the other `columns` too."""
+    """Convert texts, or a frame with a text column, to a table that also has `columns`."""
     if not is_frame(data := collected(data)):
         data, found = {TEXT: data}, [TEXT]
     else:
@@ -159,7 +165,10 @@ def text_table(data: Any, columns: Sequence[str] = ()) -> pa.Table:
 def in_chunks(
     table: pa.Table, min_chunks: int = 4, max_rows: int = ROWS_PER_CHUNK
 ) -> list[pa.Table]:
-    """Slices of a few megabytes of text, and at `min_chunks` so many unless the table is tiny."""
+    """Cut a table into slices of a few megabytes of text.
+
+    There are at least `min_chunks` unless the table is tiny, and none has more than `max_rows`.
+    """
     lengths = (utf8_rows(chunk).lengths for chunk in table[TEXT].chunks)
     ends = np.cumsum(np.concatenate([[], *lengths]) + 8)  # Even an empty text is work.
     total = int(ends[-1]) if len(ends) else 0
@@ -175,6 +184,6 @@ def in_chunks(
     return [table.slice(start, stop - start) for start, stop in pairwise([*bounds, len(table)])]
 
 
-def is_dask_frame(data: Any) -> bool:
+def is_dask_frame(data: object) -> bool:
     frames = sys.modules.get("dask.dataframe")
     return frames is not None and isinstance(data, frames.Series | frames.DataFrame)

@@ -9,7 +9,7 @@ from dcq.compiled.ragged import Ragged
 from dcq.text.scanner import LINK, WORD
 from dcq.text.tokens import Tokens, Types, tokenise_strings
 
-_LONGEST_LINK = 300  # In characters. What follows is mostly tracking codes.
+_LONGEST_LINK = 300  # This is in characters. What follows is mostly tracking codes.
 _SCHEME_OR_QUERY = re.compile(r"^(https?://)?(www\.)?|[?#].*", re.IGNORECASE)
 _SEPARATORS = re.compile(r"[!-/:-@\[-`{-~]+")
 
@@ -20,7 +20,7 @@ def rows_with_links(tokens: Tokens) -> np.ndarray:
 
 
 def with_links_opened(tokens: Tokens) -> Tokens:
-    """Each link is followed by the words of its host and path. A second call changes nothing.
+    """Insert the words of each link's host and path after it. A second call changes nothing.
 
     >>> from dcq.text.tokens import tokenise_one
     >>> with_links_opened(tokenise_one("see https://www.a-b.example/c?d=1 now")).to_lists()

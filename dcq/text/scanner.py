@@ -64,7 +64,7 @@ def _among(members: np.ndarray, point: int) -> bool:
 
 @inlined
 def _pack(points: np.ndarray, start: int, stop: int) -> int:
-    """Up to seven characters, in lower case, as one integer."""
+    """Pack up to seven characters, in lower case, into one integer."""
     packed = 0
     for at in range(start, stop):
         # Setting the case bit of a control character would make it a colon or a slash.
@@ -91,7 +91,7 @@ def _run_end(points: np.ndarray, at: int) -> int:
 
 @inlined
 def _clitic_end(points: np.ndarray, classes: np.ndarray, apostrophe: int) -> int:
-    """The end of an English clitic such as 's or 'll, or 0 if there is none here."""
+    """Return the end of an English clitic such as 's or 'll, or 0 if there is none here."""
     end = _word_end(classes, apostrophe + 1)
     if end - apostrophe <= 3:
         letters = _pack(points, apostrophe + 1, end)

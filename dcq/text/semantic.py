@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 from os import PathLike
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,17 +45,42 @@ _UNLISTED, _UNLISTED_BY_POS = "Z99", {"PUNCT": "PUNCT", "NUM": "N1"}
 
 
 class SemanticTagger:
-    """Gives each token the first USAS tag that a lexicon lists for it, by PyMUSAS's rules.
+    """An annotator that gives each token the first USAS semantic tag that a lexicon lists for it.
 
     Parameters
     ----------
-    lexicon : path
-        A TSV file with the columns lemma, semantic_tags and, optionally, pos.
-    expressions : path, optional
-        A TSV file with the columns mwe_template and semantic_tags. Templates with optional parts in
-        curly braces are passed over, as they are by PyMUSAS.
-    language : "en" or "pt", optional
-        For lemmas and parts of speech. By default, the classifier's.
+    lexicon : str or path-like
+        A TSV file with the columns "lemma", "semantic_tags" and, optionally, "pos".
+    expressions : str or path-like, default=None
+        A TSV file of multi-word expressions, with the columns "mwe_template" and "semantic_tags".
+        Templates with optional parts in curly braces are passed over, as they are by PyMUSAS.
+    language : {"en", "pt"}, default=None
+        The language of lemmas and parts of speech. By default, the classifier's.
+
+    Attributes
+    ----------
+    words : list of lists of str
+        The lemma, part of speech and tag of each entry of the lexicon.
+    templates : list of lists of str
+        The template and tag of each multi-word expression.
+    tagger : PosTagger or None
+        The part-of-speech tagger, once the language is known.
+
+    References
+    ----------
+    The rules are those of PyMUSAS, and the files are laid out as the Multilingual-USAS lexicons.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from pathlib import Path
+    >>> import pandas as pd
+    >>> entries = pd.DataFrame({"lemma": ["dog"], "semantic_tags": ["L2"]})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     entries.to_csv(path := Path(folder, "lexicon.tsv"), sep="\\t", index=False)
+    ...     tagger = SemanticTagger(path)
+    >>> tagger.tag([["Dogs", "bark"]], [["dog", "bark"]], [["NOUN", "VERB"]])
+    [['L2', 'Z99']]
     """
 
     columns: tuple[str, ...] = ()
@@ -73,11 +97,31 @@ class SemanticTagger:
         ]
         listed = _read(expressions, "mwe_template") if expressions else []
         templates = ([row["mwe_template"], tag] for row, tag in listed)
-        self.templates = [[t, tag] for t, tag in templates if "{" not in t and len(t.split()) > 1]
+        self.templates = [
+            [template, tag]
+            for template, tag in templates
+            if "{" not in template and len(template.split()) > 1
+        ]
         self.tagger = None if language is None else PosTagger(language)
 
     @classmethod
     def from_entries(cls, words: list, templates: list, tagger: PosTagger | None) -> SemanticTagger:
+        """Make a tagger from entries that were already read, as a saved model holds them.
+
+        Parameters
+        ----------
+        words : list of lists of str
+            The lemma, part of speech and tag of each word.
+        templates : list of lists of str
+            The template and tag of each multi-word expression.
+        tagger : PosTagger or None
+            The part-of-speech tagger.
+
+        Returns
+        -------
+        tagger : SemanticTagger
+            A tagger with these attributes.
+        """
         made = cls.__new__(cls)
         made.words, made.templates, made.tagger = words, templates, tagger
         return made
@@ -85,10 +129,22 @@ class SemanticTagger:
     def __repr__(self) -> str:
         return f"SemanticTagger({len(self.words):,} words, {len(self.templates):,} expressions)"
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {"words": self.words, "templates": self.templates, "tagger": self.tagger}
 
     def in_language(self, language: str) -> SemanticTagger:
+        """Return a copy that works in a language, unless this tagger was given its own.
+
+        Parameters
+        ----------
+        language : {"en", "pt"}
+            The classifier's language.
+
+        Returns
+        -------
+        tagger : SemanticTagger
+            A copy that has a part-of-speech tagger.
+        """
         completed = copy.copy(self)
         completed.tagger = self.tagger or PosTagger(language)
         return completed
@@ -99,7 +155,22 @@ class SemanticTagger:
         lemmas: Iterable[Sequence[str]],
         parts_of_speech: Iterable[Sequence[str]],
     ) -> list[list[str]]:
-        """Tag sentences whose tokens, lemmas and UPOS tags are known."""
+        """Tag sentences whose tokens, lemmas and parts of speech are known.
+
+        Parameters
+        ----------
+        sentences : sequence of sequences of str
+            The tokens of each sentence.
+        lemmas : iterable of sequences of str
+            The lemma of each token.
+        parts_of_speech : iterable of sequences of str
+            The UPOS tag of each token.
+
+        Returns
+        -------
+        tags : list of lists of str
+            The USAS tag of each token. A word that the lexicon lacks gets "Z99".
+        """
         numbers: dict[Item, int] = {}
         items = zip(*map(chain.from_iterable, (sentences, lemmas, parts_of_speech)), strict=True)
         ids = np.array([numbers.setdefault(item, len(numbers)) for item in items], np.int64)
@@ -108,6 +179,18 @@ class SemanticTagger:
         ).to_lists()
 
     def annotate(self, batch: Batch) -> Tags:
+        """Tag a batch of texts, after finding their lemmas and parts of speech.
+
+        Parameters
+        ----------
+        batch : Batch
+            The tokenised texts.
+
+        Returns
+        -------
+        tags : Tags
+            The USAS tag of each token.
+        """
         tagger, (ids, types, _) = self.tagger or PosTagger(), batch.tokens
         pos = tag_tokens(batch.tokens, tagger.table).values
         numbers, pairs = pd.factorize(ids.values.astype(np.int64) * len(UPOS) + pos)
@@ -129,7 +212,7 @@ class SemanticTagger:
                 for n in range(4)
             ]
             covering = self._expressions.find(
-                ids, [Ragged.from_rows(s, np.int64) for s in spellings]
+                ids, [Ragged.from_rows(slots, np.int64) for slots in spellings]
             )
             chosen = np.where(covering < 0, chosen, len(names) + covering)
             names += [tag for _, tag in self.templates]
@@ -137,7 +220,7 @@ class SemanticTagger:
         return Tags(Ragged(numbers.astype(np.int32)[chosen], ids.offsets), distinct.tolist())
 
     def _word_tag(self, token: str, lemma: str, pos: str) -> str:
-        """An entry with this part of speech goes before any without, whatever the spelling."""
+        """Look up a word's tag. An entry with this part of speech wins, whatever the spelling."""
         lexicon, fallback = self._lexicon, None
         for spelling in _spellings(token, lemma):
             if entries := lexicon.get(spelling):
@@ -167,7 +250,7 @@ def _spellings(token: str, lemma: str) -> tuple[str, ...]:
 
 
 def _read(path: str | PathLike, key: str) -> list[tuple[dict[str, str], str]]:
-    """Each row that has tags, with the first of them."""
+    """Return each row of a lexicon that has tags, with the first of them."""
     with location(path).open(encoding="utf-8-sig", newline="") as file:
         rows = csv.DictReader(file, delimiter="\t", restval="", quoting=csv.QUOTE_NONE)
         if not {key, "semantic_tags"} <= set(rows.fieldnames or ()):

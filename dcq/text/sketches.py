@@ -1,13 +1,13 @@
-"""Fingerprints of raw texts that copies share: exactly, or for near-copies mostly.
+"""Fingerprints of raw texts, which duplicates share wholly and near-duplicates mostly.
 
-A sketch starts with a byte from each of 16 MinHashes of a text's words, so the share of those in
-which two agree estimates the Jaccard similarity. But the very first is of the two opening words,
-which even a short text shares with its copies. Then come 32-bit hashes of all the words, and of all
-but a few at either end. It ignores case, punctuation, mentions, links and numbers.
+A sketch starts with a byte from each of 16 MinHashes of a text's words, so the fraction of those in
+which two sketches agree estimates the Jaccard similarity. The very first byte is instead a hash of
+the two opening words, which even a short text shares with its duplicates. Then come 32-bit hashes
+of all the words, and of all but a few at either end. A sketch ignores case, punctuation, mentions,
+links and numbers.
 """
 
 import string
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from dcq.compiled.ragged import Ragged
 N_MINHASHES = 16
 TRIMS = ((0, 0), (0, 1), (0, 2), (1, 0))  # The words left out at the start, and at the end.
 SKETCH_BYTES = N_MINHASHES + 4 * len(TRIMS)
-SHORT = 1  # The lowest bit of the hash of all the words: too few for MinHashes to be trusted.
+# This bit of the hash of all the words is set if they are too few for MinHashes to be trusted.
+SHORT = 1
 _MIN_WORDS = 5
 _SPACE, _IGNORED, _DIGIT, _LETTER, _MASKS, _WIDE = 0, 1, 2, 4, 8, 16
 _ODD = np.uint32(0x9E3779B1)
@@ -39,14 +40,14 @@ _CLASSES = _byte_classes()
 
 
 def exact_hashes(texts: Ragged) -> np.ndarray:
-    """Of rows of UTF-8, less any "RT @name:" before them."""
+    """Hash rows of UTF-8, without any "RT @name:" at their start."""
     hashes = np.empty(texts.n_rows, np.uint64)
     _hash_exactly(texts, hashes)
     return hashes
 
 
 def sketch(texts: Ragged, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For those rows of UTF-8: a row of bytes each, and their lengths less any retweet marks."""
+    """Return the sketches of some rows of UTF-8, and their lengths without any retweet marks."""
     sketches = np.empty((len(rows), SKETCH_BYTES), np.uint8)
     lengths = np.empty(len(rows), np.uint64)
     words = np.empty(texts.lengths.max(initial=0) + 2, np.uint32)
@@ -69,8 +70,11 @@ def after_retweet_marks(data: np.ndarray, at: int, stop: int) -> int:
 
 
 @inlined
-def _hash_words(text: np.ndarray, words: np.ndarray) -> Any:
-    """Return their number. It is free of branches but for scripts that may have no spaces."""
+def _hash_words(text: np.ndarray, words: np.ndarray) -> np.int64:
+    """Write a hash of each word to `words`, and return their number.
+
+    The loop is free of branches, except for scripts that may have no spaces.
+    """
     n, state, seen = np.uint64(0), np.uint32(0), np.uint8(0)
     for at in range(len(text)):
         byte = text[at]

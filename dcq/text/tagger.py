@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -56,14 +56,24 @@ TEMPLATES = np.array([(at, trait) for at, traits in enumerate(_TRAITS_AT) for tr
 
 
 class PosTagger:
-    """Tags tokens or raw texts with their parts of speech.
+    """A part-of-speech tagger for English and Portuguese.
+
+    It is a greedy linear tagger for the 17 Universal Dependencies tags (UPOS), and the default
+    annotator for clustering.
 
     Parameters
     ----------
-    language : "en" or "pt"
-        Selects the weights that ship with dcq.
-    weights : path, optional
-        A file written by `dcq train-tagger`, to use instead.
+    language : {"en", "pt"}, default="en"
+        Selects the weights that ship with dcq. With ``weights`` it may be any language.
+    weights : str or path-like, default=None
+        A file written by ``dcq train-tagger``, to use instead.
+
+    Attributes
+    ----------
+    language : str
+        The language.
+    table : ndarray of int8, of shape (262144, 16)
+        The weights, with a row per hashed feature. They are relative to those of the last tag.
 
     Examples
     --------
@@ -86,6 +96,20 @@ class PosTagger:
 
     @classmethod
     def from_table(cls, language: str, table: np.ndarray) -> PosTagger:
+        """Make a tagger from weights in memory, as a saved model holds them.
+
+        Parameters
+        ----------
+        language : str
+            The language.
+        table : ndarray of int8, of shape (262144, 16)
+            The weights.
+
+        Returns
+        -------
+        tagger : PosTagger
+            A tagger with these attributes.
+        """
         tagger = cls.__new__(cls)
         tagger.language, tagger.table = language, table
         return tagger
@@ -94,10 +118,33 @@ class PosTagger:
         return f"PosTagger({self.language!r})"
 
     def annotate(self, batch: Batch) -> Tags:
+        """Tag a batch of texts.
+
+        Parameters
+        ----------
+        batch : Batch
+            The tokenised texts.
+
+        Returns
+        -------
+        tags : Tags
+            The UPOS tag of each token.
+        """
         return Tags(tag_tokens(batch.tokens, self.table), UPOS)
 
     def tag(self, sentences: Iterable[Iterable[str]]) -> list[list[str]]:
-        """Tag sentences that are already split into tokens."""
+        """Tag sentences that are already split into tokens.
+
+        Parameters
+        ----------
+        sentences : iterable of iterables of str
+            The tokens of each sentence.
+
+        Returns
+        -------
+        tags : list of lists of str
+            The UPOS tag of each token.
+        """
         sentences = list(sentences)
         if any(isinstance(sentence, str) for sentence in sentences):
             raise DCQError("tag() takes lists of tokens; use transform() for raw texts")
@@ -107,10 +154,21 @@ class PosTagger:
         tags = tag_tokens(from_token_lists(token_lists), self.table)
         return Ragged(np.array(UPOS, object)[tags.values], tags.offsets).to_lists()
 
-    def transform(self, texts: Any) -> pa.LargeListArray:
-        """Tokenise and tag raw texts. Returns an Arrow array with a list of tags per text."""
-        texts, table, step = as_texts(texts), self.table, 50_000
-        batches = (texts[start : start + step] for start in range(0, len(texts) or 1, step))
+    def transform(self, texts: Iterable[str | None]) -> pa.LargeListArray:
+        """Tokenise and tag raw texts.
+
+        Parameters
+        ----------
+        texts : array-like of str
+            The texts. A missing one counts as empty.
+
+        Returns
+        -------
+        tags : pyarrow.LargeListArray
+            A list of UPOS tags for each text.
+        """
+        array, table, step = as_texts(texts), self.table, 50_000
+        batches = (array[start : start + step] for start in range(0, len(array) or 1, step))
         tags = Ragged.concatenate(tag_tokens(tokenise(batch), table) for batch in batches)
         names = pa.DictionaryArray.from_arrays(tags.values.view(np.int8), pa.array(UPOS))
         return pa.LargeListArray.from_arrays(tags.offsets, names)
@@ -151,7 +209,7 @@ class _Streams(NamedTuple):
 
 
 def tag_tokens(tokens: Tokens, table: np.ndarray) -> Ragged:
-    """The index in `UPOS` of each token's tag."""
+    """Return the index in `UPOS` of each token's tag."""
     line, starts, traits = describe(tokens)
     scores = np.empty((len(traits), WINDOW, LANES), np.int16)
     _score_types(table, traits, TEMPLATES, scores)
@@ -185,9 +243,9 @@ def describe(tokens: Tokens) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 @kernel
 def _line_up(ids: Ragged, rows: np.ndarray, starts: np.ndarray, line: np.ndarray) -> None:
     for text in range(len(starts) - 1):
-        own, out = ids.values[ids.offsets[text] : ids.offsets[text + 1]], line[starts[text] :]
-        for at in range(len(own)):
-            out[at] = rows[np.uint64(own[at])]
+        text_ids, out = ids.values[ids.offsets[text] : ids.offsets[text + 1]], line[starts[text] :]
+        for at in range(len(text_ids)):
+            out[at] = rows[np.uint64(text_ids[at])]
 
 
 @inlined
@@ -236,20 +294,20 @@ def trait_row(trait: np.uint64, template: int) -> np.uint64:
 def context_rows(
     traits: np.ndarray,
     before: np.uint64,
-    own: np.uint64,
+    token: np.uint64,
     after: np.uint64,
     last_tag: int,
     earlier_tag: int,
 ) -> tuple[np.uint64, ...]:
-    """The rows of the features that join neighbouring tokens and the tags already given."""
-    word, next_word, shape = traits[own, _WORD], traits[after, _WORD], traits[own, _SHAPE]
+    """Return the table's rows for features that join neighbouring tokens and earlier tags."""
+    word, next_word, shape = traits[token, _WORD], traits[after, _WORD], traits[token, _SHAPE]
     return (
         extend(traits[before, _WORD], word) >> _SHIFT,
         extend(~word, next_word) >> _SHIFT,
         extend(word, last_tag + 100) >> _SHIFT,
         extend(word, traits[after, _SHAPED_END]) >> _SHIFT,
         # The features above name the word itself, and those below do not.
-        extend(traits[own, _SHAPED_END], last_tag + 200) >> _SHIFT,
+        extend(traits[token, _SHAPED_END], last_tag + 200) >> _SHIFT,
         extend(extend(traits[before, _SHAPE], shape), traits[after, _SHAPE]) >> _SHIFT,
         extend(extend(shape, earlier_tag), last_tag) >> _SHIFT,
     )

@@ -45,9 +45,9 @@ class _Examples(NamedTuple):
 class _Epoch(NamedTuple):
     """The random draws of one pass."""
 
-    order: np.ndarray  # Of the sentences.
+    order: np.ndarray  # The order of the sentences.
     hidden: np.ndarray  # The tokens that pass as unseen words.
-    kept: np.ndarray  # By token and feature.
+    kept: np.ndarray  # Flags, by token and feature, for those that dropout keeps.
 
 
 class _State(NamedTuple):
@@ -91,7 +91,7 @@ def train_tagger(sentences: list[Sentence], path: Path, seed: int = 0) -> None:
 
 
 def _variants(sentences: list[Sentence], random: np.random.Generator) -> list[tuple[list, list]]:
-    """Each sentence as the treebank splits it, as dcq splits it, and as it might be tweeted."""
+    """Give each sentence as the treebank splits it, as dcq does, and as it might be tweeted."""
     variants = []
     for sentence, raw in zip(sentences, raw_tokens(sentences), strict=True):
         variants += [unzip(sentence.words), raw, _tweeted(sentence, random)]
@@ -99,7 +99,10 @@ def _variants(sentences: list[Sentence], random: np.random.Generator) -> list[tu
 
 
 def _tweeted(sentence: Sentence, random: np.random.Generator) -> tuple[list, list]:
-    """Careless case and apostrophes, and the furniture of a tweet, which treebanks mostly lack."""
+    """Imitate a tweet, as treebanks mostly lack them.
+
+    It has careless case and apostrophes, and now and then a mention, an emoji or a hashtag.
+    """
     recase = _CASES[random.choice(len(_CASES), p=[0.75, 0.2, 0.03, 0.02])]
     source = sentence.written if random.random() < 0.5 else sentence.words
     tagged = [(recase(form.replace("'", "") or form), tag) for form, tag in source]

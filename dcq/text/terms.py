@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,14 +26,17 @@ class TermMatrix(Sized):
 
 
 def term_matrix(tags: Tags, ngrams: Sizes, characters: Sizes) -> TermMatrix:
-    """An n-gram is named by its words with spaces between, and a run of characters as `[abc]`."""
+    """Count the terms of each text.
+
+    An n-gram is named by its words with spaces between them, and a character n-gram as `[abc]`.
+    """
     names, ids = pa.array(tags.names, pa.large_string()), tags.ids
     parts = list(_ngrams(names, ids, *ngrams)) if ngrams else []
     if characters:
-        pieces, spelt = named_pieces(tags.names, *characters)
-        counts = count_matrix(ids, len(names)) @ count_matrix(pieces, len(spelt))
+        character_ngrams, spelt = named_pieces(tags.names, *characters)
+        counts = count_matrix(ids, len(names)) @ count_matrix(character_ngrams, len(spelt))
         parts.append(
-            TermMatrix(pa.array([f"[{each}]" for each in spelt], pa.large_string()), counts)
+            TermMatrix(pa.array([f"[{ngram}]" for ngram in spelt], pa.large_string()), counts)
         )
     return TermMatrix(
         pa.concat_arrays([part.names for part in parts]),
@@ -79,7 +81,7 @@ class TermVocabulary(Sized):
     idf: np.ndarray
     n_candidates: int  # Terms that reached the minimum count.
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_columns"}
 
     @cached_property
@@ -90,10 +92,11 @@ class TermVocabulary(Sized):
         return self.weigh(term_matrix(tags, self.ngrams, self.characters))
 
     def weigh(self, matrix: TermMatrix) -> sparse.csr_matrix:
+        """Keep the vocabulary's columns of a matrix of counts, and apply the weighting."""
         known = self._columns
         columns = np.array([known.get(name, -1) for name in matrix.names.to_pylist()], np.int32)
-        own = np.flatnonzero(columns >= 0)
-        moves = (np.ones(len(own)), (own, columns[own]))
+        present = np.flatnonzero(columns >= 0)
+        moves = (np.ones(len(present)), (present, columns[present]))
         vectors = matrix.counts @ sparse.csr_matrix(moves, (len(columns), len(self.names)))
         vectors.sort_indices()
         if self.weighting.endswith("binary"):

@@ -47,12 +47,12 @@ class Tokens(NamedTuple):
     fingerprints: np.ndarray  # A hash of each text's tokens, and so blind to its spacing.
 
     def words(self, rows: np.ndarray) -> Ragged:
-        """The hashes of the words of some texts."""
+        """Return the hashes of the words of some texts."""
         ids = self.ids.take(rows)
         return Ragged(self.types.word_hashes[ids.values], ids.offsets)
 
     def compacted(self) -> Tokens:
-        """Without the types that no text has any longer."""
+        """Drop the types that no text has any longer."""
         numbers = np.zeros(len(self.types.kinds), np.int32)
         numbers[self.ids.values] = 1
         used = np.flatnonzero(numbers)
@@ -88,7 +88,7 @@ def tokenise_one(text: str, fold_width: bool = True) -> Tokens:
 
 
 def tokenise_strings(texts: list[str]) -> Tokens:
-    """The same without Arrow, which a server that answers one text at a time never imports."""
+    """Tokenise without Arrow, which a server that answers one text at a time never imports."""
     return _tokenise(
         _as_rows([unicodedata.normalize("NFC", text) for text in texts]),
         characters(True),
@@ -132,7 +132,7 @@ def _find_suspects(rows: Ragged, suspect: np.ndarray) -> None:
 
 
 def _composed(texts: pa.LargeStringArray) -> Ragged:
-    """The bytes of the texts in Unicode's composed form, NFC."""
+    """Return the bytes of the texts in Unicode's composed form, NFC."""
     rows = utf8_rows(texts)
     if rows.values.max(initial=0) < _FIRST_COMBINING_BYTE:
         return rows
@@ -203,7 +203,10 @@ def _trimmed(rows: Ragged, n_rows: int) -> Ragged:
 
 @inlined
 def _key(points: np.ndarray, start: int, end: int) -> np.uint64:
-    """Tells tokens apart. Most fit in eight bytes, which is quicker than hashing them."""
+    """Return a key that tells tokens apart.
+
+    Most tokens fit in eight bytes, and packing those is quicker than hashing them.
+    """
     packed = simd.pack_eight(points, start, end - start)
     if end - start > 8 or packed & _HIGH_BITS or points[np.uint64(max(end - 1, 0))] == 127:
         return hash_span(points, start, end)
@@ -224,7 +227,10 @@ def _find_slot(table: np.ndarray, keys: np.ndarray, key: np.uint64) -> np.uint64
 def scan(
     tables: Characters, rows: Ragged, split: bool, scratch: Scratch, types: TypeTable, ids: Ragged
 ) -> int:
-    """Return the number of types, or -1 if there is no room for them."""
+    """Split texts into tokens, and number each by its type.
+
+    Return the number of types, or -1 if there is no room for them.
+    """
     (points, classes, found), (table, forms, keys, kinds) = scratch, types
     n_types = n_tokens = 0
     for row in range(len(ids.offsets) - 1):
@@ -245,8 +251,8 @@ def scan(
                 end, kind = scan_token(points, classes, start)
             if not split:
                 end = length
-            key, own = _key(points, start, end), found[n_found]
-            own[0], own[1], own[2], own[3] = key, start, end, kind
+            key, entry = _key(points, start, end), found[n_found]
+            entry[0], entry[1], entry[2], entry[3] = key, start, end, kind
             simd.prefetch(table, key & np.uint64(len(table) - 1))
             start, n_found = end + (classes[np.uint64(end)] == SPACE), n_found + 1
         for token in range(n_found):
@@ -278,6 +284,7 @@ def _fingerprint(ids: Ragged, form_hashes: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def normalise(tables: Characters, forms: Ragged, kinds: np.ndarray, words: Ragged) -> None:
+    """Write the word of each form, as `Types` describes it."""
     end = 0
     for form in range(len(kinds)):
         if kinds[form] == MENTION:

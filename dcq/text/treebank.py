@@ -21,7 +21,7 @@ class Sentence(NamedTuple):
     written: Tagged  # With contractions as written, under the tag of their first part: "do".
 
     def retokenised(self, tokens: list[str]) -> list[str | None]:
-        """The gold tag of each of `tokens`, or None where it is not a token of the treebank."""
+        """Return the gold tag of each token, or None where it is not a token of the treebank."""
         tags: list[str | None] = [None] * len(tokens)
         for gold in (self.written, self.words):
             forms = [form.replace("’", "'") for form, _ in gold]
@@ -67,14 +67,14 @@ def _parse(block: str, path: str | PathLike) -> Sentence:
 
 
 def raw_tokens(sentences: list[Sentence]) -> Iterator[tuple[list[str], list[str | None]]]:
-    """Each sentence as dcq's tokeniser splits its text, with gold tags where there are any."""
+    """Yield each sentence as dcq's tokeniser splits it, with gold tags where there are any."""
     token_lists = tokenise(as_texts([sentence.text for sentence in sentences])).to_lists()
     for sentence, tokens in zip(sentences, token_lists, strict=True):
         yield tokens, sentence.retokenised(tokens)
 
 
 def score_tagger(tagger: PosTagger, sentences: list[Sentence]) -> dict[str, float]:
-    """Accuracy on the treebank's tokens, on contractions as written, and from raw text.
+    """Measure accuracy on the treebank's tokens, on contractions as written, and from raw text.
 
     From raw text, a token that is not in the treebank counts as an error.
     """
@@ -82,7 +82,7 @@ def score_tagger(tagger: PosTagger, sentences: list[Sentence]) -> dict[str, floa
     def accuracy(pairs: list[tuple[list[str], list]]) -> float:
         predicted = [tag for tags in tagger.tag(tokens for tokens, _ in pairs) for tag in tags]
         gold = [tag for _, tags in pairs for tag in tags]
-        return sum(p == g for p, g in zip(predicted, gold, strict=True)) / len(gold)
+        return sum(guess == truth for guess, truth in zip(predicted, gold, strict=True)) / len(gold)
 
     return {
         "gold tokens": accuracy([unzip(sentence.words) for sentence in sentences]),

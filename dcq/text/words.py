@@ -6,7 +6,7 @@ from copy import replace
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,9 @@ from dcq.text.scanner import EMOTICON, LINK, MENTION
 from dcq.text.tagger import UPOS, PosTagger, tag_tokens
 from dcq.text.tokens import tokenise
 
+if TYPE_CHECKING:
+    from simplemma import Lemmatizer
+
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~\u00a1-\u00bf\u2010-\u2027]")
 _DIGIT = re.compile(r"\d")
 _PLACEHOLDERS = {MENTION: "USERNAME", LINK: "URL", EMOTICON: ""}
@@ -28,25 +31,47 @@ _PLACEHOLDERS = {MENTION: "USERNAME", LINK: "URL", EMOTICON: ""}
 
 @dataclass(repr=False, eq=False)
 class Words(Parameters):
-    """Tokens in lower case, with stretched letters cut to two, and mentions and links masked.
+    """An annotator that gives the words of a text, optionally cleaned, filtered or lemmatised.
+
+    Words are tokens in lower case, with stretched letters cut to two, and with mentions and links
+    masked. They are the default features of :class:`~dcq.Terms`.
 
     Parameters
     ----------
-    clean : bool
-        Also remove punctuation and words of one character (the dissertation's section 5.10.1).
-    stop_words : "en", "pt", "smart" or a collection of words, optional
+    clean : bool, default=False
+        If True, also remove punctuation and words of one character, as in section 5.10.1 of Santos.
+    stop_words : {"en", "pt", "smart"} or collection of str, default=None
         Words to drop. "en" is scikit-learn's list, and "pt" Snowball's. "smart" is that of the
         "santos2019" recipe, for which no licence is known.
-    lemmas : bool
-        Replace each word with its lemma, by simplemma.
-    digits : bool
-        Keep words that hold a digit.
-    parts_of_speech : collection of UPOS tags, optional
-        Keep only the words with these tags.
-    language : str, optional
-        For lemmas and tags. By default, the classifier's.
-    tagger : PosTagger, optional
-        By default, dcq's own for the language.
+    lemmas : bool, default=False
+        If True, replace each word with its lemma, by simplemma.
+    digits : bool, default=True
+        Whether to keep words that hold a digit.
+    parts_of_speech : collection of str, default=None
+        Keep only the words with these UPOS tags, as Gonçalves and Quaresma do.
+    language : str, default=None
+        The language of lemmas and tags. By default, the classifier's.
+    tagger : PosTagger, default=None
+        The tagger for ``parts_of_speech``. By default, dcq's own for the language.
+
+    Attributes
+    ----------
+    columns : tuple of str
+        The input columns that it reads beyond the tokens: none.
+
+    References
+    ----------
+    Larissa Sayuri Futino Castro dos Santos, *Mining Large Amount of Short Text Data in your
+    Desktop* (2019).
+
+    Teresa Gonçalves and Paulo Quaresma, *Enhancing a Portuguese Text Classifier using
+    Part-of-Speech tags*.
+
+    Examples
+    --------
+    >>> words = Words(clean=True, stop_words=["the"]).in_language("en")
+    >>> words.annotate(Batch.from_text("The film was goooood!")).to_lists()
+    [['film', 'was', 'good']]
     """
 
     clean: bool = False
@@ -59,7 +84,20 @@ class Words(Parameters):
     columns = ()
 
     def in_language(self, language: str) -> Words:
-        """A copy that holds all it needs, so that a saved model outlives changes to the lists."""
+        """Return a copy that holds its stop words and tagger, and so is ready to annotate.
+
+        A saved model then outlives any change to the named lists of stop words.
+
+        Parameters
+        ----------
+        language : str
+            The language to use, unless this annotator was given its own.
+
+        Returns
+        -------
+        words : Words
+            The completed copy.
+        """
         language, tagger, wanted = self.language or language, self.tagger, self.parts_of_speech
         if wanted is not None:
             wanted = sorted([wanted] if isinstance(wanted, str) else wanted)
@@ -75,6 +113,18 @@ class Words(Parameters):
         )
 
     def annotate(self, batch: Batch) -> Tags:
+        """Find the words of a batch of texts. Call :meth:`in_language` first.
+
+        Parameters
+        ----------
+        batch : Batch
+            The tokenised texts.
+
+        Returns
+        -------
+        words : Tags
+            The words that are kept of each text.
+        """
         ids, types, _ = batch.tokens
         _, first, distinct = np.unique(types.word_hashes, return_index=True, return_inverse=True)
         stopped = frozenset(self.stop_words or ())
@@ -109,7 +159,7 @@ def lemma(word: str, language: str) -> str:
 
 
 @cache
-def _lemmatiser() -> Any:
+def _lemmatiser() -> Lemmatizer:
     import simplemma
 
     return simplemma.Lemmatizer(cache_max_size=0)
