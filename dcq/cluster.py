@@ -26,7 +26,8 @@ from dcq.support.process import own_default_client
 _LOOPBACK = "127.0.0.1"
 _USUAL_PORT = 8787
 _CHUNK_BYTES_PER_CORE = 450_000_000
-_PROCESS_BYTES, _TASK_BYTES = 600_000_000, 200_000_000  # Of the libraries and model; of a task.
+_PROCESS_BYTES = 600_000_000  # What a process needs for the libraries and the model.
+_TASK_BYTES = 200_000_000  # What a running task needs.
 _STARTING = threading.RLock()  # Dask's settings and Python's warnings belong to all threads.
 _SETTINGS = {
     # Sampling every thread's stack a hundred times a second takes the GIL from the tasks.
@@ -40,17 +41,17 @@ _SETTINGS = {
 class _LoopbackCluster(LocalCluster):
     @property
     def dashboard_link(self) -> str:
-        """With threads, Dask would name this machine's outward address, where nothing listens."""
+        """The loopback address. With threads, Dask would give one where nothing listens."""
         server = self.scheduler.http_server
         return format_dashboard_link(server.address, server.port)
 
-    def _update_worker_status(self, op: str, msg: Any) -> None:
-        """Dask would close a nanny for good if its worker was away 15 seconds after a death."""
+    def _update_worker_status(self, op: str, msg: object) -> None:
+        """Keep a nanny open, which Dask would close if its dead worker was away 15 seconds."""
         Cluster._update_worker_status(self, op, msg)
 
 
 class _ThreadsWorker(Worker):
-    """Without Bokeh pages of its own, which would only repeat the scheduler's."""
+    """A worker without Bokeh pages of its own, which would only repeat the scheduler's."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
         options["dashboard"] = False
@@ -58,6 +59,8 @@ class _ThreadsWorker(Worker):
 
 
 class _OwningClient(Client):
+    """A client that also closes its cluster and removes the cluster's temporary folder."""
+
     scratch: TemporaryDirectory
     environment: dict[str, str | None]  # What the variables that Dask sets were before.
 
@@ -83,27 +86,45 @@ def local_cluster(
     processes: bool = False,
     dashboard_port: int | None = None,
     memory_limit: int | str | None = None,
-    **options: Any,
+    **options: object,
 ) -> Client:
-    """Start a cluster on this machine, and print its dashboard's address to standard error.
+    """Start a Dask cluster on this machine, with dcq's dashboard.
 
-    Closing the client, or leaving its `with` block, closes the cluster too. Nothing listens beyond
-    the loopback interface.
+    The dashboard's address is printed to standard error. By default nothing listens beyond the
+    loopback interface. dcq works without a cluster too, on local threads.
 
     Parameters
     ----------
-    workers : int, optional
-        The number of cores to use; by default all.
-    processes : bool
-        Use a process per core instead of a thread. dcq's own kernels release the GIL, so this only
-        pays for an `estimator` that holds it. A script then needs an `if __name__ == "__main__"`.
-    dashboard_port : int, optional
-        By default 8787, or any free port if that one is taken.
-    memory_limit : bytes, or a string such as "2GB", optional
-        A budget for all the workers together, kept by spilling chunks to the temporary folder. By
-        default there is none, but chunks are still spilled once they pass 450 MB per core.
+    workers : int, default=None
+        The number of cores to use. None means all.
+    processes : bool, default=False
+        Whether to use a process per core instead of a thread. dcq's own kernels release the GIL,
+        so this only pays for an `estimator` that holds it. A script then needs an
+        ``if __name__ == "__main__":``.
+    dashboard_port : int, default=None
+        The dashboard's port, or 0 for any. None means 8787, or any free port if that is taken.
+    memory_limit : int or str, default=None
+        A budget for all the workers together, in bytes or as a string such as "2GB". It is kept
+        by spilling chunks to the temporary folder. None sets no budget, but chunks are still
+        spilled once they pass 450 MB per core.
     **options
-        Passed to `distributed.LocalCluster`.
+        Passed to ``distributed.LocalCluster``.
+
+    Returns
+    -------
+    client : distributed.Client
+        The new default client. Closing it, or leaving its ``with`` block, closes the cluster too.
+
+    See Also
+    --------
+    add_dashboard : Add the dashboard to a cluster that dcq did not start.
+
+    Examples
+    --------
+    >>> from dcq import local_cluster
+    >>> with local_cluster(2, dashboard_port=0) as client:
+    ...     sum(client.nthreads().values())
+    2
     """
     cores = CPU_COUNT if workers is None else workers
     check_count("workers", cores)
@@ -175,8 +196,8 @@ def _restore(environment: dict[str, str | None]) -> None:
             os.environ[name] = value
 
 
-def _memory(limit: int | str | None, cores: int, n_workers: int) -> tuple[int, dict[str, Any]]:
-    """The budget, and settings that keep chunks to the part of it that tasks do not need."""
+def _memory(limit: int | str | None, cores: int, n_workers: int) -> tuple[int, dict[str, float]]:
+    """Give the budget, and the settings that keep chunks to the part that tasks do not need."""
     budget, chunks = MEMORY_LIMIT, min(_CHUNK_BYTES_PER_CORE * max(2, cores), MEMORY_LIMIT // 2)
     if limit is not None:
         budget = bytes_in("memory_limit", limit)
@@ -193,7 +214,7 @@ def _memory(limit: int | str | None, cores: int, n_workers: int) -> tuple[int, d
 
 
 def _free(port: int) -> int:
-    """The port, or 0 (any) if it is taken."""
+    """Give the port if it is free, and otherwise 0, which stands for any port."""
     try:
         socket.create_server((_LOOPBACK, port)).close()
     except OSError:

@@ -2,12 +2,13 @@
 
 from copy import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from dcq.compiled.ragged import Ragged
 from dcq.conquer.prediction import Prediction
 from dcq.conquer.repeats.model import smoothed
 from dcq.corpus.chunks import LabelledRows
@@ -19,6 +20,7 @@ from dcq.estimators.classifier import DCQClassifier
 from dcq.evaluation.folds import fit_for, predictions, stratified_folds
 from dcq.pipeline.model import Model
 from dcq.pipeline.settings import Settings
+from dcq.pipeline.types import RowLabels, Texts
 from dcq.running.run import Run
 from dcq.support.columns import ROW, TEXT
 from dcq.support.errors import check_count, check_kind
@@ -26,27 +28,48 @@ from dcq.text.batch import Tags
 
 
 def suspect_labels(
-    texts: Any,
-    labels: Any,
+    texts: Texts,
+    labels: RowLabels,
     model: DCQClassifier | None = None,
     *,
     folds: int = 5,
     max_rows: int = 100_000,
 ) -> pd.DataFrame:
-    """Rank the rows for which a model that never saw them prefers another label, out of core.
+    """Find the rows whose labels are probably wrong, out of core.
+
+    Each row is scored by a model that was trained on the other folds, and is a suspect if that
+    model prefers another label. A text with many duplicates is judged by their labels too. Where
+    classes overlap, many suspects are merely hard texts, so read them before changing any.
 
     Parameters
     ----------
-    model : DCQClassifier, optional
-        Only its parameters are used. By default it has one cluster.
-    max_rows : int
+    texts : array-like of str, frame or Dask collection
+        The texts, as for `DCQClassifier.fit`.
+    labels : array-like, sparse matrix or Dask collection
+        Their labels, as for `DCQClassifier.fit`.
+    model : DCQClassifier, default=None
+        Only its parameters are used. None means ``DCQClassifier(n_clusters=1)``.
+    folds : int, default=5
+        The number of folds, which is at least 2.
+    max_rows : int, default=100_000
         The most suspects to give.
 
     Returns
     -------
-    A frame indexed by row position, likeliest errors first: `text`, `label`, `suggested`, and
-    `probability`, which is that of the row's own label. With several labels per text, it is that of
-    the least likely among those that the row has or lacks.
+    suspects : pandas.DataFrame
+        The likeliest errors come first, indexed by their position in the input. The columns are
+        "text", "label", "suggested", and "probability", which is that of the row's given label.
+        With several labels per text, it is that of the least likely among those that the row has
+        or lacks.
+
+    Examples
+    --------
+    >>> from dcq import suspect_labels
+    >>> topics = "film day meal book trip song game show hotel shop".split()
+    >>> texts = [f"{word} {topic}" for word in ("great", "awful") for topic in topics]
+    >>> labels = ["good"] * 10 + ["bad"] * 9 + ["good"]
+    >>> suspect_labels(texts, labels)[["text", "suggested"]].iloc[0].tolist()
+    ['awful shop', 'bad']
     """
     check_count("max_rows", max_rows)
     model = DCQClassifier(1) if model is None else model
@@ -70,7 +93,9 @@ def suspect_labels(
 
 
 def _suspects(model: Model, shard: Shard, *tags: Tags | None, n: int) -> pd.DataFrame:
-    batches = predictions(model, [shard], *(None if own is None else [own] for own in tags))
+    batches = predictions(
+        model, [shard], *(None if shard_tags is None else [shard_tags] for shard_tags in tags)
+    )
     votes, first, parts = _Votes.of(shard, len(model.labels.classes)), 0, []
     for rows, _, prediction in batches:
         places = np.arange(first, first := first + rows.batch.n_rows)
@@ -79,7 +104,7 @@ def _suspects(model: Model, shard: Shard, *tags: Tags | None, n: int) -> pd.Data
 
 
 class _Votes(NamedTuple):
-    """The labels within the groups of copies of a shard, which a model never saw."""
+    """The labels within each group of duplicates in a shard that the model never saw."""
 
     groups: np.ndarray
     sizes: np.ndarray
@@ -93,7 +118,7 @@ class _Votes(NamedTuple):
         return cls(groups, sizes, sparse.csr_matrix(entries, (len(sizes), n_classes)))
 
     def added_to(self, prediction: Prediction, rows: Shard, places: np.ndarray) -> Prediction:
-        """A much-repeated text is judged as a model would after meeting its other copies."""
+        """Judge a much-repeated text as a model would after training on its other duplicates."""
         repeated = np.flatnonzero(self.sizes[self.groups[places]] >= MIN_REPEATS)
         if not len(repeated):
             return prediction
@@ -106,18 +131,19 @@ class _Votes(NamedTuple):
 
 
 def _doubted(rows: Shard, prediction: Prediction, labels: Labels) -> pd.DataFrame:
+    """Tabulate the rows for which another label is likelier than the given one."""
     stated, truth = prediction.probabilities, rows.targets.among(prediction.candidates)
     if labels.multilabel:
         suggested = prediction._replace(predicted=stated > 0.5)
-        own = np.where(truth, stated, 1 - stated).min(axis=1, initial=1)
-        own[truth.sum(axis=1) < rows.targets.classes.lengths] = 0  # A label is no candidate.
-        rival = 1 - own
+        of_given = np.where(truth, stated, 1 - stated).min(axis=1, initial=1)
+        of_given[truth.sum(axis=1) < rows.targets.classes.lengths] = 0  # A label is no candidate.
+        rival = 1 - of_given
     else:
         suggested = prediction._replace(predicted=stated.argmax(axis=1))
-        own, rival = (stated * truth).sum(axis=1), stated.max(axis=1)
-    at = np.flatnonzero(own < rival)
+        of_given, rival = (stated * truth).sum(axis=1), stated.max(axis=1)
+    at = np.flatnonzero(of_given < rival)
 
-    def named(classes: Any) -> np.ndarray:
+    def named(classes: Ragged) -> np.ndarray:
         return (
             labels.lists(classes.take(at)) if labels.multilabel else labels.decode(classes.take(at))
         )
@@ -126,12 +152,13 @@ def _doubted(rows: Shard, prediction: Prediction, labels: Labels) -> pd.DataFram
         "text": rows.batch.columns[TEXT].take(at).to_pandas().array,
         "label": named(rows.targets.classes),
         "suggested": named(suggested.classes()),
-        "probability": own[at],
+        "probability": of_given[at],
         "rival": rival[at],
     }
     return pd.DataFrame(columns, pd.Index(rows.batch.columns[ROW].take(at).to_numpy(), name="row"))
 
 
 def _likeliest(parts: list[pd.DataFrame], n: int) -> pd.DataFrame:
+    """Keep the `n` suspects that are likeliest to be wrong."""
     joined = pd.concat([part for part in parts if len(part)] or parts[:1])
     return joined.sort_values(["probability", "rival", "row"], ascending=[True, False, True])[:n]

@@ -21,10 +21,31 @@ _KEY_OF_A_RUN = re.compile(r"(.+)-([0-9a-f]{32})-\d+")
 
 
 def add_dashboard(client: Client, examples: bool = False) -> str:
-    """Add the /dcq page to a cluster that dcq did not start, and return its address.
+    """Add dcq's live page to the dashboard of a cluster that dcq did not start.
 
-    dcq must be installed where the scheduler runs. Whoever can open Dask's dashboard can open the
-    page, so it shows a training text of each cluster only if `examples` is true.
+    dcq must be installed where the scheduler runs. `local_cluster` adds the page by itself.
+
+    Parameters
+    ----------
+    client : distributed.Client
+        A client of the cluster.
+    examples : bool, default=False
+        Whether the page may show a training text of each cluster, and the messages of errors.
+        Whoever can open Dask's dashboard can open the page.
+
+    Returns
+    -------
+    address : str
+        The page's URL.
+
+    Examples
+    --------
+    >>> from distributed import Client, LocalCluster
+    >>> from dcq import add_dashboard
+    >>> with LocalCluster(n_workers=0, dashboard_address="127.0.0.1:0") as cluster:
+    ...     with Client(cluster) as client:
+    ...         add_dashboard(client)  # doctest: +ELLIPSIS
+    'http://127.0.0.1:.../dcq'
     """
     if examples:
         events.clients_that_quote_texts.add(client)

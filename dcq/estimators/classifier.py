@@ -1,16 +1,16 @@
-"""The estimator."""
+"""`DCQClassifier`, the scikit-learn estimator, and `load`, which reads a saved one."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Sequence
 from copy import replace
 from functools import partial
 from numbers import Real
-from os import PathLike
 from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from dcq.analyses.grouping import group_columns
@@ -21,6 +21,7 @@ from dcq.conquer.linear.options import Linear
 from dcq.conquer.linear.summary import TrainingSummary
 from dcq.conquer.per_cluster.model import PerClusterEstimators
 from dcq.conquer.per_cluster.terms import Terms
+from dcq.conquer.prediction import Choices
 from dcq.conquer.trainer import ScorerTrainer
 from dcq.corpus.chunks import LabelledRows
 from dcq.divide.partitioner import Partitioner
@@ -37,83 +38,147 @@ from dcq.pipeline.outputs import Output
 from dcq.pipeline.predictions import apply_model
 from dcq.pipeline.predictor import Predictor
 from dcq.pipeline.schema import PARTS
+from dcq.pipeline.types import (
+    ClassNames,
+    ClassWeight,
+    Estimator,
+    FilePath,
+    Frame,
+    InMemoryTexts,
+    Label,
+    RowFlags,
+    RowGroups,
+    RowLabels,
+    RowWeights,
+    Texts,
+    Trusted,
+)
 from dcq.running.run import Run
 from dcq.running.sizes import bytes_in
 from dcq.support.columns import LABEL
 from dcq.support.errors import DCQError, check_count, check_share
 from dcq.text.inputs import collected
 
-_BYTES_OF_A_COST = 200  # The room that `compression_cost_` needs in the file.
+_COMPRESSION_COST_BYTES = 200  # The room that `compression_cost_` needs in the file.
 
 
 class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
-    """Divides texts into clusters of similar grammatical shape, with a classifier for each.
+    """A text classifier that trains out of core, by divide and conquer.
 
-    Texts and labels may be lists, NumPy, pandas, Arrow or Dask. Work runs on the current Dask
-    client, or on local threads if there is none. Predictions are lazy if the texts are Dask.
+    The texts are divided into clusters of similar grammatical shape. By default, one linear model
+    on hashed n-grams is shared by all the clusters, and each cluster has a small classifier that
+    calibrates its scores. With `estimator`, each cluster gets an independent classifier instead.
+
+    It takes raw texts, so it needs no vectoriser. Texts and labels may be lists, or data of NumPy,
+    pandas, Polars, Arrow or Dask. Work runs on the current Dask client, or on local threads if
+    there is none. Predictions are lazy if the texts are a Dask collection.
 
     Parameters
     ----------
-    n_clusters : int, optional
-        By default one per 10,000 rows, up to 7.
-    language : "en" or "pt", optional
-        Selects the part-of-speech tagger, by default English. The features work in any language.
-    random_state : int
-        The same seed gives the same model on any number of cores, from rows in any order.
-    preset : "fast", "default" or "accurate"
-        How much work the shared model does. "fast" also has one cluster by default.
-    linear : Linear, optional
-        Fixes the n-grams, C or the number of label trees, which are otherwise chosen by a trial.
-    encoder : bool, str or path
-        Weigh a pretrained sentence encoder's scores too, which pays when labels are few. True picks
-        one by `language`, or else by the texts. Or name one on the Hugging Face hub, or a folder.
-    scorers : list of ScorerTrainer, optional
-        Train these too, and weigh their scores beside the preset's.
-    estimator : scikit-learn classifier, or a list with one per cluster, optional
-        Train independent copies of this, one per cluster, and no shared model.
-    features : Terms, optional
-        What `estimator` sees. By default, TF-IDF of the words that occur at least twice.
-    partitioner : Clara, Pam, KMeans, RandomSplit or your own Partitioner, optional
-        By default `Clara()`.
-    class_weight : "balanced" or dict, optional
-        How much the rows of each class count.
-    label_separator : str, optional
-        Read each label as several, joined by this. "" keeps whole those that look like several.
-    metric : "f1" or "accuracy"
-        What predictions aim at. For F1 they favour rare classes.
-    min_precision : float, optional
-        Abstain below the probability at which held-out answers were right so often.
-    work_dir : path, optional
-        Keep finished stages here, so that a fit that is killed can go on where it stopped.
+    n_clusters : int, default=None
+        The number of clusters, from 1 to 1,024. None means one per 10,000 rows, up to 7.
+    language : {"en", "pt"}, default=None
+        The language of the part-of-speech tagger, which is English if None. The features work in
+        any language.
+    random_state : int, RandomState instance or None, default=0
+        The seed. The same integer gives the same model on any number of cores, from rows in any
+        order. None draws a new seed for each fit.
+    preset : {"fast", "default", "accurate"}, default="default"
+        The trade-off between time and accuracy. "fast" also has one cluster by default.
+        "accurate" adds recurrent networks if there are at most 256 classes.
+    linear : Linear, default=None
+        Fixes the n-grams, C or the number of label trees. What it leaves open is chosen by a
+        short hyperparameter search on the training rows.
+    encoder : bool, str or path-like, default=False
+        Whether to weigh a pretrained sentence encoder's scores too, which pays when labels are
+        few but is slow. True picks one by `language`, or else by the texts. A string or a path
+        names a model on the Hugging Face hub, or a folder. It needs the extra ``encoder``.
+    scorers : list of ScorerTrainer, default=None
+        Further scorers to train, whose scores are weighed beside those of the preset.
+    estimator : scikit-learn classifier or list of them, default=None
+        If given, an independent clone is trained on each cluster, and there is no shared model.
+        A list has one for each cluster. It cannot be combined with `linear`, `encoder`, `scorers`
+        or `min_precision`.
+    features : Terms, default=None
+        The features that `estimator` sees. None means TF-IDF of the words that occur at least
+        twice.
+    partitioner : Partitioner, default=None
+        How the texts are divided: `Clara`, `Pam`, `KMeans`, `RandomSplit` or one of your own. None
+        means ``Clara()``.
+    class_weight : "balanced" or dict, default=None
+        How much the rows of each class count. Only ratios matter. It is not needed just because a
+        class is rare: see `metric`.
+    label_separator : str, default=None
+        If given, each label is read as several that are joined by this string. "" keeps whole the
+        labels that look like several, which are otherwise refused.
+    metric : {"f1", "accuracy"}, default="f1"
+        What `predict` aims at. With "f1" it favours rare classes as far as that raised macro-F1 on
+        held-out rows. With "accuracy" it gives the likeliest class.
+    min_precision : float, default=None
+        A precision from 0 to 1. If given, `predict` abstains below the lowest probability from
+        which the answers for held-out rows reached it.
+    work_dir : str or path-like, default=None
+        A folder for checkpoints, so that a fit that is killed can go on where it stopped.
 
     Attributes
     ----------
-    classes_ : array
-    cluster_sizes_ : array
-        Training rows per cluster.
-    validation_ : Report
-        Scores on rows that were held out of training.
-    agreement_ : float
-        Of a model that `distill` gave: how often it agrees with its teacher.
-    choices_ : dict
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, in the order of the columns of `predict_proba`.
+    cluster_sizes_ : ndarray of shape (n_clusters,)
+        The number of training rows in each cluster.
+    validation_ : Report or None
+        The scores on rows that `fit` held out. It is None with an `estimator`, and after
+        `partial_fit`, `self_train`, `compress` or `distill` has changed the model.
+    choices_ : dict of str to tuple
         For each setting that training chose, its value and the reason.
-    settings_ : dict
+    settings_ : dict of str to str
         The parameters as `fit` used them, as text.
+    seconds_ : dict of str to float
+        The time that each stage's tasks took, added over cores. "fit" is the time on the clock.
     n_copies_ : int
-        Rows that were copies or near-copies of another.
+        The number of training rows that were duplicates or near-duplicates of another.
+    n_unlabelled_ : int
+        The number of rows that were left out of training for having no label.
+    n_textless_ : int
+        The number of training rows whose text was missing or blank. They teach the answer for
+        such a text.
+    n_self_taught_ : int
+        The number of texts that `self_train` learnt from. It exists only after that method.
+    agreement_ : float
+        How often the model agrees with its teacher on unseen texts. Only a model that `distill`
+        returned has it.
+    compression_cost_ : dict of str to tuple
+        The "accuracy" and "f1" before and after compression. Only a model that `compress`
+        returned has it, and only if that was given held-out rows.
+    estimators_ : list
+        Each cluster's fitted clone of `estimator`. It exists only with that parameter.
+    terms_ : list of str
+        The names of the features of `estimator`. It exists only with that parameter.
     training_summary_ : object
         Counts of n-grams by class, which `partial_fit` uses in place of the earlier rows.
-    seconds_ : dict
-        The time that tasks of each stage took, added over cores, and under "fit" that on the clock.
-    n_unlabelled_ : int
-        Rows that were left out of training for having no label.
-    n_textless_ : int
-        Training rows whose text was missing or blank. They teach the answer for such a text.
+    model_ : object
+        The fitted model, whose structure is internal.
+
+    See Also
+    --------
+    load : Read a saved classifier.
+    cross_validate : Compare classifiers on the same folds.
+    local_cluster : Start a Dask cluster with a dashboard.
+
+    References
+    ----------
+    Larissa Sayuri Futino Castro dos Santos, *Mining Large Amount of Short Text Data in your
+    Desktop*, 2019.
+
+    Teresa Gonçalves and Paulo Quaresma, *Enhancing a Portuguese Text Classifier using
+    Part-of-Speech tags*.
 
     Examples
     --------
+    >>> from dcq import DCQClassifier
     >>> texts = ["what a great day", "great fun", "an awful film", "awful, just awful"]
-    >>> DCQClassifier().fit(texts, ["good", "good", "bad", "bad"]).predict(["so great!"]).tolist()
+    >>> model = DCQClassifier().fit(texts, ["good", "good", "bad", "bad"])
+    >>> model.predict(["so great!"]).tolist()
     ['good']
     """
 
@@ -124,19 +189,19 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
         n_clusters: int | None = None,
         *,
         language: str | None = None,
-        random_state: int | None = 0,
+        random_state: int | np.random.RandomState | None = 0,
         preset: str = "default",
         linear: Linear | None = None,
-        encoder: bool | str | PathLike = False,
-        scorers: list[ScorerTrainer] | None = None,
-        estimator: Any = None,
+        encoder: bool | FilePath = False,
+        scorers: Sequence[ScorerTrainer] | None = None,
+        estimator: Estimator | Sequence[Estimator] | None = None,
         features: Terms | None = None,
         partitioner: Partitioner | None = None,
-        class_weight: str | dict | None = None,
+        class_weight: ClassWeight | None = None,
         label_separator: str | None = None,
         metric: str = "f1",
         min_precision: float | None = None,
-        work_dir: str | PathLike | None = None,
+        work_dir: FilePath | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.language = language
@@ -156,22 +221,51 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: Texts,
+        y: RowLabels,
+        sample_weight: RowWeights | None = None,
         *,
-        groups: Any = None,
-        representative: Any = None,
+        groups: RowGroups | None = None,
+        representative: RowFlags | None = None,
     ) -> Self:
-        """Train on texts `X` and labels `y`, which pair up by position.
+        """Train on labelled texts, replacing any earlier model.
+
+        All the arguments pair up by position.
 
         Parameters
         ----------
-        groups : a value for each row, optional
-            Rows with the same value, such as an author's, stay on one side of any held-out split.
-        representative : a flag for each row, optional
-            The rows that are a random sample of the corpus. All rows train, but only these set the
-            calibration, the thresholds, the correction of shares and the validation.
+        X : array-like of str, frame or Dask collection
+            The texts: a list, a column of NumPy, pandas, Polars or Arrow, or a Dask Series, Array
+            or Bag. A frame needs a column "text", or just one column. A missing text counts as an
+            empty one.
+        y : array-like, sparse matrix or Dask collection
+            For each text a string, integer or boolean; a list of those; or a dict with a
+            probability for each class. It may also be an indicator matrix. Rows with no label are
+            left out.
+        sample_weight : array-like of float, default=None
+            How much each row counts. Only ratios matter, and a row of weight 0 is left out.
+        groups : array-like, default=None
+            A value for each row, such as its author. Rows with the same value stay on one side of
+            every held-out split.
+        representative : array-like of bool, default=None
+            Flags for the rows that are a random sample of the corpus, of which there must be at
+            least 20. All rows train, but only these set the calibration, the thresholds, the
+            correction of class prevalence and the validation.
+
+        Returns
+        -------
+        self : DCQClassifier
+            The fitted classifier.
+
+        Examples
+        --------
+        A list for each text makes a multi-label model.
+
+        >>> from dcq import DCQClassifier
+        >>> texts = ["rain and wind", "rain today", "strong wind", "sun today"]
+        >>> labels = [["rain", "wind"], ["rain"], ["wind"], ["sun"]]
+        >>> DCQClassifier().fit(texts, labels).classes_.tolist()
+        ['rain', 'sun', 'wind']
         """
         rows = LabelledRows(X, y, sample_weight, groups, representative)
         self._fitted = training.fit(self.get_params(deep=False), rows)
@@ -179,19 +273,53 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
 
     def partial_fit(
         self,
-        X: Any,
-        y: Any,
-        classes: Any = None,
-        sample_weight: Any = None,
+        X: Texts,
+        y: RowLabels,
+        classes: ClassNames | None = None,
+        sample_weight: RowWeights | None = None,
         *,
         fade: float = 0.0,
-        groups: Any = None,
-        representative: Any = None,
+        groups: RowGroups | None = None,
+        representative: RowFlags | None = None,
     ) -> Self:
-        """Learn from more labelled rows, new words included, without the earlier ones.
+        """Learn from more labelled texts, without the earlier ones.
 
-        On an unfitted model this is `fit`, and `classes` names any that these rows lack. Later
-        rows may bring new classes. `fade` is the share of the old evidence to forget, from 0 to 1.
+        On an unfitted model this is `fit`. Later calls update the shared linear model, and may
+        bring new words and new classes. The clusters, the n-gram settings and any other scorers
+        stay those of the first call. A model with an `estimator` cannot be updated.
+
+        Parameters
+        ----------
+        X : array-like of str, frame or Dask collection
+            The texts, in any form that `fit` takes.
+        y : array-like, sparse matrix or Dask collection
+            Their labels, as for `fit`.
+        classes : array-like, default=None
+            Classes that the first batch lacks. They need naming only if it has just one class.
+            Later calls ignore this.
+        sample_weight : array-like of float, default=None
+            How much each row counts, relative to the others of this call.
+        fade : float, default=0.0
+            The fraction of the earlier evidence to forget at this call, from 0 to 1.
+        groups : array-like, default=None
+            A value for each row, as for `fit`.
+        representative : array-like of bool, default=None
+            Flags for the rows that are a random sample of the corpus, as for `fit`. The other
+            rows leave the model's class prevalence as it was.
+
+        Returns
+        -------
+        self : DCQClassifier
+            The updated classifier.
+
+        Examples
+        --------
+        >>> from dcq import DCQClassifier
+        >>> texts = ["what a great day", "great fun", "an awful film", "awful, just awful"]
+        >>> model = DCQClassifier().fit(texts, ["good", "good", "bad", "bad"])
+        >>> model = model.partial_fit(["buy pills now", "cheap pills"], ["spam", "spam"])
+        >>> sorted(model.classes_)
+        ['bad', 'good', 'spam']
         """
         if self.estimator is not None:
             raise DCQError("partial_fit needs the default classifier, not one with an estimator")
@@ -204,30 +332,85 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
         return self
 
     def self_train(
-        self, X: Any, *, min_probability: float = 0.9, max_rows: int = 100_000, fade: float = 0.0
+        self, X: Texts, *, min_probability: float = 0.9, max_rows: int = 100_000, fade: float = 0.0
     ) -> Self:
-        """Learn from unlabelled texts, taking the model's confident predictions as their labels.
+        """Learn from unlabelled texts, taking confident predictions as their labels.
 
-        At most `max_rows` of them are used, and `n_self_taught_` says how many. The model's
-        mistakes are learnt too, so check the result on labelled rows.
+        The model's mistakes are learnt too, so check the result on labelled rows. It needs a
+        fitted model with no `estimator`.
+
+        Parameters
+        ----------
+        X : array-like of str, frame or Dask collection
+            The texts, in any form that `fit` takes.
+        min_probability : float, default=0.9
+            A text is used only if its prediction has at least this probability.
+        max_rows : int, default=100_000
+            The most texts to use, which are a random sample of the confident ones.
+        fade : float, default=0.0
+            The fraction of the earlier evidence to forget, from 0 to 1.
+
+        Returns
+        -------
+        self : DCQClassifier
+            The updated classifier. Its `n_self_taught_` is the number of texts used.
+
+        Examples
+        --------
+        >>> from dcq import DCQClassifier, generate_corpus
+        >>> train, test = generate_corpus(500, seed=1), generate_corpus(200, seed=2)
+        >>> model = DCQClassifier().fit(train["text"], train["label"])
+        >>> model.self_train(test["text"], min_probability=0.5, max_rows=50).n_self_taught_
+        50
         """
         check_share("min_probability", min_probability)
         check_count("max_rows", max_rows)
         state = self._state
         _ = state.model.stacked  # Refuse a model with an estimator before the work.
         with state.new_run("label") as run:
-            sure = confident_rows(run, state.model, X, min_probability, max_rows)
-        if len(sure):
-            rows = LabelledRows(sure, sure[LABEL])
+            confident = confident_rows(run, state.model, X, min_probability, max_rows)
+        if len(confident):
+            rows = LabelledRows(confident, confident[LABEL])
             state = training.update(state, self.get_params(deep=False), rows, fade, "model")
-        self._fitted = replace(state, n_self_taught=len(sure))
+        self._fitted = replace(state, n_self_taught=len(confident))
         return self
 
-    def distill(self, X: Any, *, max_rows: int = 100_000, max_seconds: float | None = None) -> Self:
-        """A new model with no encoder, which learns from this one's answers for unlabelled texts.
+    def distill(
+        self, X: Texts, *, max_rows: int = 100_000, max_seconds: float | None = None
+    ) -> Self:
+        """Train a fast student on this model's probabilities for unlabelled texts.
 
-        This one labels a sample of at most `max_rows` of them, for about `max_seconds` at most. The
-        new model's `agreement_` is how often the two agree on texts that it did not see.
+        This pays when the model has an `encoder`. The student starts as this model without the
+        encoder, so it keeps every class, even one that the texts lack. This model is unchanged,
+        and must have no `estimator`.
+
+        Parameters
+        ----------
+        X : array-like of str, frame or Dask collection
+            The texts to draw the transfer set from, of which at least 20 must be distinct.
+        max_rows : int, default=100_000
+            The most texts to label, which are a random sample of the distinct ones.
+        max_seconds : float, default=None
+            Stop labelling after about this long. None means no limit.
+
+        Returns
+        -------
+        student : DCQClassifier
+            A new classifier with no encoder. Its `agreement_` is how often it gives this model's
+            answer on texts that it did not see.
+
+        References
+        ----------
+        Hinton et al., 2015, on knowledge distillation.
+
+        Examples
+        --------
+        >>> from dcq import DCQClassifier, generate_corpus
+        >>> train, test = generate_corpus(500, seed=1), generate_corpus(200, seed=2)
+        >>> model = DCQClassifier().fit(train["text"], train["label"])
+        >>> student = model.distill(test["text"])
+        >>> student.agreement_ > 0.5
+        True
         """
         check_count("max_rows", max_rows)
         if max_seconds is not None and not (isinstance(max_seconds, Real) and max_seconds > 0):
@@ -239,14 +422,41 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
         student.n_clusters = len(student.cluster_sizes_)
         return student
 
-    def compress(self, size: int | str, X: Any = None, y: Any = None) -> Self:
-        """A new model whose file is no larger than `size`: bytes, or a string such as "1MB".
+    def compress(self, size: int | str, X: Texts | None = None, y: RowLabels | None = None) -> Self:
+        """Make a copy of the model whose file is no larger than a given size.
 
-        Its `choices_["compression"]` says what it gave up. Given held-out rows, its
-        `compression_cost_` has the accuracy and F1 on those, before and after.
+        Weights are rounded or dropped, and other parts are given up if they take too much of the
+        size. The copy cannot use `estimate_shares` without a labelled sample, unless it already
+        fitted in the size. A model with an `estimator` cannot be compressed.
+
+        Parameters
+        ----------
+        size : int or str
+            The limit, in bytes or as a string such as "1MB". A size too small for the model's
+            bare structure is refused.
+        X : array-like of str, frame or Dask collection, default=None
+            Held-out texts on which to measure what compression costs.
+        y : array-like, default=None
+            Their true labels, which are needed if `X` is given.
+
+        Returns
+        -------
+        small : DCQClassifier
+            A new classifier. If anything was given up, ``choices_["compression"]`` says what.
+            Given `X`, its `compression_cost_` has the accuracy and F1 before and after.
+
+        Examples
+        --------
+        >>> from dcq import DCQClassifier, generate_corpus
+        >>> train, test = generate_corpus(500, seed=1), generate_corpus(200, seed=2)
+        >>> model = DCQClassifier().fit(train["text"], train["label"])
+        >>> small = model.compress("20kB", test["text"], test["label"])
+        >>> before, after = small.compression_cost_["accuracy"]
+        >>> before - after < 0.1
+        True
         """
         state = replace(self._state.with_model(self.model_), training_summary=None)
-        room = bytes_in("size", size) - _BYTES_OF_A_COST * (X is not None)
+        room = bytes_in("size", size) - _COMPRESSION_COST_BYTES * (X is not None)
 
         def file_size(model: Model) -> int:
             return size_of_sections(self._sections(replace(state, model=model)), PARTS)
@@ -254,7 +464,8 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
         small = copy.copy(self)
         small._fitted = replace(state, model=compress_model(state.model, room, file_size))
         if X is not None:
-            reports = self.evaluate(X, y), small.evaluate(X, y)
+            labels = cast(RowLabels, y)  # `evaluate` explains the error if there are none.
+            reports = self.evaluate(X, labels), small.evaluate(X, labels)
             cost = {
                 name: tuple(round(getattr(report, name), 4) for report in reports)
                 for name in ("accuracy", "f1")
@@ -262,38 +473,142 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
             small._fitted = replace(small._fitted, compression_cost=cost)
         return small
 
-    def save(self, path: str | PathLike) -> None:
-        """Write one file, which appears whole or not at all. `dcq.load` reads it."""
+    def save(self, path: FilePath) -> None:
+        """Write the fitted model to one file, which `load` and `load_predictor` read.
+
+        The file appears whole or not at all. It holds terms and hashes, but no training text.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Where to write. Any file there is replaced.
+
+        Examples
+        --------
+        >>> from dcq import DCQClassifier
+        >>> texts = ["what a great day", "great fun", "an awful film", "awful, just awful"]
+        >>> model = DCQClassifier().fit(texts, ["good", "good", "bad", "bad"])
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     model.save(f"{folder}/model.dcq")
+        """
         write_sections(path, self._sections(self._state), PARTS)
 
-    def evaluate(self, X: Any, y: Any, positive_label: Any = None) -> Report:
-        """Score the model out of core. Of two classes, the positive is by default the greater."""
+    def evaluate(self, X: Texts, y: RowLabels, positive_label: Label | None = None) -> Report:
+        """Score the model on labelled texts, out of core.
+
+        Parameters
+        ----------
+        X : array-like of str, frame or Dask collection
+            The texts, in any form that `fit` takes.
+        y : array-like
+            Their true labels, in the form that the model was trained on. Rows with no label are
+            left out, and a label that the model never saw counts as an error.
+        positive_label : str, int or bool, default=None
+            The class whose precision, recall and F1 head the report. None means the greater of
+            two classes, and otherwise the macro average.
+
+        Returns
+        -------
+        report : Report
+            The scores, overall and by class and cluster.
+
+        Examples
+        --------
+        >>> from dcq import DCQClassifier
+        >>> texts = ["what a great day", "great fun", "an awful film", "awful, just awful"]
+        >>> model = DCQClassifier().fit(texts, ["good", "good", "bad", "bad"])
+        >>> report = model.evaluate(["great day", "awful film"], ["good", "bad"])
+        >>> report.accuracy, report.scope
+        (1.0, "class 'good'")
+        """
         run, tally = self._test(X, y)
         report = Report.of(self.model_, tally, positive_label, self.seconds_ | run.seconds)
         return self._state.in_context(report, run.events)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy: the share of the rows, or of their weight, that the model gets right."""
-        return self._test(X, y, sample_weight)[1].weighted_accuracy
+    def score(self, X: Texts, y: RowLabels, sample_weight: RowWeights | None = None) -> float:
+        """Give the accuracy on labelled texts.
 
-    def estimate_shares(
-        self, X: Any, by: Any = None, *, every: str | None = None, labelled: Any = None
-    ) -> pd.DataFrame:
-        """Each class's share of unlabelled texts, with a 95% interval: label, share, low, high.
-
-        Unlike a count of predictions, it is right when the shares differ from those in training.
-        Blank texts are left out, and are counted in a column `blank` if there are any.
+        With several labels per text, a text is right only if it gets exactly its labels. Answers
+        that `min_precision` would withhold are scored too.
 
         Parameters
         ----------
-        by : a column name of a frame `X`, a list of those, or a value for each text, optional
-            Estimate the shares within each group.
-        every : "hour", "day", "week", "month", "quarter" or "year", optional
-            Cut the dates in `by` into these periods.
-        labelled : frame, optional
-            A random sample of the same texts, with the columns `text`, `label` and those of `by`.
-            It makes the intervals narrower, as they need no longer allow for a change in how the
-            classes are written. It may be the training rows.
+        X : array-like of str, frame or Dask collection
+            The texts, in any form that `fit` takes.
+        y : array-like
+            Their true labels, in the form that the model was trained on.
+        sample_weight : array-like of float, default=None
+            How much each row counts.
+
+        Returns
+        -------
+        accuracy : float
+            The fraction of the rows, or of their weight, that the model gets right.
+
+        Examples
+        --------
+        >>> from dcq import DCQClassifier
+        >>> texts = ["what a great day", "great fun", "an awful film", "awful, just awful"]
+        >>> model = DCQClassifier().fit(texts, ["good", "good", "bad", "bad"])
+        >>> model.score(["great day", "awful film"], ["good", "good"], sample_weight=[3, 1])
+        0.75
+        """
+        return self._test(X, y, sample_weight)[1].weighted_accuracy
+
+    def estimate_shares(
+        self,
+        X: Texts,
+        by: str | RowGroups | None = None,
+        *,
+        every: str | None = None,
+        labelled: Frame | None = None,
+    ) -> pd.DataFrame:
+        """Estimate each class's prevalence in unlabelled texts, with a 95% interval.
+
+        Counting predictions is biased when the prevalence differs from that in training. This
+        corrects for the model's errors, as measured on held-out training rows or on `labelled`.
+        Without `labelled`, the model must have no `estimator`, and must not have lost its record
+        of held-out errors to `compress`, `self_train` or an update.
+
+        Parameters
+        ----------
+        X : array-like of str, frame or Dask collection
+            The texts, in any form that `fit` takes. Blank ones are left out.
+        by : str, list of str or array-like, default=None
+            Estimate within each group. Give the names of columns of a frame `X`, or a value for
+            each text.
+        every : {"hour", "day", "week", "month", "quarter", "year"}, default=None
+            Cut the dates in `by` into these periods. A period is named by its start.
+        labelled : frame, default=None
+            A random sample of at least 20 of the same texts, with the columns "text", "label" and
+            those of `by`. It makes the intervals narrower, as they need no longer allow for a
+            change in how the classes are written. It may be the training rows, in which case five
+            more models are fitted.
+
+        Returns
+        -------
+        shares : pandas.DataFrame
+            A row for each group and class, with the columns of `by`, then "label", "share", and
+            the interval's ends "low" and "high". If any text is blank, a column "blank" counts
+            those of each group.
+
+        References
+        ----------
+        Angelopoulos et al., 2023, on prediction-powered inference, which is used with `labelled`.
+
+        Fay and Herriot, 1979, on small areas, by which groups borrow from each other's labels.
+
+        Examples
+        --------
+        >>> from dcq import DCQClassifier, generate_corpus
+        >>> train, test = generate_corpus(500, seed=1), generate_corpus(200, seed=2)
+        >>> model = DCQClassifier().fit(train["text"], train["label"])
+        >>> shares = model.estimate_shares(test["text"])
+        >>> shares.columns.tolist()
+        ['label', 'share', 'low', 'high']
+        >>> print(shares["share"].sum().round(3))
+        1.0
         """
         X, by, labelled = map(collected, (X, by, labelled))
         model, groups = self.model_, group_columns(X, by, every)
@@ -307,17 +622,68 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
             fit_alike = partial(training.fit_alike, model, self.get_params(deep=False))
             models = models_by_fold(sample, fit_alike) if needs_folds else models
         if model.classifier.as_stacked() is not None:
-            models = [each.undivided() for each in models]
+            models = [fold_model.undivided() for fold_model in models]
         with self._state.new_run("shares") as run:
             return estimate_shares(run, Query(model.labels, models, every, sample), X, groups)
 
     def top_terms(self, n: int = 10) -> pd.DataFrame:
-        """Each class's `n` strongest words and phrases. The model keeps the names of 30."""
+        """List each class's strongest words and phrases in the shared linear model.
+
+        Features are hashed, so the model keeps the names of only 30 terms per class, and 10,000 in
+        all. It must have no `estimator`.
+
+        Parameters
+        ----------
+        n : int, default=10
+            The most terms to give for each class.
+
+        Returns
+        -------
+        terms : pandas.DataFrame
+            The columns "label", "term" and "strength", with each class's strongest term first.
+
+        Examples
+        --------
+        >>> from dcq import DCQClassifier
+        >>> texts = ["what a great day", "great fun", "an awful film", "awful, just awful"]
+        >>> model = DCQClassifier().fit(texts, ["good", "good", "bad", "bad"])
+        >>> model.top_terms(1)["term"].tolist()
+        ['awful', 'great']
+        """
         check_count("n", n)
         return explanation.top_terms(self.model_, n)
 
-    def explain(self, text: Any, n: int = 10, label: Any = None) -> explanation.Explanation:
-        """One text's cluster, and the `n` terms that count most for or against its label."""
+    def explain(
+        self, text: str | InMemoryTexts, n: int = 10, label: Label | None = None
+    ) -> explanation.Explanation:
+        """Show which words and phrases of one text count most for or against a label.
+
+        The effects are those in the linear model, so the classifier must have no `estimator`.
+
+        Parameters
+        ----------
+        text : str
+            The text. It may also be a frame of one row, if the model reads other columns.
+        n : int, default=10
+            The most terms to give.
+        label : str, int or bool, default=None
+            The class to explain. None means the predicted one, or of several the likeliest.
+
+        Returns
+        -------
+        explanation : Explanation
+            It has the `label`, its `probability`, the text's `cluster`, and a frame `terms` with
+            the columns "term" and "effect". A positive effect counts for the label.
+
+        Examples
+        --------
+        >>> from dcq import DCQClassifier
+        >>> texts = ["what a great day", "great fun", "an awful film", "awful, just awful"]
+        >>> model = DCQClassifier().fit(texts, ["good", "good", "bad", "bad"])
+        >>> explanation = model.explain("so great", n=1)
+        >>> explanation.label, explanation.terms["term"].tolist()
+        ('good', ['great'])
+        """
         check_count("n", n)
         return explanation.explain(self.model_, text, n, label)
 
@@ -343,22 +709,26 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
         return self.model_.cluster_sizes
 
     @property
-    def choices_(self) -> dict[str, tuple[Any, str]]:
+    def choices_(self) -> Choices:
         return self.model_.choices
 
     @property
     def estimators_(self) -> list:
-        """With `estimator`: each cluster's fitted copy, which knows classes by their number.
+        """Each cluster's fitted clone of `estimator`, which knows classes by their number.
 
-        It is None where a cluster held one class, and a list with one per label if multi-label.
+        An entry is None where a cluster held one class. With several labels per text, an entry is a
+        list with a clone for each label.
         """
-        fitted = [[each.estimator for each in own] for own in self._independent.estimators]
+        fitted = [
+            [part.estimator for part in cluster]
+            for cluster in self._per_cluster_estimators.estimators
+        ]
         return fitted if self.model_.labels.multilabel else [only for (only,) in fitted]
 
     @property
     def terms_(self) -> list[str]:
-        """With `estimator`: the names of its features."""
-        return self._independent.vocabulary.names
+        """The names of the features that `estimator` sees."""
+        return self._per_cluster_estimators.vocabulary.names
 
     @property
     def settings_(self) -> dict[str, str]:
@@ -399,7 +769,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = tags.input_tags.one_d_array = True
         tags.input_tags.two_d_array = False
@@ -413,15 +783,17 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
         return cast(FittedState, self._fitted)
 
     @property
-    def _independent(self) -> PerClusterEstimators:
+    def _per_cluster_estimators(self) -> PerClusterEstimators:
         if not isinstance(self.model_.classifier, PerClusterEstimators):
             raise AttributeError("only a model that was given an estimator has this")
         return self.model_.classifier
 
-    def _apply(self, texts: Any, output: Output, name: str) -> Any:
+    def _apply(self, texts: Texts, output: Output, name: str) -> Any:
         return apply_model(self.model_, texts, output, name, self._state.identity)
 
-    def _test(self, texts: Any, labels: Any, weights: Any = None) -> tuple[Run, Tally]:
+    def _test(
+        self, texts: Texts, labels: RowLabels, weights: RowWeights | None = None
+    ) -> tuple[Run, Tally]:
         with self._state.new_run("test") as run:
             tally = tally_all(run, self.model_, texts, labels, weights)
             run.announce("figures", test=figures.of_test(tally))
@@ -433,19 +805,52 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
 
 
 def _measured[Value](value: Value | None, name: str) -> Value:
+    """Give a fitted attribute's value, or raise AttributeError if this model lacks it."""
     if value is None:
         raise AttributeError(f"this model has no {name}")
     return value
 
 
-def load(path: str | PathLike, trusted: Iterable[str | type] = ()) -> DCQClassifier:
-    """Read a model that `DCQClassifier.save` wrote. No code in the file is run.
+def load(path: FilePath, trusted: Trusted = ()) -> DCQClassifier:
+    """Read a saved classifier. No code in the file is run.
 
-    `trusted` admits classes of your own, or their dotted names.
+    Parameters
+    ----------
+    path : str or path-like
+        A file that `DCQClassifier.save` wrote, in this release or an earlier one.
+    trusted : iterable of type or str, default=()
+        Classes of your own that the file may hold, or their dotted names. Those of dcq and
+        scikit-learn need not be listed.
+
+    Returns
+    -------
+    model : DCQClassifier
+        The fitted classifier, with its parameters and attributes.
+
+    Raises
+    ------
+    DCQError
+        If the file is damaged, is in a newer format, or holds a class that is not trusted.
+
+    See Also
+    --------
+    load_predictor : Read a model only to predict with it, which starts sooner.
+
+    Examples
+    --------
+    >>> from dcq import DCQClassifier, load
+    >>> texts = ["what a great day", "great fun", "an awful film", "awful, just awful"]
+    >>> model = DCQClassifier().fit(texts, ["good", "good", "bad", "bad"])
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     model.save(f"{folder}/model.dcq")
+    ...     loaded = load(f"{folder}/model.dcq")
+    >>> loaded.predict(["so great!"]).tolist()
+    ['good']
     """
     model, stored = read_sections(path, ["model", "estimator"], PARTS, trusted)
     parameters = {
-        name: stored.get(name, usual) for name, usual in DCQClassifier().get_params().items()
+        name: stored.get(name, default) for name, default in DCQClassifier().get_params().items()
     }
     loaded = DCQClassifier(**parameters)
     # Format 1 kept no record of the settings as they were used.

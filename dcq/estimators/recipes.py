@@ -9,9 +9,33 @@ from dcq.text.words import Words
 
 
 def recipe(name: str, random_state: int = 0) -> DCQClassifier:
-    """An unfitted classifier. The one recipe, "santos2019", is the dissertation's section 5.10.
+    """Build an unfitted classifier with the settings of a published experiment.
 
-    `read_sentiment140(path, split="santos2019")` gives the rows that go with it.
+    Parameters
+    ----------
+    name : {"santos2019"}
+        The experiment. "santos2019" is section 5.10 of the dissertation below: seven clusters
+        found by CLARA, words selected by information gain, and a linear SVM for each cluster.
+        ``read_sentiment140(path, split="santos2019")`` gives the rows that go with it.
+    random_state : int, default=0
+        The classifier's seed.
+
+    Returns
+    -------
+    model : DCQClassifier
+        The unfitted classifier.
+
+    References
+    ----------
+    Larissa Sayuri Futino Castro dos Santos, *Mining Large Amount of Short Text Data in your
+    Desktop*, 2019.
+
+    Examples
+    --------
+    >>> from dcq import recipe
+    >>> model = recipe("santos2019")
+    >>> model.n_clusters, model.estimator
+    (7, LinearSVC(C=10))
     """
     from sklearn.svm import LinearSVC
 

@@ -1,12 +1,12 @@
 """Comparisons and plots of the table that `cross_validate` returns."""
 
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from dcq.pipeline.types import BokehFigure
 from dcq.support.errors import DCQError, check_choice
 
 _ALPHA = 0.05
@@ -15,9 +15,35 @@ _ALPHA = 0.05
 def relative_f1(
     scores: pd.DataFrame, baseline: str | None = None, score: str = "f1"
 ) -> pd.DataFrame:
-    """Add a column relative_f1: F1 over that of one model on all rows, in the same fold.
+    """Divide each run's F1 by that of a model with one cluster, in the same fold.
 
-    That model is each one's own run with one cluster, or the run of the model named `baseline`.
+    A ratio near 1 means that dividing the texts cost little.
+
+    Parameters
+    ----------
+    scores : pandas.DataFrame
+        The result of `cross_validate`. It must include runs with one cluster.
+    baseline : str, default=None
+        The name of the model whose run with one cluster is the divisor. None compares each model
+        with its own such run.
+    score : str, default="f1"
+        The column to compare.
+
+    Returns
+    -------
+    scores : pandas.DataFrame
+        A copy of `scores`, with the ratio in a new column "relative_f1".
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from dcq import relative_f1
+    >>> scores = pd.DataFrame({
+    ...     "model": "dcq", "n_clusters": [1, 1, 4, 4], "fold": [0, 1, 0, 1],
+    ...     "f1": [0.8, 0.5, 0.6, 0.5],
+    ... })
+    >>> relative_f1(scores)["relative_f1"].round(2).tolist()
+    [1.0, 1.0, 0.75, 1.0]
     """
     whole, keys = scores[scores["n_clusters"] == 1], ["model", "fold"]
     if baseline is not None:
@@ -29,9 +55,42 @@ def relative_f1(
 
 
 def paired_test(scores: pd.DataFrame, baseline: str, score: str = "f1") -> pd.DataFrame:
-    """Test each model against `baseline` at 95%, fold by fold, with as many clusters.
+    """Test whether each model's score differs from a baseline's, fold by fold.
 
-    It is Nadeau and Bengio's corrected t-test, which allows for the overlap of the training sets.
+    The test is two-sided, and allows for the overlap of the folds' training sets.
+
+    Parameters
+    ----------
+    scores : pandas.DataFrame
+        The result of `cross_validate`.
+    baseline : str
+        The name of the model to compare with. If it was run with several numbers of clusters,
+        each run is compared with the baseline's that has as many.
+    score : str, default="f1"
+        The column to compare.
+
+    Returns
+    -------
+    results : pandas.DataFrame
+        A row for each "model" and "n_clusters", with the mean score, its mean "difference" from
+        the baseline's, the "p_value", and whether that is "significant" at the 5% level.
+
+    References
+    ----------
+    Nadeau and Bengio's corrected t-test.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from dcq import paired_test
+    >>> scores = pd.DataFrame({
+    ...     "model": ["old"] * 3 + ["new"] * 3, "n_clusters": 1, "fold": [0, 1, 2] * 2,
+    ...     "f1": [0.70, 0.72, 0.71, 0.80, 0.83, 0.80],
+    ... })
+    >>> paired_test(scores, baseline="old")[["model", "difference", "significant"]]
+      model  difference  significant
+    0   old         0.0        False
+    1   new         0.1         True
     """
     check_choice("baseline", baseline, scores["model"].unique())
     reference, keys = scores[scores["model"] == baseline], ["n_clusters", "fold"]
@@ -49,10 +108,33 @@ def paired_test(scores: pd.DataFrame, baseline: str, score: str = "f1") -> pd.Da
     )
 
 
-def plot_scores(scores: pd.DataFrame, score: str = "f1", **options: Any) -> Any:
-    """A Bokeh figure of `score` against the number of clusters: a dot per fold, a line per model.
+def plot_scores(scores: pd.DataFrame, score: str = "f1", **options: object) -> BokehFigure:
+    """Plot a score against the number of clusters, with a dot per fold and a line per model.
 
-    `options` go to `bokeh.plotting.figure`.
+    Parameters
+    ----------
+    scores : pandas.DataFrame
+        The result of `cross_validate`.
+    score : str, default="f1"
+        The column to plot.
+    **options
+        Passed to ``bokeh.plotting.figure``.
+
+    Returns
+    -------
+    plot : bokeh.plotting.figure
+        The figure, which ``bokeh.io.show`` displays.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from dcq import plot_scores
+    >>> scores = pd.DataFrame({
+    ...     "model": "dcq", "n_clusters": [1, 1, 4, 4], "fold": [0, 1, 0, 1],
+    ...     "f1": [0.8, 0.5, 0.6, 0.5],
+    ... })
+    >>> plot_scores(scores, title="F1 by clusters").title.text
+    'F1 by clusters'
     """
     from bokeh.palettes import Category10
     from bokeh.plotting import figure

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from dcq.conquer.metrics import f1
+from dcq.conquer.prediction import Choices
 from dcq.corpus.labels import Labels
 from dcq.evaluation.tally import N_BINS, Tally
 from dcq.pipeline.model import Model
+from dcq.pipeline.types import Label
 from dcq.running.events import Event
 
 _SCORES = ["precision", "recall", "f1"]
@@ -19,14 +21,16 @@ _CALIBRATION_BINS = 10
 _Z, _RESAMPLES = 1.96, 60
 _MAX_CLASSES_AS_A_MATRIX = 1_000
 
+type _Outcomes = pd.DataFrame | Mapping[str, np.ndarray]  # The columns of `Tally.outcomes`.
+
 
 class Context(NamedTuple):
-    """How the model came to be, for the saved report."""
+    """What a saved report says of the model and its training, beside the scores."""
 
     events: Sequence[Event] = ()
     settings: Mapping[str, str] = {}
     top_terms: pd.DataFrame | None = None
-    figures: Mapping[str, Any] = {}  # Of the model.
+    figures: Mapping[str, Any] = {}  # What `figures.of_model` gives.
     notes: Sequence[str] = ()  # What a reader should know of the data.
 
 
@@ -41,13 +45,15 @@ class Scores:
     has_shared_model: bool
     seconds: dict[str, float]
     terms: dict[str, int]
-    choices: dict[str, tuple[Any, str]]  # What was chosen in training, and why.
-    seen_share: float = 0.0  # About so many of the texts were in training.
+    choices: Choices  # What was chosen in training, and why.
+    seen_share: float = 0.0  # Roughly the fraction of the texts that were in training.
     is_validation: bool = False  # Whether the rows are those that training held out.
     context: Context = field(default_factory=Context)
 
     @classmethod
-    def of(cls, model: Model, tally: Tally, positive_label: Any, seconds: dict[str, float]) -> Self:
+    def of(
+        cls, model: Model, tally: Tally, positive_label: Label | None, seconds: dict[str, float]
+    ) -> Self:
         labels, classifier = model.labels, model.classifier
         classes = labels.classes.tolist()
         vocabulary = getattr(classifier, "vocabulary", None)
@@ -71,7 +77,10 @@ class Scores:
             model.choices,
             min(
                 1.0,
-                sum(own.share(*n) for own, n in zip(model.seen, tally.seen.tolist(), strict=False)),
+                sum(
+                    sample.share(*counts)
+                    for sample, counts in zip(model.seen, tally.seen.tolist(), strict=False)
+                ),
             ),
         )
 
@@ -81,7 +90,7 @@ class Scores:
 
     @property
     def scope(self) -> str:
-        """What `precision`, `recall` and `f1` are of."""
+        """What `precision`, `recall` and `f1` describe: the positive class, or "macro"."""
         return "macro" if self.positive is None else f"class {self.classes[self.positive]!r}"
 
     @property
@@ -106,22 +115,25 @@ class Scores:
 
     @cached_property
     def intervals(self) -> dict[str, tuple[float, float]]:
-        """Where `accuracy` and `f1` would lie, 19 times in 20, on far more such texts."""
-        n, share, spread = self.n_rows, self.accuracy, _Z**2 / self.n_rows
-        centre = (share + spread / 2) / (1 + spread)  # Wilson's interval.
-        half = _Z * (share * (1 - share) / n + spread / (4 * n)) ** 0.5 / (1 + spread)
+        """The 95% intervals of `accuracy` and `f1`."""
+        n, accuracy, spread = self.n_rows, self.accuracy, _Z**2 / self.n_rows
+        centre = (accuracy + spread / 2) / (1 + spread)  # This is Wilson's interval.
+        half = _Z * (accuracy * (1 - accuracy) / n + spread / (4 * n)) ** 0.5 / (1 + spread)
+        # The margin of F1 comes from a Poisson bootstrap of the counts.
         outcomes, random = self.tally.outcomes, np.random.default_rng(0)
         cells = {name: column.to_numpy() for name, column in outcomes.items()}
-        resampled = (cells | {"rows": random.poisson(cells["rows"])} for _ in range(_RESAMPLES))
-        of_f1 = max(_Z * float(np.std([self._headline(own)["f1"] for own in resampled])), spread)
-        bounds = {"accuracy": (centre, half), "f1": (self.f1, of_f1)}
+        resamples = (cells | {"rows": random.poisson(cells["rows"])} for _ in range(_RESAMPLES))
+        f1_scores = [self._headline(resample)["f1"] for resample in resamples]
+        f1_margin = max(_Z * float(np.std(f1_scores)), spread)
+        bounds = {"accuracy": (centre, half), "f1": (self.f1, f1_margin)}
         return {
-            name: (max(0.0, mid - own), min(1.0, mid + own)) for name, (mid, own) in bounds.items()
+            name: (max(0.0, middle - margin), min(1.0, middle + margin))
+            for name, (middle, margin) in bounds.items()
         }
 
     @property
     def abstaining(self) -> dict[str, float] | None:
-        """With `min_precision`: the share of the texts that get an answer, and of answers right.
+        """With `min_precision`, the fraction of texts answered and of answers that are right.
 
         The other scores count the answers that were withheld, too.
         """
@@ -142,13 +154,13 @@ class Scores:
 
     @property
     def precision_at_k(self) -> dict[int, float]:
-        """The share of each text's k likeliest classes that are true, if there are over five."""
+        """The fraction of each text's k likeliest classes that are true, given over five classes."""
         ranks = np.arange(1, 1 + len(hits := self.tally.hits_by_rank.cumsum()))
         return dict(zip(ranks.tolist(), (hits / ranks / self.n_rows).tolist(), strict=True))
 
     @property
     def confusions(self) -> pd.DataFrame:
-        """With one label per text: how many texts had each true label and wrong prediction."""
+        """The number of texts with each true label and wrong prediction, unless multi-label."""
         outcomes = self.tally.outcomes[: 0 if self.multilabel else None]
         wrong = outcomes[outcomes["truth"] != outcomes["predicted"]]
         counts = (
@@ -181,7 +193,7 @@ class Scores:
 
     @property
     def calibration_curve(self) -> pd.DataFrame:
-        """In ten bins of equal width: the cases, their mean probability, and the share true.
+        """For ten equal bins, the cases, their mean probability, and the fraction that are true.
 
         A case is the positive class of two, the likeliest of many, or each label if multi-label.
         """
@@ -197,7 +209,7 @@ class Scores:
 
     @property
     def precision_recall_curve(self) -> pd.DataFrame:
-        """For the same cases, accepting only those whose probability reaches a threshold."""
+        """The precision and recall of the cases of `calibration_curve` that reach a threshold."""
         accepted, right, _ = self._reliability[::-1].cumsum(axis=0).T
         one_of_many = not self.multilabel and len(self.classes) - len(self.tally.unknown) > 2
         wanted = max(1, self.n_rows if one_of_many else right[-1])
@@ -214,7 +226,7 @@ class Scores:
 
     @property
     def per_class(self) -> pd.DataFrame:
-        """A score that no text bears on is NaN."""
+        """Each class's scores and support. A score that is undefined is NaN."""
         counts = self._counts(self.tally.outcomes)
         table = pd.DataFrame(_scores(counts) | {"support": counts[1]})
         table.loc[counts[1] == 0, ["recall", "f1"]] = np.nan
@@ -242,9 +254,27 @@ class Scores:
         return table.assign(changed=changed) if self.has_shared_model else table
 
     def confusion_matrix(self, cluster: int | None = None) -> pd.DataFrame:
-        """True labels down and predictions across, for one cluster or summed over all.
+        """Count the texts by their true and their predicted label.
 
-        With several labels per text, a row of four counts for each label.
+        Parameters
+        ----------
+        cluster : int, default=None
+            Count only the texts of this cluster. None means all texts.
+
+        Returns
+        -------
+        matrix : pandas.DataFrame
+            True labels go down and predictions across. With several labels per text, each label
+            has a row with its true and false positives and negatives.
+
+        Examples
+        --------
+        >>> from dcq import DCQClassifier
+        >>> texts = ["what a great day", "great fun", "an awful film", "awful, just awful"]
+        >>> model = DCQClassifier().fit(texts, ["good", "good", "bad", "bad"])
+        >>> report = model.evaluate(["great day", "awful film"], ["good", "bad"])
+        >>> report.confusion_matrix().to_numpy().tolist()
+        [[1, 0], [0, 1]]
         """
         outcomes, n_rows = self.tally.outcomes, self.n_rows
         if cluster is not None:
@@ -266,7 +296,22 @@ class Scores:
         )
 
     def cluster_summary(self) -> pd.DataFrame:
-        """`per_cluster`, and with two classes each cluster's confusion matrix as four columns."""
+        """Give `per_cluster`, with each cluster's confusion matrix if there are two classes.
+
+        Returns
+        -------
+        table : pandas.DataFrame
+            A row for each cluster. The matrix is in the columns "TN", "FP", "FN" and "TP".
+
+        Examples
+        --------
+        >>> from dcq import DCQClassifier
+        >>> texts = ["what a great day", "great fun", "an awful film", "awful, just awful"]
+        >>> model = DCQClassifier().fit(texts, ["good", "good", "bad", "bad"])
+        >>> report = model.evaluate(["great day", "awful film"], ["good", "bad"])
+        >>> report.cluster_summary()[["TN", "FP", "FN", "TP"]].to_numpy().tolist()
+        [[1, 0, 0, 1]]
+        """
         table = self.per_cluster
         if len(self.classes) == 2 and not self.multilabel and self.positive is not None:
             order = slice(None, None, 1 if self.positive else -1)
@@ -275,7 +320,23 @@ class Scores:
         return table
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values, ready for JSON."""
+        """Give the scores and tables as plain values, ready for JSON.
+
+        Returns
+        -------
+        values : dict
+            Most keys are the names of attributes, and `shared` is under "shared_model". The
+            curves are left out, and so are the confusion matrices of over 1,000 exclusive classes.
+
+        Examples
+        --------
+        >>> from dcq import DCQClassifier
+        >>> texts = ["what a great day", "great fun", "an awful film", "awful, just awful"]
+        >>> model = DCQClassifier().fit(texts, ["good", "good", "bad", "bad"])
+        >>> report = model.evaluate(["great day", "awful film"], ["good", "bad"])
+        >>> report.to_dict()["confusion_matrix"]
+        [[1, 0], [0, 1]]
+        """
         small = self.multilabel or len(self.classes) <= _MAX_CLASSES_AS_A_MATRIX
         clusters = range(len(self.cluster_sizes) if small else 0)
         return {
@@ -307,29 +368,31 @@ class Scores:
             **self.terms,
         }
 
-    def _counts(self, outcomes: Any) -> np.ndarray:
-        """Three rows, by class: texts rightly given it, texts that have it, and texts given it."""
+    def _counts(self, outcomes: _Outcomes) -> np.ndarray:
+        """Count each class's true positives, true texts and predicted texts, as three rows."""
         truth, predicted, rows = (
-            np.asarray(outcomes[own]) for own in ("truth", "predicted", "rows")
+            np.asarray(outcomes[name]) for name in ("truth", "predicted", "rows")
         )
         if self.multilabel:
             label = np.asarray(outcomes["label"])
-            cases = [(label, own * rows) for own in (truth * predicted, truth, predicted)]
+            cases = [(label, flags * rows) for flags in (truth * predicted, truth, predicted)]
         else:
             cases = [(truth, (truth == predicted) * rows), (truth, rows), (predicted, rows)]
         return np.array([np.bincount(*case, len(self.classes)) for case in cases], int)
 
-    def _headline(self, outcomes: Any) -> dict[str, float]:
+    def _headline(self, outcomes: _Outcomes) -> dict[str, float]:
+        """Score the positive class, or give the macro averages if there is none."""
         counts = self._counts(outcomes)
         return _macro(counts if self.positive is None else counts[:, [self.positive]])
 
 
 def _records(table: pd.DataFrame) -> list[dict]:
-    """With None for NaN, which JSON lacks."""
+    """Turn a table into a dict for each row, with None for NaN, which JSON lacks."""
     return table.astype(object).where(table.notna(), None).reset_index().to_dict("records")
 
 
-def positive_class(labels: Labels, given: Any) -> int | None:
+def positive_class(labels: Labels, given: Label | None) -> int | None:
+    """Find the number of the positive class: the one given, or else the second of two."""
     if given is not None:
         return labels.number(given)
     return 1 if labels.n_outputs == 1 else None
@@ -343,4 +406,7 @@ def _scores(counts: np.ndarray) -> dict[str, np.ndarray]:
 
 def _macro(counts: np.ndarray) -> dict[str, float]:
     met = counts[:, counts.any(axis=0)]
-    return {name: float(own.sum() / max(1, len(own))) for name, own in _scores(met).items()}
+    return {
+        name: float(by_class.sum() / max(1, len(by_class)))
+        for name, by_class in _scores(met).items()
+    }
