@@ -1,5 +1,6 @@
 """Figures by group: the columns that say each text's group, and sums within the groups."""
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from dcq.corpus.pairing import check_length
+from dcq.pipeline.types import RowGroups
 from dcq.support.errors import DCQError, check_choice
 from dcq.support.labels import spelling
 from dcq.text.inputs import as_arrow, is_frame
@@ -20,8 +22,11 @@ def column_names(frame: Any) -> list:
     return list(getattr(frame, "column_names", None) or frame.columns) if is_frame(frame) else []
 
 
-def group_columns(texts: Any, by: Any, every: str | None) -> dict[Any, Any]:
-    """By name, from names of columns of the texts, a frame, or a value for each text."""
+def group_columns(texts: Any, by: Any, every: str | None) -> dict[Hashable, RowGroups]:
+    """Find the columns to group by, with their names.
+
+    `by` may name columns of the texts, or be a frame, or have a value for each text.
+    """
     if every is not None:
         check_choice("every", every, PERIODS)
         if by is None:
@@ -46,7 +51,7 @@ def group_columns(texts: Any, by: Any, every: str | None) -> dict[Any, Any]:
 
 
 def keys_of(columns: list, n_rows: int, every: str | None) -> pd.DataFrame:
-    """A chunk's groups as a frame with numbered columns. A date becomes the start of its period."""
+    """Put a chunk's groups in a frame with numbered columns, with dates cut into periods."""
     values = [as_arrow(column, "groups").to_pandas(date_as_object=False) for column in columns]
     for column in values:
         check_length(len(column), n_rows)
@@ -65,7 +70,7 @@ def keys_of(columns: list, n_rows: int, every: str | None) -> pd.DataFrame:
 
 
 def _as_dates(column: pd.Series) -> pd.Series | None:
-    """None if it holds something else."""
+    """Read a column as dates in local time, or give None if it holds something else."""
     if pd.api.types.is_datetime64_any_dtype(column):
         return column.dt.tz_localize(None)
     written = column.astype("string").str.strip().replace("", None)
@@ -85,25 +90,26 @@ class GroupSums(NamedTuple):
 
     @classmethod
     def of(cls, keys: pd.DataFrame, values: np.ndarray) -> GroupSums:
-        """From a row of values for each row of keys."""
+        """Add up the rows of `values` that have equal rows of `keys`."""
         distinct, groups = number_groups(keys)
         entries = np.ones(len(groups)), (groups, np.arange(len(groups)))
         return cls(distinct, sparse.csr_matrix(entries, (len(distinct), len(groups))) @ values)
 
     @classmethod
     def added(cls, parts: list[GroupSums]) -> GroupSums:
+        """Add up the sums of several chunks."""
         keys, sums = zip(*([part for part in parts if len(part.keys)] or parts[:1]), strict=True)
         return cls.of(stacked_keys(list(keys)), np.concatenate(sums))
 
 
 def stacked_keys(parts: list[pd.DataFrame]) -> pd.DataFrame:
-    """A part in which a column is blank throughout has no say in that column's type."""
+    """Concatenate keys. A part in which a column is all blank does not affect its type."""
     stacked = pd.concat([part.dropna(axis=1, how="all") for part in parts], ignore_index=True)
     return stacked.reindex(columns=parts[0].columns)
 
 
 def matched(keys: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
-    """The place of each of the `others` among the distinct `keys`, or a place after them all.
+    """Find each of `others` among the distinct `keys`, or give it a place after them all.
 
     A column that is numbers on one side and strings on the other, as from a CSV file, is compared
     as labels are.
@@ -118,7 +124,7 @@ def matched(keys: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
 
 
 def number_groups(keys: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
-    """The distinct rows in order, with blanks last, and each row's place among them."""
+    """Give the distinct rows in order, with blanks last, and each row's place among them."""
     groups = keys.groupby(list(keys.columns), dropna=False).ngroup().to_numpy()
     members = np.empty(groups.max(initial=-1) + 1, np.int64)
     members[groups] = np.arange(len(groups))

@@ -1,7 +1,7 @@
-"""The labelled sample of an estimate of shares, and models that have not seen its rows."""
+"""The labelled sample of an estimate of class prevalence, and models that have not seen it."""
 
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from dcq.analyses.grouping import column_names, keys_of
 from dcq.corpus.chunks import chunked, labelled_chunk
 from dcq.corpus.pairing import paired_chunks
 from dcq.pipeline.model import Model
+from dcq.pipeline.types import InMemoryTexts, Texts
 from dcq.running.run import Run
 from dcq.support.columns import LABEL, ROW, TEXT
 from dcq.support.errors import DCQError
@@ -23,16 +24,17 @@ from dcq.text.tokens import utf8_rows
 _MIN_ROWS = 20
 _N_FOLDS = 5
 _SIGNIFICANT = 0.01
-_MAX_SEEN_SHARE = 0.1  # So few training rows in the sample make an interval at most 5% too narrow.
+# So few training rows in the sample make an interval at most 5% too narrow.
+_MAX_SEEN_FRACTION = 0.1
 
 
 class LabelledSample(NamedTuple):
     rows: pa.Table  # With the texts and their labels.
-    keys: pd.DataFrame
+    keys: pd.DataFrame  # Each row's group, as `keys_of` gives it.
 
     @classmethod
     def of(cls, given: Any, model: Model, by: list, every: str | None) -> LabelledSample:
-        """`by` has the names of the columns of groups."""
+        """Read and check the user's frame. `by` has the names of the columns to group by."""
         for name in (TEXT, LABEL, *by):
             if name not in column_names(given):
                 raise DCQError(
@@ -62,7 +64,7 @@ def hashes_of(table: pa.Table) -> np.ndarray:
     return exact_hashes(utf8_rows(table[TEXT].combine_chunks()))
 
 
-def is_training_rows(run: Run, model: Model, sample: LabelledSample, texts: Any) -> bool:
+def is_training_rows(run: Run, model: Model, sample: LabelledSample, texts: Texts) -> bool:
     """Whether the model has seen clearly more of the sample than of the texts that it stands for.
 
     If it has seen as much of each, as in a corpus of repeats, its errors are alike on both.
@@ -72,20 +74,23 @@ def is_training_rows(run: Run, model: Model, sample: LabelledSample, texts: Any)
     if not model.seen:  # A model of format 1 cannot tell.
         return True
     of_sample = _count_seen(model, [sample.rows])
-    shares = (seen.share(*counts) for seen, counts in zip(model.seen, of_sample, strict=True))
-    if sum(shares) <= _MAX_SEEN_SHARE:
+    fractions = (
+        seen.fraction_seen(*counts) for seen, counts in zip(model.seen, of_sample, strict=True)
+    )
+    if sum(fractions) <= _MAX_SEEN_FRACTION:
         return False
-    shared, pairs = run.share(model), paired_chunks(run, chunked(texts, ()))
+    broadcast_model, chunks = run.share(model), paired_chunks(run, chunked(texts, ()))
     of_texts = np.sum(
-        run.compute(*(run.task("read", _count_seen, shared, pair) for pair in pairs)), axis=0
+        run.compute(*(run.task("read", _count_seen, broadcast_model, inputs) for inputs in chunks)),
+        axis=0,
     )
     (n_covered, n_seen), (all_covered, all_seen) = of_sample.sum(axis=0), of_texts.sum(axis=0)
     return bool(bdtrc(n_seen - 1, n_covered, all_seen / max(1, all_covered)) < _SIGNIFICANT)
 
 
-def _count_seen(model: Model, pair: Any) -> np.ndarray:
-    """For each of the model's samples of seen texts: the texts it covers, and those that match."""
-    (texts,), total = pair, np.zeros((len(model.seen), 2), int)
+def _count_seen(model: Model, inputs: Iterable[InMemoryTexts]) -> np.ndarray:
+    """Count the texts that each of the model's `SeenSample` covers, and those that match it."""
+    (texts,), total = inputs, np.zeros((len(model.seen), 2), int)
     for table in model.batches(text_table(texts)):
         fingerprints = Batch.from_table(table, (), model.folds_width).tokens.fingerprints
         total += [seen.counts(fingerprints) for seen in model.seen]
@@ -93,7 +98,7 @@ def _count_seen(model: Model, pair: Any) -> np.ndarray:
 
 
 def models_by_fold(sample: LabelledSample, fit: Callable[[pa.Table], Model]) -> list[Model]:
-    """A model for each fold, fitted on the others (cross-prediction; Zrnic and Candès, 2024).
+    """Fit a model for each fold on the other folds (cross-prediction; Zrnic and Candès, 2024).
 
     Any text's fold is its hash, modulo the number of models.
     """

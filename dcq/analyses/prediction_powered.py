@@ -1,8 +1,8 @@
-"""Prediction-powered inference (Angelopoulos et al., 2023) of the classes' shares in groups.
+"""Prediction-powered inference (Angelopoulos et al., 2023) of class prevalence within groups.
 
-A share is the mean probability of a group's texts, plus the mean residual of its labelled ones.
-A small group's mean residual is noisy, so it is drawn towards those of the other groups, as far as
-the groups prove to be alike. That is the model of Fay and Herriot (1979) for small areas.
+The estimate is the mean probability of a group's texts, plus the mean residual of its labelled
+ones. A small group's mean residual is noisy, so it is drawn towards those of the other groups, as
+far as the groups prove to be alike. That is the model of Fay and Herriot (1979) for small areas.
 """
 
 from typing import NamedTuple
@@ -11,16 +11,16 @@ import numpy as np
 
 from dcq.conquer.stacking.prevalence import Z_95
 
-# How much the groups' residuals may differ, as shares of the standard deviation of one label. These
-# are equally likely beforehand, and range from groups that are alike to those that are unrelated.
+# How much the groups' residuals may differ, as fractions of the standard deviation of one label.
+# These are equally likely a priori, and range from groups that are alike to unrelated ones.
 _SPREADS = np.geomspace(0.03, 0.6, 10)
-# A group's residual may go with its mean probability, as it does where only the shares shift.
+# A group's residual may go with its mean probability, as it does where only the prevalence shifts.
 _PRECISION_OF_TREND = 4.0
-_PSEUDO_ROWS = 2.0
+_PSEUDO_ROWS = 2.0  # The weight of the priors that steady the slope and the residual variance.
 
 
 class LabelledSums(NamedTuple):
-    """Over the labelled rows of each group: their number, and then a sum for each class."""
+    """Each group's number of labelled rows, and sums over those rows for each class."""
 
     n_rows: np.ndarray
     truths: np.ndarray
@@ -32,9 +32,10 @@ class LabelledSums(NamedTuple):
 def estimate(
     means: np.ndarray, n_texts: np.ndarray, n_known: np.ndarray, sample: LabelledSums
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's shares, and the margins of their 95% intervals.
+    """Estimate each group's class prevalence, and the margins of the 95% intervals.
 
-    `means` are those of its texts' probabilities. `n_known` of its `n_texts` are in the sample.
+    `means` has the mean probabilities of each group's texts. Of a group's `n_texts` texts,
+    `n_known` are in the sample.
     """
     sizes, n_labelled = sample.n_rows[:, None], sample.n_rows.sum()
     divisor = sizes.clip(1)
@@ -52,22 +53,32 @@ def estimate(
         within_groups(truths, truths, truths) - 2 * slope * covariance + slope**2 * variance
     )
     rough = (means + (truths.sum(axis=0) + 1) / (n_labelled + 2)) / 2
-    of_labels = rough * (1 - rough)
-    expected = ((sizes - 1).clip(0) * of_labels).sum(axis=0)
-    of_rows = of_labels * (unexplained.clip(0) + _PSEUDO_ROWS / 4) / (expected + _PSEUDO_ROWS / 4)
+    label_variance = rough * (1 - rough)
+    expected = ((sizes - 1).clip(0) * label_variance).sum(axis=0)
+    residual_variance = (
+        label_variance * (unexplained.clip(0) + _PSEUDO_ROWS / 4) / (expected + _PSEUDO_ROWS / 4)
+    )
 
     trend = means - (sizes * means).sum(axis=0) / n_labelled
-    smoothed, doubt = _small_areas(residuals, sizes / of_rows, trend, of_labels)
+    smoothed, posterior_variance = _small_areas(
+        residuals, sizes / residual_variance, trend, label_variance
+    )
     unknown = (1 - n_known / n_texts.clip(1))[:, None]
-    shares = slope * means + (1 - unknown) * residuals + unknown * smoothed
-    return shares, Z_95 * np.sqrt(unknown**2 * doubt + unknown * of_rows / n_texts.clip(1)[:, None])
+    prevalence = slope * means + (1 - unknown) * residuals + unknown * smoothed
+    return prevalence, Z_95 * np.sqrt(
+        unknown**2 * posterior_variance + unknown * residual_variance / n_texts.clip(1)[:, None]
+    )
 
 
 def _small_areas(
     values: np.ndarray, precisions: np.ndarray, trend: np.ndarray, scales: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The posterior means and variances of noisy values that lie around a line in `trend`."""
-    first, second, total = np.zeros_like(values), np.zeros_like(values), np.zeros(values.shape[1])
+    """Give the posterior means and variances of noisy values around a line in `trend`."""
+    first_moment, second_moment, total = (
+        np.zeros_like(values),
+        np.zeros_like(values),
+        np.zeros(values.shape[1]),
+    )
     best = np.full(values.shape[1], -np.inf)
     for spread in _SPREADS:
         between = spread**2 * scales
@@ -79,13 +90,16 @@ def _small_areas(
         determinant = a * c - b * b
         intercept, slope = (c * u - b * v) / determinant, (a * v - b * u) / determinant
         line, trust = intercept + slope * trend, between * weights
-        of_line = (c - 2 * b * trend + a * trend**2) / determinant
+        line_variance = (c - 2 * b * trend + a * trend**2) / determinant
         mean = line + trust * (values - line)
-        variance = (1 - trust) * (between + (1 - trust) * of_line)
+        variance = (1 - trust) * (between + (1 - trust) * line_variance)
         misfit = (weights * values**2).sum(axis=0) - intercept * u - slope * v
         evidence = -(np.log1p(between * precisions).sum(axis=0) + np.log(determinant) + misfit) / 2
         kept = np.exp(best - (best := np.maximum(best, evidence)))
         chance = np.exp(evidence - best)
-        first, second = kept * first + chance * mean, kept * second + chance * (variance + mean**2)
+        first_moment, second_moment = (
+            kept * first_moment + chance * mean,
+            kept * second_moment + chance * (variance + mean**2),
+        )
         total = kept * total + chance
-    return first / total, (second / total - (first / total) ** 2).clip(0)
+    return first_moment / total, (second_moment / total - (first_moment / total) ** 2).clip(0)

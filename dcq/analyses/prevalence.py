@@ -1,7 +1,7 @@
-"""The shares of the classes in unlabelled texts, out of core."""
+"""Estimating class prevalence in unlabelled texts, out of core."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from dcq.corpus.chunks import chunked
 from dcq.corpus.labels import Labels, indicator
 from dcq.corpus.pairing import paired_chunks
 from dcq.pipeline.model import Model
+from dcq.pipeline.types import InMemoryTexts, RowGroups, Texts
 from dcq.running.events import log_metrics
 from dcq.running.run import Run
 from dcq.support.columns import LABEL
@@ -44,20 +45,20 @@ class Query(NamedTuple):
 
 
 class _Totals(NamedTuple):
-    """For each group. Those of probabilities have a column for each class."""
+    """Sums with a row for each group. Those of probabilities have a column for each class."""
 
     n_blank: np.ndarray
     n_new: np.ndarray
-    n_repeats: np.ndarray  # Of texts that training met many times.
-    n_known: np.ndarray  # That the labelled sample has.
+    n_repeats: np.ndarray  # Texts that training met many times. All others are new.
+    n_known: np.ndarray  # Texts that are in the labelled sample.
     buckets: np.ndarray  # The new texts by their hash, which shows how many are equal.
-    of_new: np.ndarray
-    of_repeats: np.ndarray
+    of_new: np.ndarray  # The sum of the new texts' probabilities.
+    of_repeats: np.ndarray  # The same for the repeats.
     doubts: np.ndarray  # The repeats' probabilities, each times its complement.
 
     @classmethod
     def of(cls, sums: np.ndarray) -> _Totals:
-        """Views of the columns of one array."""
+        """Split one array into the fields, which are views of its columns."""
         return cls._make([*sums[:, :4].T, sums[:, 4:_N_COUNTS], *np.hsplit(sums[:, _N_COUNTS:], 3)])
 
     @property
@@ -66,7 +67,7 @@ class _Totals(NamedTuple):
 
     @property
     def n_independent(self) -> np.ndarray:
-        """Equal texts share their error, so they count as fewer: Kish's effective sample size.
+        """Kish's effective sample size, as equal texts have equal errors and so count as fewer.
 
         The buckets' spread estimates the sum of the squared numbers of equal texts (Alon, Matias
         and Szegedy, 1996). Its noise is within a half, so only more than that is believed.
@@ -75,12 +76,15 @@ class _Totals(NamedTuple):
         return self.n_new.clip(1) ** 2 / np.maximum(self.n_new.clip(1), squares - self.n_new / 2)
 
 
-def estimate_shares(run: Run, query: Query, texts: Any, by: dict[Any, Any]) -> pd.DataFrame:
+def estimate_shares(
+    run: Run, query: Query, texts: Texts, by: Mapping[Hashable, RowGroups]
+) -> pd.DataFrame:
+    """Build the table that `DCQClassifier.estimate_shares` returns."""
     model, classes = query.models[0], query.labels.classes
     known = np.empty(0, np.uint64) if query.sample is None else hashes_of(query.sample.rows)
     inputs = run.share(query._replace(sample=None)), run.share(known)
-    pairs = paired_chunks(run, chunked(texts, model.columns, model.max_chunk_rows), *by.values())
-    parts = [run.task("predict", _sums, *inputs, pair) for pair in pairs]
+    paired = paired_chunks(run, chunked(texts, model.columns, model.max_chunk_rows), *by.values())
+    parts = [run.task("predict", _sums, *inputs, chunk) for chunk in paired]
     (found,) = run.compute(run.reduce("predict", _added, parts))
     totals = _Totals.of(found.sums)
     if not totals.n_texts.any():
@@ -112,20 +116,24 @@ def estimate_shares(run: Run, query: Query, texts: Any, by: dict[Any, Any]) -> p
 
 
 def _without_labels(model: Model, totals: _Totals) -> np.ndarray:
-    """Repeats of training texts are counted as they are, since the model seldom mistakes them."""
+    """Estimate prevalence and its bounds from the model's errors on held-out training rows.
+
+    Repeats of training texts are counted as they are, since the model seldom mistakes them.
+    """
     n_new, n_texts = totals.n_new.clip(1), totals.n_texts.clip(1)[:, None]
     of_new = model.share_correction.estimate(
         totals.of_new / n_new[:, None], totals.n_independent.clip(1), not model.labels.multilabel
     )
     n_repeats = totals.n_repeats.clip(1)[:, None]
     repeats = counted(totals.of_repeats / n_repeats, totals.n_repeats)
-    # The copies of a text share the model's doubt about it, however many they are.
+    # The model's doubt about a text applies to all its duplicates, so it does not average out.
     repeats += np.multiply.outer([0, -1, 1], totals.doubts / n_repeats)
     both = of_new * totals.n_new[:, None] + repeats * totals.n_repeats[:, None]
     return (both / n_texts).clip(0, 1)
 
 
 def _with_labels(found: GroupSums, labelled: GroupSums, labels: Labels) -> np.ndarray:
+    """Estimate prevalence and its bounds from the model's errors on a labelled sample."""
     # The sample may have groups that the texts lack, which still show the model's errors.
     n_found, places = len(found.keys), matched(found.keys, labelled.keys)
     if (places >= n_found).all():
@@ -149,7 +157,7 @@ def _with_labels(found: GroupSums, labelled: GroupSums, labels: Labels) -> np.nd
 
 
 def _predicted(query: Query, table: pa.Table) -> Iterator[tuple[np.ndarray, Batch, Prediction]]:
-    """In batches: the rows' places, their tokens, and what is said of them."""
+    """Yield the rows' places, their tokens and their predictions, batch by batch."""
     folds = hashes_of(table) % len(query.models) if len(query.models) > 1 else None
     for fold, model in enumerate(query.models):
         rows = np.arange(len(table)) if folds is None else np.flatnonzero(folds == fold)
@@ -168,8 +176,9 @@ def _predicted(query: Query, table: pa.Table) -> Iterator[tuple[np.ndarray, Batc
             yield rows[first : (first := first + len(part))], batch, prediction
 
 
-def _sums(query: Query, known: np.ndarray, pair: Any) -> GroupSums:
-    (texts, *by), model, n_classes = pair, query.models[0], len(query.labels.classes)
+def _sums(query: Query, known: np.ndarray, inputs: Iterable[InMemoryTexts]) -> GroupSums:
+    """Add up the `_Totals` of one chunk. `known` has the hashes of the labelled sample."""
+    (texts, *by), model, n_classes = inputs, query.models[0], len(query.labels.classes)
     table = text_table(texts, model.columns)
     keys, groups = number_groups(keys_of(by, len(table), query.every))
     _check_size(len(keys), n_classes)
@@ -192,8 +201,8 @@ def _sums(query: Query, known: np.ndarray, pair: Any) -> GroupSums:
         )
         totals.of_new[present] += both[::2]
         totals.of_repeats[present] += both[1::2]
-        sure = prediction.take(is_repeat[rows])
-        doubts = sure._replace(probabilities=sure.probabilities * (1 - sure.probabilities))
+        repeats = prediction.take(is_repeat[rows])
+        doubts = repeats._replace(probabilities=repeats.probabilities * (1 - repeats.probabilities))
         totals.doubts[present] += probability_sums(
             doubts, places[is_repeat[rows]], len(present), n_classes
         )
@@ -211,6 +220,7 @@ def _chunks_of(sample: LabelledSample, max_rows: int) -> Iterator[LabelledSample
 
 
 def _labelled_sums(query: Query, sample: LabelledSample) -> GroupSums:
+    """Add up the fields of `LabelledSums` for one chunk of the labelled sample."""
     n_classes, parts = len(query.labels.classes), list[GroupSums]()
     classes, unknown = query.labels.encode(sample.rows[LABEL].combine_chunks())
     for rows, _, prediction in _predicted(query, sample.rows):

@@ -1,13 +1,14 @@
 """Labelling texts with a model's own confident predictions."""
 
+from collections.abc import Iterable
 from functools import partial
-from typing import Any
 
 import pyarrow as pa
 
 from dcq.corpus.chunks import chunked
 from dcq.corpus.pairing import paired_chunks
 from dcq.pipeline.model import Model
+from dcq.pipeline.types import InMemoryTexts, Texts
 from dcq.running.run import Run
 from dcq.support.columns import LABEL, TEXT
 from dcq.text.inputs import text_table
@@ -17,26 +18,33 @@ _KEY = "sample key"
 
 
 def confident_rows(
-    run: Run, model: Model, texts: Any, min_probability: float, max_rows: int
+    run: Run, model: Model, texts: Texts, min_probability: float, max_rows: int
 ) -> pa.Table:
-    """A sample of the texts that the model is sure of, with its labels for them.
+    """Draw a random sample of the texts that the model is sure of, with its labels for them.
 
-    Not the surest ones: those are the texts that it has least to learn from.
+    The surest texts are not preferred, as the model has least to learn from them.
     """
-    shared = run.share(model)
-    pairs = paired_chunks(run, chunked(texts, model.columns, model.max_chunk_rows))
+    broadcast_model = run.share(model)
+    chunks = paired_chunks(run, chunked(texts, model.columns, model.max_chunk_rows))
     parts = [
         run.task(
-            "predict", _confident, shared, pair, min_probability=min_probability, size=max_rows
+            "predict",
+            _confident,
+            broadcast_model,
+            inputs,
+            min_probability=min_probability,
+            size=max_rows,
         )
-        for pair in pairs
+        for inputs in chunks
     ]
     (sample,) = run.compute(run.reduce("sample", partial(_sample, size=max_rows), parts))
     return sample.drop_columns(_KEY)
 
 
-def _confident(model: Model, pair: Any, min_probability: float, size: int) -> pa.Table:
-    (texts,), parts = pair, []
+def _confident(
+    model: Model, inputs: Iterable[InMemoryTexts], min_probability: float, size: int
+) -> pa.Table:
+    (texts,), parts = inputs, []
     for table in model.batches(text_table(texts, model.columns)):
         _, prediction = model.predict_batch(table)
         table = table.append_column(LABEL, model.labels.as_arrow(prediction.classes()))

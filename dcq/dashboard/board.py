@@ -10,6 +10,9 @@ from dcq.running.events import Event
 
 _MAX_RUNS, _RUNS_IN_VIEW, _MAX_TASKS, _MAX_SAMPLES = 100, 8, 4_000, 40_000
 
+type Figures = dict[str, Any]  # What the pages show of a model, as plain values by name.
+type ClusterCounts = dict[str, list[int]]  # For each cluster, its "rows" and those "right".
+
 
 class Task(NamedTuple):
     stage: str
@@ -31,7 +34,7 @@ class Stage:
 @dataclass
 class ModelRecord:
     number: int
-    figures: dict[str, Any] = field(default_factory=dict)  # While it trains, those known so far.
+    figures: Figures = field(default_factory=dict)  # While it trains, those known so far.
 
 
 @dataclass
@@ -43,7 +46,7 @@ class RunRecord:
     number: int = 0  # Given once it has started.
     outcome: str | None = None
     reason: str = ""
-    test: dict[str, list[int]] | None = None
+    test: ClusterCounts | None = None
     stages: dict[str, Stage] = field(default_factory=dict)
     tasks: deque[Task] = field(default_factory=lambda: deque(maxlen=_MAX_TASKS))
     progress: dict[str, Event] = field(default_factory=dict)  # Of long tasks, by key.
@@ -60,7 +63,7 @@ class RunRecord:
 
     @property
     def is_lazy(self) -> bool:
-        """If so, nobody announces its end."""
+        """Whether it is a lazy prediction, whose end nobody announces."""
         return "n_tasks" in self.begun
 
     def end(self, outcome: str, time: float, reason: str = "") -> None:
@@ -83,19 +86,19 @@ class Board:
         return [run for run in self.started if run.outcome is None]
 
     def view(self, number: int | None = None) -> list[RunRecord]:
-        """A run, by default the latest, after its model's training and last few other runs."""
+        """List a run (by default the latest) after its model's training and last few runs."""
         started = self.started
         chosen = [run for run in started if run.number == number] or self.running or started
         if not chosen:
             return []
-        own = [
+        of_model = [
             run
             for run in started
             if run.model is chosen[-1].model and run.number <= chosen[-1].number
         ]
-        tests = [run for run in own if run.test][-1:]
-        kept = {run.number for run in own[1 - _RUNS_IN_VIEW :] + tests}
-        return [run for run in own if run.number in kept or run.trains]
+        tests = [run for run in of_model if run.test][-1:]
+        kept = {run.number for run in of_model[1 - _RUNS_IN_VIEW :] + tests}
+        return [run for run in of_model if run.number in kept or run.trains]
 
     def add(self, event: Event) -> None:
         kind = event["kind"]
@@ -119,13 +122,13 @@ class Board:
             run.end(event.get("outcome", "done"), event["time"], event.get("reason", ""))
 
     def expect_lazy(self, time: float) -> None:
-        """Tasks of a lazy run are asked for. Until one ends, it is taken to be the latest."""
+        """Note that tasks of a lazy run were submitted. Until one ends, assume the latest run."""
         if lazy := [run for run in self.runs.values() if run.is_lazy]:
             self._start(lazy[-1], time)
             lazy[-1].outcome = None
 
     def end_lazy(self) -> None:
-        """No task of any is left, so each is over, even if only a part was asked for."""
+        """End all lazy runs, as none has tasks left, even if only a part was computed."""
         for run in self.running:
             if run.is_lazy and run.tasks:
                 run.outcome = "done"
@@ -149,7 +152,7 @@ class Board:
             run.stages["predict"] = Stage(event["n_tasks"])
         else:
             self._start(run, event["time"])
-        # Training runs go last, but not so that they crowd out the new.
+        # Forget one of the older half of the runs, and if possible not one that trained a model.
         if len(self.runs) > _MAX_RUNS:
             older = list(self.runs.items())[: _MAX_RUNS // 2]
             del self.runs[min(older, key=lambda pair: bool(pair[1].trains))[0]]

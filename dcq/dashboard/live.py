@@ -7,7 +7,10 @@ from collections import defaultdict
 from functools import cache
 from typing import Any
 
-from distributed import Client, SchedulerPlugin
+from dask.typing import Key
+from distributed import Client, Scheduler, SchedulerPlugin
+from distributed.scheduler import TaskState
+from tornado.httputil import HTTPServerRequest
 from tornado.ioloop import PeriodicCallback
 from tornado.web import Application, RedirectHandler, RequestHandler
 
@@ -57,9 +60,9 @@ class _Dashboard(SchedulerPlugin):
     name = "dcq-dashboard"
     idempotent = True
 
-    async def start(self, scheduler: Any) -> None:
+    async def start(self, scheduler: Scheduler) -> None:
         self.scheduler, self.board, self.meter = scheduler, Board(), Meter()
-        self.unfinished: set[Any] = set()  # The keys of lazy predictions that were asked for.
+        self.unfinished: set[Key] = set()  # The keys of lazy predictions that were asked for.
         routes = [
             (r".*/dcq", _Page),
             (r".*/dcq/", RedirectHandler, {"url": "../dcq"}),
@@ -73,16 +76,16 @@ class _Dashboard(SchedulerPlugin):
     async def close(self) -> None:
         self.sampling.stop()
 
-    def log_event(self, topic: str, msg: Any) -> None:
+    def log_event(self, topic: str, msg: events.Event) -> None:
         if topic == events.TOPIC:
             self.board.add(msg)
 
-    def remove_client(self, scheduler: Any, client: str) -> None:
+    def remove_client(self, scheduler: Scheduler, client: str) -> None:
         for run in self.board.running:
             if run.begun.get("client") == client:
                 run.end("interrupted", time.time(), "its script ended or lost its connection")
 
-    def transition(self, key: Any, start: str, finish: str, *_: Any, **__: Any) -> None:
+    def transition(self, key: Key, start: str, finish: str, *_: object, **__: object) -> None:
         """Nobody announces how a lazy prediction ends, so its tasks must show it."""
         if not (isinstance(key, tuple) and "predict" in str(key[0])):
             return
@@ -95,16 +98,19 @@ class _Dashboard(SchedulerPlugin):
             if finish != "memory" and (lazy := [run for run in self.board.running if run.is_lazy]):
                 self._end_lazy(lazy[-1], self.scheduler.tasks[key] if finish == "erred" else None)
 
-    def _end_lazy(self, run: RunRecord, erred: Any) -> None:
+    def _end_lazy(self, run: RunRecord, erred: TaskState | None) -> None:
         if erred is None:
             run.end("interrupted", time.time(), "its tasks were cancelled")
         else:
-            error = (erred.exception_blame or erred).exception_text
+            error = (erred.exception_blame or erred).exception_text or ""
             reason = error[:300] if run.begun["may_quote"] else error.partition("(")[0]
             run.end("failed", time.time(), reason)
 
     def executing(self) -> dict[str, dict[str, Task]]:
-        """By run and key. Between a worker's reports, it is taken to be at its first tasks."""
+        """Find the tasks that are running now, by run and by key.
+
+        Between a worker's reports, its free threads are assumed to be at its most urgent tasks.
+        """
         found, now = defaultdict[str, dict[str, Task]](dict), time.time()
         lazy = [run.begun["run"] for run in self.board.running if run.is_lazy]
         for worker in self.scheduler.workers.values():
@@ -115,7 +121,9 @@ class _Dashboard(SchedulerPlugin):
             }
             waiting = (task for task in worker.processing if task not in at)
             at |= dict.fromkeys(
-                heapq.nsmallest(worker.nthreads - len(at), waiting, key=lambda task: task.priority),
+                heapq.nsmallest(
+                    worker.nthreads - len(at), waiting, key=lambda task: task.priority or ()
+                ),
                 now,
             )
             for task, start in at.items():
@@ -134,8 +142,8 @@ class _Dashboard(SchedulerPlugin):
         elif all(worker.host in (self.scheduler.ip, "127.0.0.1") for worker in workers):
             self.board.add(self.meter.read({worker.pid for worker in workers}))
         else:  # Workers elsewhere report the use of their whole process, not that of each core.
-            busy = {own: own.metrics.get("cpu", 0) / 100 for own in workers}
-            cores = {str(own.name): used / own.nthreads for own, used in busy.items()}
+            busy = {worker: worker.metrics.get("cpu", 0) / 100 for worker in workers}
+            cores = {str(worker.name): used / worker.nthreads for worker, used in busy.items()}
             memory = sum(worker.metrics.get("memory", 0) for worker in workers)
             self.board.add(
                 {
@@ -151,11 +159,11 @@ class _Dashboard(SchedulerPlugin):
 class DaskPagesOnDemand(Application):
     """Starts Dask's own pages when one is first asked for, since Bokeh is slow to import."""
 
-    def __init__(self, scheduler: Any) -> None:
+    def __init__(self, scheduler: Scheduler) -> None:
         super().__init__()
-        self._unserved = scheduler
+        self._unserved: Scheduler | None = scheduler
 
-    def find_handler(self, request: Any, **kwargs: Any) -> Any:
+    def find_handler(self, request: HTTPServerRequest, **kwargs: object) -> Any:
         if (scheduler := self._unserved) is not None:
             from distributed.dashboard.scheduler import connect
 

@@ -6,13 +6,14 @@ A page in the user's browser can reach it too: by a name that resolves to it, or
 from ipaddress import ip_address
 from typing import Any
 
-from distributed import WorkerPlugin
+from distributed import Worker, WorkerPlugin
+from tornado.httputil import HTTPMessageDelegate, HTTPServerRequest
 from tornado.routing import Router
 from tornado.web import Application, ErrorHandler
 
 
 def refuse_other_sites(server: Any) -> None:
-    """A server that was asked to listen more widely is left as it is."""
+    """Make a loopback server refuse other sites. One that listens more widely is unchanged."""
     if _is_loopback(server.address):
         server.request_callback = _OwnSiteOnly(server.request_callback)
 
@@ -20,7 +21,7 @@ def refuse_other_sites(server: Any) -> None:
 class GuardWorkerPages(WorkerPlugin):
     name = "dcq-loopback"
 
-    def setup(self, worker: Any) -> None:
+    def setup(self, worker: Worker) -> None:
         refuse_other_sites(worker.http_server)
 
 
@@ -33,10 +34,15 @@ class _OwnSiteOnly(Router):
             log_function=lambda handler: None,
         )
 
-    def find_handler(self, request: Any, **options: Any) -> Any:
+    def find_handler(
+        self, request: HTTPServerRequest, **options: object
+    ) -> HTTPMessageDelegate | None:
         origin = request.headers.get("Origin")
-        own = _is_loopback(request.host_name) and origin in (None, f"http://{request.host}")
-        return (self._pages if own else self._refusal).find_handler(request, **options)
+        is_same_site = _is_loopback(request.host_name) and origin in (
+            None,
+            f"http://{request.host}",
+        )
+        return (self._pages if is_same_site else self._refusal).find_handler(request, **options)
 
 
 def _is_loopback(host: str) -> bool:

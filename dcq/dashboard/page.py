@@ -12,7 +12,7 @@ from dcq.dashboard.timeline import STEPS
 
 
 def render(report: dict[str, Any] | None = None) -> str:
-    """Self-contained, BokehJS included. With no `report` to show, it polls for its state."""
+    """Render the page, with BokehJS inside it. With no `report`, it polls for its state."""
     drawn = plots.OF_A_RUN + ([] if report is None else plots.OF_SCORES)
     state = report["state"] if report else {"tables": {}, "texts": {}, "shown": []}
     templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)

@@ -1,15 +1,23 @@
 """The Bokeh figures, empty. The page's script fills each through the data source of its name."""
 
 from collections.abc import Callable
-from typing import Any
 
-from bokeh.models import ColumnDataSource, DataRange1d, HoverTool, NumeralTickFormatter, Range1d
+from bokeh.models import (
+    Axis,
+    ColumnDataSource,
+    DataRange1d,
+    HoverTool,
+    NumeralTickFormatter,
+    Range1d,
+)
 from bokeh.plotting import figure
 
 _INK, _FAINT, _BLUE = "#5b6472", "#e8ebf0", "#3a86c8"
 
 
-def _blank(name: str, columns: str, height: int, **options: Any) -> tuple[Any, Any]:
+def _blank(
+    name: str, columns: str, height: int, **options: object
+) -> tuple[figure, ColumnDataSource]:
     plot = figure(
         height=height,
         sizing_mode="stretch_width",
@@ -28,25 +36,27 @@ def _blank(name: str, columns: str, height: int, **options: Any) -> tuple[Any, A
     return plot, ColumnDataSource({column: [] for column in columns.split()}, name=name)
 
 
-def _over_time(name: str, columns: str, height: int, **options: Any) -> tuple[Any, Any]:
+def _over_time(
+    name: str, columns: str, height: int, **options: object
+) -> tuple[figure, ColumnDataSource]:
     return _blank(name, columns, height, x_range=Range1d(0, 1, name="clock"), **options)
 
 
-def _anchor(plot: Any, x: float, y: float) -> None:
-    """An unseen point, since automatic ranges need something to go by until data comes."""
+def _anchor(plot: figure, x: float, y: float) -> None:
+    """Add an invisible point, since automatic ranges need one until data comes."""
     plot.scatter([x], [y], size=0, alpha=0)
 
 
-def _percent(*axes: Any) -> None:
+def _percent(*axes: Axis) -> None:
     for axis in axes:
         axis.formatter = NumeralTickFormatter(format="0.[000]%")
 
 
-def _whole_numbers(axis: Any) -> None:
+def _whole_numbers(axis: Axis) -> None:
     axis.ticker.update(min_interval=1, desired_num_ticks=8)
 
 
-def timeline() -> Any:
+def timeline() -> figure:
     plot, source = _over_time(
         "timeline", "start stop thread stage colour", 125, x_axis_label="seconds"
     )
@@ -67,7 +77,7 @@ def timeline() -> Any:
     return plot
 
 
-def cores() -> Any:
+def cores() -> figure:
     plot, source = _over_time("cores", "name seconds use colour", 120, y_range=(0, 1.05))
     plot.multi_line("seconds", "use", color="colour", line_width=2, alpha=0.85, source=source)
     _percent(plot.yaxis)
@@ -75,7 +85,7 @@ def cores() -> Any:
     return plot
 
 
-def memory() -> Any:
+def memory() -> figure:
     plot, source = _over_time(
         "memory", "seconds gigabytes busy", 100, y_range=DataRange1d(start=0), y_axis_label="GB"
     )
@@ -85,7 +95,7 @@ def memory() -> Any:
     return plot
 
 
-def sizes() -> Any:
+def sizes() -> figure:
     plot, source = _blank("sizes", "cluster rows", 130, y_range=DataRange1d(start=0))
     plot.vbar("cluster", 0.7, "rows", color="#e9b820", source=source)
     _anchor(plot, 0, 1)
@@ -96,7 +106,7 @@ def sizes() -> Any:
     return plot
 
 
-def replicas() -> Any:
+def replicas() -> figure:
     plot, source = _blank("replicas", "replica share colour", 130, y_range=DataRange1d(start=0))
     plot.scatter("replica", "share", color="colour", size=7, alpha=0.8, source=source)
     _anchor(plot, 1, 0.01)
@@ -105,7 +115,7 @@ def replicas() -> Any:
     return plot
 
 
-def _unit_square(name: str, x: str, y: str) -> Any:
+def _unit_square(name: str, x: str, y: str) -> figure:
     limits = {"x_range": (0, 1.02), "y_range": (0, 1.02)}
     plot, source = _blank(name, "x y", 250, x_axis_label=x, y_axis_label=y, **limits)
     plot.line("x", "y", color=_BLUE, line_width=2, source=source)
@@ -113,16 +123,16 @@ def _unit_square(name: str, x: str, y: str) -> Any:
     return plot
 
 
-def precision_recall() -> Any:
+def precision_recall() -> figure:
     return _unit_square("precision_recall", "recall", "precision")
 
 
-def calibration() -> Any:
+def calibration() -> figure:
     plot = _unit_square("calibration", "stated probability", "how often true")
     plot.scatter("x", "y", color=_BLUE, size=7, source=plot.renderers[0].data_source)
     plot.line([0, 1], [0, 1], color=_INK, line_dash="dotted")
     return plot
 
 
-OF_A_RUN: list[Callable[[], Any]] = [timeline, cores, memory, sizes, replicas]
-OF_SCORES: list[Callable[[], Any]] = [precision_recall, calibration]
+OF_A_RUN: list[Callable[[], figure]] = [timeline, cores, memory, sizes, replicas]
+OF_SCORES: list[Callable[[], figure]] = [precision_recall, calibration]

@@ -7,18 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from dcq.dashboard.board import Board, RunRecord, Stage, Task
-from dcq.dashboard.tables import Cell, count, share, table
+from dcq.dashboard.board import Board, ClusterCounts, Figures, RunRecord, Stage, Task
+from dcq.dashboard.tables import Cell, count, percentage, table
 from dcq.dashboard.timeline import colour_of, laid_end_to_end, tasks_plot, usage_plots
 from dcq.running.events import EVEN_STAGES, Event
 
-_MIN_SHARE_TO_GO_BY = 0.05
+_MIN_FRACTION_TO_GO_BY = 0.05  # Less progress than this gives no estimate of the time left.
+
+type PageState = dict[str, Any]  # What the page's script reads, as JSON.
 
 
 def live_state(
     board: Board, number: int | None, executing: dict[str, dict[str, Task]]
-) -> dict[str, Any]:
-    """`executing` has, by run and by key, the tasks that the workers are at."""
+) -> PageState:
+    """Give the page's state for a run. `executing` has the running tasks, by run and by key."""
     runs = board.view(number)
     last = runs[-1] if runs else None
     unfinished = _unfinished(last, executing.get(last.begun["run"], {})) if last else []
@@ -35,23 +37,23 @@ def live_state(
 def state_of(
     runs: list[RunRecord],
     usage: list[Event],
-    figures: dict[str, Any],
-    test: dict | None,
+    figures: Figures,
+    test: ClusterCounts | None,
     unfinished: list[Task],
-) -> dict[str, Any]:
-    """Plain values for the page: columns for each plot, tables, texts, and the panels to hide."""
+) -> PageState:
+    """Give the page's plain values: each plot's columns, tables, texts, and the panels to show."""
     spans, seconds = laid_end_to_end(runs)
     sizes = figures.get("sizes", [])
     replicas = figures.get("replicas", [])
     best = min(range(len(replicas)), key=lambda n: np.std(replicas[n]), default=0)
-    points = [(n, own) for n, shares in enumerate(replicas) for own in shares]
+    points = [(n, fraction) for n, fractions in enumerate(replicas) for fraction in fractions]
     plots = {
         "timeline": tasks_plot(spans, unfinished),
         **usage_plots(usage, spans),
         "sizes": {"cluster": list(range(len(sizes))), "rows": sizes},
         "replicas": {
             "replica": [n + 1 for n, _ in points],
-            "share": [own for _, own in points],
+            "share": [fraction for _, fraction in points],
             "colour": ["#e76f51" if n == best else "#8d99ae" for n, _ in points],
         },
     }
@@ -78,17 +80,18 @@ def state_of(
 
 
 def _unfinished(run: RunRecord, executing: dict[str, Task]) -> list[Task]:
+    """List a run's running tasks, and forget the progress reports of those that have ended."""
     if run.outcome:
         return []
     reports = {key: run.progress[key] for key in executing if key in run.progress}
     known = {
-        key: Task(own["stage"], own["thread"], own["start"], time.time())
-        for key, own in reports.items()
+        key: Task(report["stage"], report["thread"], report["start"], time.time())
+        for key, report in reports.items()
     }
     run.progress = {
-        key: own
-        for key, own in run.progress.items()
-        if key in executing or time.time() < own["time"] + 1
+        key: report
+        for key, report in run.progress.items()
+        if key in executing or time.time() < report["time"] + 1
     }
     return list((executing | known).values())
 
@@ -100,26 +103,26 @@ def _name(run: RunRecord) -> str:
     )
 
 
-def _summary(run: RunRecord, figures: dict[str, Any], test: dict | None) -> str:
+def _summary(run: RunRecord, figures: Figures, test: ClusterCounts | None) -> str:
     parts = []
     if "n_classes" in figures:
         parts += [f"{sum(figures['sizes']):,} training rows", f"{figures['n_classes']:,} classes"]
-    for name, own in (("held-out", figures.get("held_out")), ("test", test)):
-        if own:
-            parts.append(
-                f"accuracy {sum(own['right']) / sum(own['rows']):.2%} on {sum(own['rows']):,} "
-                f"{name} rows"
-            )
+    for name, counts in (("held-out", figures.get("held_out")), ("test", test)):
+        if counts:
+            n_right, n_rows = sum(counts["right"]), sum(counts["rows"])
+            parts.append(f"accuracy {n_right / n_rows:.2%} on {n_rows:,} {name} rows")
     return f"Model {run.model.number}: {', '.join(parts)}" if parts else ""
 
 
-def _status(run: RunRecord | None, unfinished: list[Task]) -> dict[str, Any]:
+def _status(run: RunRecord | None, unfinished: list[Task]) -> dict[str, str | float]:
     if run is None:
         return {"text": "Waiting for a run", "share": 0, "outcome": ""}
     done, planned = (
-        sum(getattr(own, name) for own in run.stages.values()) for name in ("done", "planned")
+        sum(getattr(stage, name) for stage in run.stages.values()) for name in ("done", "planned")
     )
-    part = min(1, (done + sum(own["share"] for own in run.progress.values())) / max(planned, 1))
+    part = min(
+        1, (done + sum(report["share"] for report in run.progress.values())) / max(planned, 1)
+    )
     name = f"{run.title} (run {run.number})"
     if run.outcome == "done":
         some = f", for {done} of its {planned} partitions" * (run.is_lazy and done < planned)
@@ -136,23 +139,26 @@ def _status(run: RunRecord | None, unfinished: list[Task]) -> dict[str, Any]:
 
 
 def _how_far(name: str, run: RunRecord) -> str:
-    shares = [own["share"] for own in run.progress.values() if own["stage"] == name]
+    fractions = [report["share"] for report in run.progress.values() if report["stage"] == name]
     left = _seconds_left(name, run)
-    return (f" {np.mean(shares):.0%}" if shares else "") + (
+    return (f" {np.mean(fractions):.0%}" if fractions else "") + (
         f", about {_duration(left)} left in it" if left else ""
     )
 
 
 def _seconds_left(name: str, run: RunRecord) -> float | None:
-    """Only from a long task's own progress, or the pace of a stage whose tasks are alike."""
+    """Estimate a stage's time left, if a long task reports progress or the tasks are alike."""
     stage, now = run.stages.get(name, Stage()), time.time()
-    reports = [own for own in run.progress.values() if own["stage"] == name]
-    if run.outcome or any(own["share"] < _MIN_SHARE_TO_GO_BY for own in reports):
+    reports = [report for report in run.progress.values() if report["stage"] == name]
+    if run.outcome or any(report["share"] < _MIN_FRACTION_TO_GO_BY for report in reports):
         return None
     if reports:
-        ends = (own["start"] + (own["time"] - own["start"]) / own["share"] for own in reports)
+        ends = (
+            report["start"] + (report["time"] - report["start"]) / report["share"]
+            for report in reports
+        )
         return max(0.0, max(ends) - now)
-    if name in EVEN_STAGES and stage.done >= max(2, _MIN_SHARE_TO_GO_BY * stage.planned):
+    if name in EVEN_STAGES and stage.done >= max(2, _MIN_FRACTION_TO_GO_BY * stage.planned):
         return max(0.0, stage.first + (stage.last - stage.first) * stage.planned / stage.done - now)
     return None
 
@@ -166,7 +172,9 @@ def _stage_table(runs: list[RunRecord]) -> str:
             left = _seconds_left(name, run)
             part = (
                 stage.done
-                + sum(own["share"] for own in run.progress.values() if own["stage"] == name)
+                + sum(
+                    report["share"] for report in run.progress.values() if report["stage"] == name
+                )
             ) / planned
             bar = (
                 f"background: linear-gradient(to right, {colour_of(name)}66 {part:.0%}, #f3f5f8 0)"
@@ -189,15 +197,15 @@ def _stage_table(runs: list[RunRecord]) -> str:
     )
 
 
-def _cluster_table(figures: dict[str, Any], test: dict | None) -> str:
-    def accuracies(own: dict | None) -> list[Cell]:
-        pairs = zip(own["right"], own["rows"], strict=True) if own else ()
-        return [share(right / rows if rows else None) for right, rows in pairs]
+def _cluster_table(figures: Figures, test: ClusterCounts | None) -> str:
+    def accuracies(counts: ClusterCounts | None) -> list[Cell]:
+        pairs = zip(counts["right"], counts["rows"], strict=True) if counts else ()
+        return [percentage(right / rows if rows else None) for right, rows in pairs]
 
     examples = figures.get("examples", ())
     columns = {
         "medoid": [
-            Cell(own, "color: #5b6472; font-size: 10.5px") for own in figures.get("tags", ())
+            Cell(tags, "color: #5b6472; font-size: 10.5px") for tags in figures.get("tags", ())
         ],
         "a text near it": list(examples) if any(examples) else [],
         "training rows": list(map(count, figures.get("sizes", []))),
@@ -205,7 +213,7 @@ def _cluster_table(figures: dict[str, Any], test: dict | None) -> str:
         "test rows": list(map(count, test["rows"])) if test else [],
         "test accuracy": accuracies(test),
     }
-    known = {name: own for name, own in columns.items() if own}
+    known = {name: cells for name, cells in columns.items() if cells}
     align = "l" * (1 + len(known.keys() & {"medoid", "a text near it"})) + "r"
     rows = zip_longest(*known.values(), fillvalue="")
     return table(["cluster", *known], align, ([n, *row] for n, row in enumerate(rows)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from html import escape
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 class Cell(NamedTuple):
@@ -11,8 +11,8 @@ class Cell(NamedTuple):
     value: float | None = None  # To sort by.
 
 
-def share(value: float | None) -> Cell:
-    """None and NaN are a score that no text bears on."""
+def percentage(value: float | None) -> Cell:
+    """Format a fraction as a percentage. None and NaN, an undefined score, give a dash."""
     return (
         Cell("–")
         if value is None or value != value
@@ -24,12 +24,15 @@ def count(value: int) -> Cell:
     return Cell(f"{value:,}", value=value)
 
 
-def table(columns: Sequence[str], align: str, rows: Iterable[Sequence[Any]]) -> str:
-    """`align` has an l or an r for each column, and its last goes for any more. No rows give ""."""
+def table(columns: Sequence[str], align: str, rows: Iterable[Sequence[object]]) -> str:
+    """Render the inside of a table, or give "" if there are no rows.
 
-    def line(cells: Sequence[Any], tag: str) -> str:
+    `align` has an l or an r for each column, and its last letter also applies to any further ones.
+    """
+
+    def line(cells: Sequence[object], tag: str) -> str:
         sides = align.ljust(len(cells), align[-1])
-        inside = (_cell(own, tag, side) for own, side in zip(cells, sides, strict=False))
+        inside = (_cell(cell, tag, side) for cell, side in zip(cells, sides, strict=False))
         return f"<tr>{''.join(inside)}</tr>"
 
     body = "".join(line(cells, "td") for cells in rows)
@@ -37,7 +40,7 @@ def table(columns: Sequence[str], align: str, rows: Iterable[Sequence[Any]]) -> 
     return body and f"{head}<tbody>{body}</tbody>"
 
 
-def _cell(content: Any, tag: str, side: str) -> str:
+def _cell(content: object, tag: str, side: str) -> str:
     text, style, value = content if isinstance(content, Cell) else Cell(str(content))
     about = (
         ' class="r"' * (side == "r")

@@ -1,7 +1,7 @@
 """The tasks and the use of cores and memory, over the time of some runs."""
 
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dcq.dashboard.board import RunRecord, Task
 from dcq.running.events import Event
@@ -43,7 +43,7 @@ class Span(NamedTuple):
 
 
 def laid_end_to_end(runs: list[RunRecord]) -> tuple[list[Span], float]:
-    """Without the idle time between them. Also give their length."""
+    """Place the runs on one axis, without the idle time between them, and give its length."""
     spans, offset = [], 0.0
     for run in runs:
         end = run.latest if run.outcome else max(run.latest, time.time())
@@ -57,10 +57,15 @@ def colour_of(stage: str) -> str:
 
 
 def tasks_plot(spans: list[Span], unfinished: list[Task]) -> dict[str, list]:
-    """The `unfinished` are of the last run. One whose thread is unknown gets a free one."""
+    """Give the timeline's columns.
+
+    The `unfinished` tasks belong to the last run. One whose thread is unknown gets a free thread.
+    """
     tasks = [(task, shift) for run, shift, _ in spans for task in run.tasks]
-    free_from = {task.thread: task.stop for task, _ in sorted(tasks, key=lambda own: own[0].stop)}
-    for number, task in enumerate(sorted(unfinished, key=lambda own: (not own.thread, own.start))):
+    free_from = {task.thread: task.stop for task, _ in sorted(tasks, key=lambda pair: pair[0].stop)}
+    for number, task in enumerate(
+        sorted(unfinished, key=lambda task: (not task.thread, task.start))
+    ):
         thread = task.thread or min(
             free_from, key=lambda name: abs(free_from[name] - task.start), default=f"~{number}"
         )
@@ -76,7 +81,7 @@ def tasks_plot(spans: list[Span], unfinished: list[Task]) -> dict[str, list]:
     }
 
 
-def usage_plots(usage: list[Event], spans: list[Span]) -> dict[str, Any]:
+def usage_plots(usage: list[Event], spans: list[Span]) -> dict[str, dict[str, list]]:
     samples = [
         (sample["time"] + shift, sample)
         for run, shift, end in spans
@@ -95,7 +100,7 @@ def usage_plots(usage: list[Event], spans: list[Span]) -> dict[str, Any]:
         },
         "memory": {
             "seconds": seconds,
-            "gigabytes": [own["bytes"] / 1e9 for _, own in samples],
-            "busy": [own["busy"] for _, own in samples],
+            "gigabytes": [sample["bytes"] / 1e9 for _, sample in samples],
+            "busy": [sample["busy"] for _, sample in samples],
         },
     }

@@ -426,8 +426,8 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
         """Make a copy of the model whose file is no larger than a given size.
 
         Weights are rounded or dropped, and other parts are given up if they take too much of the
-        size. The copy cannot use `estimate_shares` without a labelled sample, unless it already
-        fitted in the size. A model with an `estimator` cannot be compressed.
+        size. A model that had to shrink needs a labelled sample for `estimate_shares`. A model
+        with an `estimator` cannot be compressed.
 
         Parameters
         ----------

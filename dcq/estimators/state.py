@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from dcq.conquer.linear.summary import TrainingSummary
+from dcq.dashboard.board import Figures
 from dcq.evaluation import figures
 from dcq.evaluation.report import Report
 from dcq.evaluation.scores import Context
-from dcq.evaluation.tally import Tally
+from dcq.evaluation.tally import PlainTally, Tally
 from dcq.pipeline import explanation
 from dcq.pipeline.model import Model
 from dcq.running.events import Event
@@ -27,16 +28,17 @@ _TERMS_IN_A_REPORT = 8
 
 @dataclass(frozen=True, repr=False, eq=False)
 class FittedState:
-    """The estimator shows most of these fields as attributes whose names end in an underscore.
+    """The model and the figures of its training.
 
-    A figure is None if it was not measured on the model as it now is.
+    The estimator shows most of these fields as attributes whose names end in an underscore. A
+    figure is None if it was not measured on the model as it now is.
     """
 
     model: Model
     settings: dict[str, str] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
     training_summary: TrainingSummary | None = None
-    validation_counts: dict[str, Any] | None = None  # A `Tally`, as plain values.
+    validation_counts: PlainTally | None = None  # A `Tally`, as plain values.
     n_copies: int | None = None
     n_unlabelled: int | None = None
     n_textless: int | None = None
@@ -48,20 +50,21 @@ class FittedState:
     # This tells the dashboard which runs are of one model.
     identity: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def stored_values(self) -> dict[str, Any]:
+    def stored_values(self) -> dict[str, object]:
         """Give what a file holds beside the model, under the names of the attributes."""
         values = {f"{name}_": getattr(self, name) for name in self._stored_fields()}
         return {name: value for name, value in values.items() if value is not None}
 
     @classmethod
     def restored(cls, model: Model, values: Mapping[str, Any]) -> FittedState:
+        """Rebuild a state from a model and what `stored_values` gave."""
         known = (name for name in cls._stored_fields() if f"{name}_" in values)
         return cls(model, **{name: values[f"{name}_"] for name in known})
 
     @classmethod
     def _stored_fields(cls) -> list[str]:
         return [
-            each.name for each in fields(cls) if each.name not in ("model", "events", "identity")
+            entry.name for entry in fields(cls) if entry.name not in ("model", "events", "identity")
         ]
 
     def __reduce__(self) -> tuple:
@@ -83,7 +86,7 @@ class FittedState:
         return None if self.validation_counts is None else Tally.from_plain(self.validation_counts)
 
     @property
-    def figures(self) -> dict[str, Any]:
+    def figures(self) -> Figures:
         return figures.of_model(self.model, self.validation_tally)
 
     @contextmanager
@@ -102,7 +105,7 @@ class FittedState:
         return report
 
 
-def without_local_paths(parameters: Mapping[str, Any]) -> dict[str, Any]:
+def without_local_paths(parameters: Mapping[str, object]) -> dict[str, object]:
     """Drop the work folder and the path to an encoder's folder, as files are passed on."""
     encoder = parameters["encoder"]
     if isinstance(encoder, str | PathLike):
@@ -111,7 +114,7 @@ def without_local_paths(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return {**parameters, "work_dir": None, "encoder": encoder}
 
 
-def described(parameters: Mapping[str, Any], model: Model) -> dict[str, str]:
+def described(parameters: Mapping[str, object], model: Model) -> dict[str, str]:
     """Write the parameters that were used as text, for `settings_`."""
     used = without_local_paths(parameters) | {"n_clusters": len(model.cluster_sizes)}
     return {

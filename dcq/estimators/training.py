@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike
 
-from dcq.analyses.distilling import first_student, graduated, prepare_lesson
+from dcq.analyses.distilling import finished_student, initial_student, label_transfer_set
 from dcq.conquer.stacking.validation import Validation
 from dcq.conquer.update import Source
 from dcq.corpus.chunks import LabelledRows
 from dcq.corpus.loading import load_corpus
 from dcq.corpus.shards import Corpus
 from dcq.estimators.state import FittedState, described
-from dcq.evaluation.tally import Scored, tally
+from dcq.evaluation.tally import PlainTally, Scored, tally
 from dcq.pipeline.model import Model
 from dcq.pipeline.schema import PARTS
 from dcq.pipeline.settings import Settings
 from dcq.pipeline.train import Fit, fit_model, sample_seen, with_encoder
+from dcq.pipeline.types import ClassNames, Texts
 from dcq.pipeline.update import UpdateOptions, update_model
 from dcq.running.run import Run
 from dcq.running.work_dir import WorkDir
@@ -28,15 +28,16 @@ from dcq.support.columns import LABEL
 from dcq.support.errors import check_share
 from dcq.text.inputs import text_columns_of
 
-# Each keeps a sample of its texts' hashes, so this bounds how the model's file grows.
+# Each update keeps a sample of its texts' hashes, so this bounds how the model's file grows.
 _REMEMBERED_UPDATES = 7
 
 type Parameters = Mapping[str, Any]
 
 
 def fit(
-    parameters: Parameters, rows: LabelledRows, classes: ArrayLike | None = None
+    parameters: Parameters, rows: LabelledRows, classes: ClassNames | None = None
 ) -> FittedState:
+    """Train a new model. `classes` may name classes that the rows lack."""
     given, work_dir = Settings.of(parameters), parameters["work_dir"]
     options = given.load_options._replace(classes=classes, digest=work_dir is not None)
     with Run("fit", uuid.uuid4().hex, trains="new") as run:
@@ -53,6 +54,7 @@ def fit(
 def update(
     old: FittedState, parameters: Parameters, rows: LabelledRows, fade: float, source: Source
 ) -> FittedState:
+    """Train an existing model on more rows. `source` says who labelled them."""
     check_share("fade", fade)
     model, settings = old.model, Settings.of(parameters)
     options = settings.load_options._replace(
@@ -62,8 +64,8 @@ def update(
         options = options._replace(class_weight=None)
     with Run("update", uuid.uuid4().hex, trains="update") as run:
         corpus = load_corpus(run, rows, options)
-        how = UpdateOptions(settings, fade, source)
-        state = _computed(corpus, update_model(model, old.training_summary, corpus, how))
+        update_options = UpdateOptions(settings, fade, source)
+        state = _computed(corpus, update_model(model, old.training_summary, corpus, update_options))
     seen = *model.seen[:1], *model.seen[1:][1 - _REMEMBERED_UPDATES :], *state.model.seen
     updated = replace(state.model, text_columns=model.text_columns, seen=seen)
     return replace(state, model=updated, settings=old.settings)
@@ -72,17 +74,19 @@ def update(
 def distill(
     teacher: FittedState,
     parameters: Parameters,
-    texts: object,
+    texts: Texts,
     max_rows: int,
     max_seconds: float | None,
 ) -> FittedState:
     """Train a student with these parameters on the teacher's answers for a sample of the texts."""
     with teacher.new_run("distill") as run:
-        lesson = prepare_lesson(run, teacher.model, texts, max_rows, max_seconds)
-    first = first_student(teacher.model, keeps_clusters=parameters["n_clusters"] is not None)
-    start = FittedState(first, training_summary=teacher.training_summary)
-    state = update(start, parameters, LabelledRows(lesson.rows, lesson.rows[LABEL]), 0.0, "teacher")
-    model, agreement = graduated(state.model, teacher.model, lesson)
+        transfer = label_transfer_set(run, teacher.model, texts, max_rows, max_seconds)
+    initial = initial_student(teacher.model, keeps_clusters=parameters["n_clusters"] is not None)
+    start = FittedState(initial, training_summary=teacher.training_summary)
+    state = update(
+        start, parameters, LabelledRows(transfer.rows, transfer.rows[LABEL]), 0.0, "teacher"
+    )
+    model, agreement = finished_student(state.model, teacher.model, transfer)
     student = replace(
         state,
         model=model,
@@ -131,10 +135,12 @@ def _computed(corpus: Corpus, tasks: Fit) -> FittedState:
 
 
 def _as_used(parameters: Parameters, settings: Settings, model: Model) -> dict[str, str]:
+    """Describe the parameters with their defaults filled in, for `settings_`."""
     return described({**parameters, **settings.filled_in(len(model.cluster_sizes))}, model)
 
 
-def _validation_counts(model: Model, validation: Validation | None) -> dict[str, Any] | None:
+def _validation_counts(model: Model, validation: Validation | None) -> PlainTally | None:
+    """Tally the held-out rows, leaving out any that the hyperparameter search scored."""
     if validation is None or validation.judged_trial.all():
         return None
     scored = Scored(*validation.take(np.flatnonzero(~validation.judged_trial))[:4])

@@ -162,6 +162,7 @@ def _settings(model: Any, n_clusters: int | None) -> Settings:
 def _score(
     settings: Settings, train: Corpus, test: Corpus, positive_label: Label | None
 ) -> Delayed:
+    """Build the tasks that train a model on one fold and score it."""
     model, tags = fit_for(settings, train, test)
     tallies = [
         test.run.task(

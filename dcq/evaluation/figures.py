@@ -1,13 +1,12 @@
 """What the pages show of a model and of a test, as plain values."""
 
-from typing import Any
-
+from dcq.dashboard.board import ClusterCounts, Figures
 from dcq.divide.routing import MedoidRouter, ReferenceRouter
 from dcq.evaluation.tally import Tally
 from dcq.pipeline.model import Model
 
 
-def of_model(model: Model, validation: Tally | None) -> dict[str, Any]:
+def of_model(model: Model, validation: Tally | None) -> Figures:
     router = model.router.training if isinstance(model.router, ReferenceRouter) else model.router
     described = model.choices | model.classifier.description()
     choices = [[name, str(value), why] for name, (value, why) in described.items()]
@@ -23,6 +22,6 @@ def of_model(model: Model, validation: Tally | None) -> dict[str, Any]:
     return figures
 
 
-def of_test(tally: Tally) -> dict[str, list[int]]:
-    """For each cluster: its rows, and those that were right."""
+def of_test(tally: Tally) -> ClusterCounts:
+    """Count each cluster's rows, and those that were predicted right."""
     return dict(zip(("rows", "right"), tally.by_cluster.T[:2].tolist(), strict=True))

@@ -1,4 +1,4 @@
-"""Training on stratified folds, which keep a text's copies together, and any groups."""
+"""Training on stratified folds, which keep a text's duplicates together, and any groups."""
 
 from collections.abc import Iterator
 from copy import replace
@@ -25,7 +25,7 @@ _GROUPS_DEALT_BY_SIZE = 10_000  # Any others are small enough to be dealt in tur
 
 
 def stratified_folds(corpus: Corpus, folds: int) -> Iterator[tuple[Corpus, Corpus]]:
-    """Each fold's training rows and test rows, of a corpus that is persisted."""
+    """Yield each fold's training rows and test rows. The corpus must be persisted."""
     if corpus.n_groups is not None and corpus.n_groups < folds:
         raise DCQError(f"{folds} folds need as many groups, but there are only {corpus.n_groups}")
     check_count("folds", folds, 2, corpus.n_rows - corpus.n_copies)
@@ -33,9 +33,9 @@ def stratified_folds(corpus: Corpus, folds: int) -> Iterator[tuple[Corpus, Corpu
     for fold in range(folds):
         test = corpus.subset(corpus.map("split", _rows, fold_of_rows, fold=fold, inside=True))
         rows = corpus.map("split", _rows, fold_of_rows, fold=fold, inside=False)
-        if corpus.n_groups is not None and corpus.n_copies:  # Other groups may have copies.
+        if corpus.n_groups is not None and corpus.n_copies:  # Duplicates can span groups.
             tested = corpus.distinct_copies(test.shards)
-            rows = corpus.map("split", _without_copies_of, tested, corpus.shards, rows)
+            rows = corpus.map("split", _without_duplicates_of, tested, corpus.shards, rows)
         train = corpus.subset(rows)
         if not train.n_rows:
             raise DCQError(
@@ -44,12 +44,12 @@ def stratified_folds(corpus: Corpus, folds: int) -> Iterator[tuple[Corpus, Corpu
         yield train, test
 
 
-def _without_copies_of(tested: np.ndarray, shard: Shard, rows: np.ndarray) -> np.ndarray:
+def _without_duplicates_of(tested: np.ndarray, shard: Shard, rows: np.ndarray) -> np.ndarray:
     return rows[~np.isin(shard.copies[rows], tested)]
 
 
 def _deal_groups(corpus: Corpus, folds: int) -> list[Delayed]:
-    """The largest first, each of the user's groups goes to the fold that most lacks its class."""
+    """Deal the user's groups, largest first, each to the fold that most lacks its class."""
     parts = corpus.map("split", _groups_of, corpus.shards, counts=corpus.labels.counts)
     dealt = corpus.run.task("split", _folds_of_groups, parts, folds=folds)
     return corpus.run.persist(corpus.map("split", _look_up_folds, dealt, corpus.shards))
@@ -77,7 +77,7 @@ def _look_up_folds(folds: pd.Series, shard: Shard) -> np.ndarray:
 
 
 def _stratify(corpus: Corpus, folds: int) -> list[Delayed]:
-    """Deal the groups of copies to the folds in turn: by class, and within one by shard."""
+    """Deal the groups of duplicates to the folds in turn: by class, and within one by shard."""
     n_strata = len(corpus.labels.classes) + 1
     strata = corpus.map("split", _strata, corpus.shards, counts=corpus.labels.counts)
     sizes = np.array(
@@ -86,14 +86,14 @@ def _stratify(corpus: Corpus, folds: int) -> list[Delayed]:
     firsts = (sizes.T.cumsum().reshape(sizes.T.shape) - sizes.T).T
     return corpus.run.persist(
         [
-            corpus.run.task("split", _deal, own, shard, firsts=first, folds=folds)
-            for own, shard, first in zip(strata, corpus.shards, firsts, strict=True)
+            corpus.run.task("split", _deal, shard_strata, shard, firsts=first, folds=folds)
+            for shard_strata, shard, first in zip(strata, corpus.shards, firsts, strict=True)
         ]
     )
 
 
 def _strata(shard: Shard, counts: np.ndarray) -> np.ndarray:
-    """Each group's class; of several, the rarest; and for none, a stratum after the last."""
+    """Give each group's stratum: its rarest class, or one after the last if it has none."""
     classes, rarity = shard.targets.classes, counts.argsort(kind="stable").argsort()
     strata = np.full(classes.n_rows, len(counts))
     np.minimum.at(strata, classes.row_of_each_value(), rarity[classes.values])
@@ -110,7 +110,7 @@ def _rows(fold_of_rows: np.ndarray, fold: int, inside: bool) -> np.ndarray:
 
 
 def reweighted(corpus: Corpus, class_weight: str | dict | None) -> Corpus:
-    """As if it had been loaded with these weights."""
+    """Give the corpus as it would be if it had been loaded with these class weights."""
     if class_weight is None:
         return corpus
     by_class = class_weights(class_weight, corpus.labels, weightless_labels(class_weight))
@@ -143,7 +143,7 @@ def _weighted(shard: Shard, weights: np.ndarray, mean: float) -> Shard:
 
 
 def fit_for(settings: Settings, train: Corpus, test: Corpus) -> tuple[Delayed, list]:
-    """A model, and the test shards' tags for each of its annotators."""
+    """Build the tasks that train a model, and that tag the test shards for its annotators."""
     train, settings = with_encoder(reweighted(train, settings.class_weight), settings)
     model = fit_model(train, settings).model
     if isinstance(settings.encoder, Encoder):
@@ -155,16 +155,21 @@ def fit_for(settings: Settings, train: Corpus, test: Corpus) -> tuple[Delayed, l
 def predictions(
     model: Model, shards: list[Shard], *tags: list[Tags] | None
 ) -> Iterator[tuple[Shard, np.ndarray, Prediction]]:
-    """In batches: the rows, their clusters, and what the model says of them."""
-    shard, joined = Shard.concatenate(shards), [each and Tags.concatenate(each) for each in tags]
+    """Yield the rows, their clusters and their predictions, batch by batch."""
+    shard = Shard.concatenate(shards)
+    joined = [None if by_shard is None else Tags.concatenate(by_shard) for by_shard in tags]
     for start in range(0, shard.batch.n_rows or 1, model.max_batch_rows):
         rows = np.arange(start, min(start + model.max_batch_rows, shard.batch.n_rows))
-        own, (routing, features) = shard.take(rows), (each and each.take(rows) for each in joined)
-        yield own, *model.predict_tagged(own.batch, routing, features, compare=True)
+        part = shard.take(rows)
+        routing, features = (None if whole is None else whole.take(rows) for whole in joined)
+        yield part, *model.predict_tagged(part.batch, routing, features, compare=True)
 
 
 def _with_test_vectors(model: Delayed, encoder: Encoder, test: Corpus) -> Delayed:
-    """Other folds train on these texts, so the run's store encodes them, and not the model."""
+    """Give the model the test texts' vectors from the run's store.
+
+    Other folds train on these texts, so this way each is encoded only once.
+    """
     run, (model,) = test.run, test.run.persist([model])
     if not run.compute(run.task("evaluate", attrgetter("encodes"), model))[0]:
         return model
@@ -172,12 +177,12 @@ def _with_test_vectors(model: Delayed, encoder: Encoder, test: Corpus) -> Delaye
         *test.first_rows(dict.fromkeys(range(len(test.shards)), test.n_rows)), strict=True
     )
     known = VectorStore.of(run, encoder).known(pa.concat_arrays(texts))
-    return run.task("evaluate", _knowing, model, run.share(known))
+    return run.task("evaluate", _with_known_vectors, model, run.share(known))
 
 
-def _knowing(model: Model, known: KnownVectors) -> Model:
+def _with_known_vectors(model: Model, known: KnownVectors) -> Model:
     scorers = [
-        replace(own, encoder=known) if isinstance(own, EncoderScorer) else own
-        for own in model.stacked.scorers
+        replace(scorer, encoder=known) if isinstance(scorer, EncoderScorer) else scorer
+        for scorer in model.stacked.scorers
     ]
     return replace(model, classifier=replace(model.stacked, scorers=scorers))

@@ -5,15 +5,14 @@ import platform
 from collections import defaultdict
 from importlib.metadata import version
 from os import PathLike
-from typing import Any
 
 import pandas as pd
 
 import dcq
 from dcq.dashboard.board import Board
 from dcq.dashboard.page import render
-from dcq.dashboard.state import state_of
-from dcq.dashboard.tables import Cell, count, share, table
+from dcq.dashboard.state import PageState, state_of
+from dcq.dashboard.tables import Cell, count, percentage, table
 from dcq.evaluation.figures import of_test
 from dcq.evaluation.printing import cautions, remarks
 from dcq.evaluation.scores import Scores
@@ -67,7 +66,7 @@ def write_report(
         file.write(render(page).encode(errors="replace"))
 
 
-def _state(report: Scores, examples: bool) -> dict[str, Any]:
+def _state(report: Scores, examples: bool) -> PageState:
     board, figures = Board(), dict(report.context.figures)
     for event in report.context.events:
         board.add(event)
@@ -124,7 +123,7 @@ def _classes(report: Scores) -> str:
         :_MAX_CLASSES
     ]
     rows = (
-        [label, count(support), *map(share, scores), *(own[at] for own in more.values())]
+        [label, count(support), *map(percentage, scores), *(column[at] for column in more.values())]
         for at, label, *scores, support in order.itertuples()
     )
     columns = ["class", "texts", "precision", "recall", "F1", *more]
@@ -132,6 +131,7 @@ def _classes(report: Scores) -> str:
 
 
 def _taken_for(report: Scores) -> list[str]:
+    """List, for each class, the classes that it was most often mistaken for."""
     by_class = defaultdict(list)
     for truth, predicted, n_texts in report.confusions.itertuples(index=False):
         by_class[truth].append((predicted, n_texts))
@@ -145,7 +145,7 @@ def _taken_for(report: Scores) -> list[str]:
 
 
 def _confusion(report: Scores) -> tuple[str, tuple[str, str, str]]:
-    """A table, with its title, its note and the width of its panel."""
+    """Give the table of confusions, with its title, its note and the width of its panel."""
     names = list(map(str, report.classes))
     if report.multilabel or len(names) > _MAX_CLASSES_IN_A_MATRIX:
         pairs = report.confusions
@@ -170,14 +170,18 @@ def _confusion(report: Scores) -> tuple[str, tuple[str, str, str]]:
         ]
 
     matrix = zip(names, report.confusion_matrix().to_numpy().tolist(), strict=True)
-    html = table(["truth", *headings], "lr", ([name, *shaded(own)] for name, own in matrix))
+    html = table(["truth", *headings], "lr", ([name, *shaded(row)] for name, row in matrix))
     return html, ("Confusion matrix", "true labels down", "narrow" if is_narrow else "whole")
 
 
 def _mistakes(report: Scores) -> str:
     rows = (
-        [own.text, *(", ".join(map(str, side)) for side in own[2:]), share(own.probability)]
-        for own in report.tally.mistakes
+        [
+            mistake.text,
+            *(", ".join(map(str, side)) for side in mistake[2:]),
+            percentage(mistake.probability),
+        ]
+        for mistake in report.tally.mistakes
     )
     return table(["text", "label", "predicted", "probability"], "lllr", rows)
 
@@ -187,7 +191,10 @@ def _cluster_scores(report: Scores) -> str:
         return ""
     frame = report.cluster_summary().drop(columns="training rows")
     rows = (
-        [cluster, *(share(own) if isinstance(own, float) else count(own) for own in cells)]
+        [
+            cluster,
+            *(percentage(value) if isinstance(value, float) else count(value) for value in cells),
+        ]
         for cluster, *cells in frame.astype(object).itertuples()
     )
     return table(["cluster", *frame.columns], "lr", rows)

@@ -8,14 +8,14 @@ import pandas as pd
 from dcq.evaluation.scores import Scores
 
 _MAX_CLASSES_AS_A_MATRIX, _MAX_LISTED = 4, 8
-_MIN_SEEN_SHARE = 0.02
+_MIN_SEEN_FRACTION = 0.02
 _MIN_GAIN_OF_REPEATS = 0.01  # A smaller difference in accuracy is within the noise.
 _FORMAT = {"na_rep": "", "float_format": "{:.4f}".format}
 
 
 def as_text(report: Scores, verbose: bool) -> str:
     def filled(remarks: list[str]) -> list[str]:
-        return ["\n".join(textwrap.fill(own, 100) for own in remarks)] if remarks else []
+        return ["\n".join(textwrap.fill(remark, 100) for remark in remarks)] if remarks else []
 
     scores, *others = (
         f"{title}\n{table.to_string(index=_is_labelled(table), **_FORMAT)}"
@@ -28,18 +28,18 @@ def as_text(report: Scores, verbose: bool) -> str:
 
 
 def as_html(report: Scores) -> str:
-    said = (f"<p>{escape(own)}</p>" for own in cautions(report) + remarks(report))
+    paragraphs = (f"<p>{escape(remark)}</p>" for remark in cautions(report) + remarks(report))
     tables = (
         f"<h4>{escape(title)}</h4>{table.to_html(index=_is_labelled(table), **_FORMAT)}"
         for title, table in _tables(report, False).items()
     )
-    return "".join([*said, *tables])
+    return "".join([*paragraphs, *tables])
 
 
 def cautions(report: Scores) -> list[str]:
-    """What a reader must know before trusting the scores."""
+    """List what a reader must know before trusting the scores."""
     found, tally = list(report.context.notes), report.tally
-    if report.seen_share >= _MIN_SEEN_SHARE:
+    if report.seen_share >= _MIN_SEEN_FRACTION:
         found.append(
             f"About {report.seen_share:.0%} of these texts were training rows, on which a model "
             "scores far better than on new ones. For an honest score use other rows, or the "
@@ -62,12 +62,12 @@ def remarks(report: Scores) -> list[str]:
         )
     if report.multilabel:
         found.append("Accuracy is exact match: the share of texts with just their own labels.")
-    if own := report.abstaining:
+    if abstaining := report.abstaining:
         found.append(
-            f"With abstentions, {own['coverage']:.1%} of texts get an answer, at a precision of "
-            f"{own['precision']:.1%}."
+            f"With abstentions, {abstaining['coverage']:.1%} of texts get an answer, at a "
+            f"precision of {abstaining['precision']:.1%}."
         )
-    if at_k := [f"{k}: {share:.4f}" for k, share in report.precision_at_k.items() if k % 2]:
+    if at_k := [f"{k}: {precision:.4f}" for k, precision in report.precision_at_k.items() if k % 2]:
         found.append(f"Precision at {', at '.join(at_k)}")
     if report.terms:
         found.append("Terms: {:,} before selection, {:,} after".format(*report.terms.values()))

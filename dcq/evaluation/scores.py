@@ -78,7 +78,7 @@ class Scores:
             min(
                 1.0,
                 sum(
-                    sample.share(*counts)
+                    sample.fraction_seen(*counts)
                     for sample, counts in zip(model.seen, tally.seen.tolist(), strict=False)
                 ),
             ),
@@ -154,7 +154,7 @@ class Scores:
 
     @property
     def precision_at_k(self) -> dict[int, float]:
-        """The fraction of each text's k likeliest classes that are true, given over five classes."""
+        """The fraction of each text's k likeliest classes that are true, with over 5 classes."""
         ranks = np.arange(1, 1 + len(hits := self.tally.hits_by_rank.cumsum()))
         return dict(zip(ranks.tolist(), (hits / ranks / self.n_rows).tolist(), strict=True))
 

@@ -1,5 +1,6 @@
 """Counting outcomes chunk by chunk. Every figure of a report is worked out from these counts."""
 
+from collections.abc import Iterable
 from fractions import Fraction
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from dcq.corpus.label_survey import with_lists_of_flags_read
 from dcq.corpus.labels import Labels, Targets
 from dcq.corpus.pairing import paired_chunks
 from dcq.pipeline.model import Model
+from dcq.pipeline.types import RowLabels, RowWeights, Texts
 from dcq.running.events import log_metrics
 from dcq.running.run import Run
 from dcq.support.columns import LABEL, QUOTED_CHARACTERS, TEXT, WEIGHT
@@ -23,6 +25,8 @@ from dcq.text.batch import Batch
 N_BINS = 100
 MAX_K = 5
 N_MISTAKES = 20
+
+type PlainTally = dict[str, Any]  # Arrays by the names of the fields, as a model file holds them.
 
 
 class Mistake(NamedTuple):
@@ -42,31 +46,37 @@ class Tally(NamedTuple):
 
     outcomes: pd.DataFrame
     unknown: list
-    by_cluster: np.ndarray  # Rows; wholly right; wholly right by the shared model alone; changed.
+    # For each cluster: its rows, those wholly right, those that the shared model alone gets wholly
+    # right, and those whose prediction the cluster's classifier changed.
+    by_cluster: np.ndarray
     reliability: np.ndarray  # Per bin of probability: cases, true cases, sum of probabilities.
     hits_by_rank: np.ndarray  # How often the likeliest class was true, the next, and so on.
     answers: np.ndarray  # If the model abstains: texts answered, labels given, and those right.
     seen: np.ndarray  # The `counts` of each of the model's samples of its training texts.
     n_unlabelled: int = 0
-    mistakes: tuple[Mistake, ...] = ()  # The surest few.
+    mistakes: tuple[Mistake, ...] = ()  # The few most confident ones.
     weight: Fraction = Fraction(0)  # Fractions, as a sum of floats can overflow.
     weight_right: Fraction = Fraction(0)
-    with_repeats: np.ndarray | None = None  # Of a validation, as `outcome_counts` gives them.
+    with_repeats: np.ndarray | None = None  # Only a validation has these `outcome_counts`.
 
     @property
     def weighted_accuracy(self) -> float:
         return float(self.weight_right / self.weight)
 
-    def to_plain(self) -> dict[str, Any]:
-        """The counts as arrays, which a model file can hold."""
-        arrays = {name: own for name, own in self._asdict().items() if isinstance(own, np.ndarray)}
+    def to_plain(self) -> PlainTally:
+        """Give the counts as arrays, which a model file can hold."""
+        arrays = {
+            name: values
+            for name, values in self._asdict().items()
+            if isinstance(values, np.ndarray)
+        }
         return arrays | {
-            "outcomes": {name: own.to_numpy(np.int32) for name, own in self.outcomes.items()}
+            "outcomes": {name: values.to_numpy(np.int32) for name, values in self.outcomes.items()}
         }
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> Tally:
-        fields: dict[str, Any] = plain | {"outcomes": pd.DataFrame(plain["outcomes"]).astype(int)}
+    def from_plain(cls, plain: PlainTally) -> Tally:
+        fields = plain | {"outcomes": pd.DataFrame(plain["outcomes"]).astype(int)}
         return cls(**fields, unknown=[])
 
 
@@ -74,16 +84,27 @@ class Scored(NamedTuple):
     clusters: np.ndarray
     prediction: Prediction
     targets: Targets
-    thresholds: float | np.ndarray | None = None  # To abstain below: one for all rows, or for each.
+    thresholds: float | np.ndarray | None = None  # Abstain below this, for all rows or for each.
 
 
-def tally_all(run: Run, model: Model, texts: Any, labels: Any, weights: Any = None) -> Tally:
+def tally_all(
+    run: Run,
+    model: Model,
+    texts: Texts,
+    labels: RowLabels | None,
+    weights: RowWeights | None = None,
+) -> Tally:
+    """Predict for labelled texts chunk by chunk, and count the outcomes."""
     if labels is None:
         raise DCQError("evaluation requires y to be passed, but the target y is None")
-    shared = run.share(model)
+    broadcast_model = run.share(model)
     labels = with_lists_of_flags_read(labels)
-    pairs = paired_chunks(run, chunked(texts, model.columns, model.max_chunk_rows), labels, weights)
-    parts = run.compute(*(run.task("evaluate", _tally_chunk, shared, pair) for pair in pairs))
+    chunks = paired_chunks(
+        run, chunked(texts, model.columns, model.max_chunk_rows), labels, weights
+    )
+    parts = run.compute(
+        *(run.task("evaluate", _tally_chunk, broadcast_model, inputs) for inputs in chunks)
+    )
     total = merge(list(parts), len(model.labels.classes))
     if not total.by_cluster.any():
         weighing = "" if weights is None else " with a weight above zero"
@@ -91,9 +112,9 @@ def tally_all(run: Run, model: Model, texts: Any, labels: Any, weights: Any = No
     return total
 
 
-def _tally_chunk(model: Model, pair: Any) -> Tally:
+def _tally_chunk(model: Model, inputs: Iterable[object]) -> Tally:
     chunk, parts = (
-        labelled_chunk(pair, model.columns, model.labels.separator, not model.labels.multilabel),
+        labelled_chunk(inputs, model.columns, model.labels.separator, not model.labels.multilabel),
         [],
     )
     for table in model.batches(chunk.table):
@@ -102,12 +123,12 @@ def _tally_chunk(model: Model, pair: Any) -> Tally:
         targets = Targets(classes, table[WEIGHT].to_numpy() if weighted else np.ones(len(table)))
         batch = Batch.from_table(table, model.columns, model.folds_width)
         clusters, prediction = model.predict_tokenised(batch, compare=True)
-        own = Scored(clusters, prediction, targets, model.min_probability)
+        scored = Scored(clusters, prediction, targets, model.min_probability)
         seen = np.array([sample.counts(batch.tokens.fingerprints) for sample in model.seen], int)
         parts.append(
-            tally(own, model.labels, len(model.cluster_sizes), unknown)._replace(
+            tally(scored, model.labels, len(model.cluster_sizes), unknown)._replace(
                 seen=seen,
-                mistakes=_mistakes(own, table, [*model.labels.classes.tolist(), *unknown]),
+                mistakes=_mistakes(scored, table, [*model.labels.classes.tolist(), *unknown]),
             )
         )
     total = merge(parts, len(model.labels.classes))
@@ -116,6 +137,7 @@ def _tally_chunk(model: Model, pair: Any) -> Tally:
 
 
 def tally(scored: Scored, labels: Labels, n_clusters: int, unknown: list) -> Tally:
+    """Count the outcomes of one batch. `unknown` lists its labels that are no class."""
     clusters, prediction, targets, _ = scored
     candidates, probabilities, predicted, alone = prediction
     alone = predicted if alone is None else alone
@@ -126,13 +148,15 @@ def tally(scored: Scored, labels: Labels, n_clusters: int, unknown: list) -> Tal
     }
     if labels.multilabel:  # True negatives follow from the rest.
         size = len(labels.classes) + len(unknown)
-        pairs = {name: own.row_of_each_value() * size + own.values for name, own in sides.items()}
+        pairs = {
+            name: side.row_of_each_value() * size + side.values for name, side in sides.items()
+        }
         rows, label = np.divmod(met := np.unique(np.concatenate(list(pairs.values()))), size)
-        values = {name: np.isin(met, own).astype(int) for name, own in pairs.items()}
+        values = {name: np.isin(met, codes).astype(int) for name, codes in pairs.items()}
         cases = {"cluster": clusters[rows], "label": label} | values
         stated, happened = probabilities.ravel(), targets.among(candidates).ravel()
     else:
-        rows, values = np.arange(len(clusters)), {name: own.values for name, own in sides.items()}
+        rows, values = np.arange(len(clusters)), {name: side.values for name, side in sides.items()}
         cases = {"cluster": clusters} | values
         at = rows, probabilities.argmax(axis=1) if len(labels.classes) > 2 else 1
         stated, happened = probabilities[at], candidates[at] == targets.classes.values
@@ -141,41 +165,46 @@ def tally(scored: Scored, labels: Labels, n_clusters: int, unknown: list) -> Tal
         for one, other in combinations(sides, 2)
     )
     top = prediction.top(MAX_K, labels)[0] if len(labels.classes) > MAX_K else candidates[:, :0]
-    counts = [np.bincount(clusters, w, n_clusters) for w in (None, right, right_alone, ~same)]
+    counts = [
+        np.bincount(clusters, weights, n_clusters) for weights in (None, right, right_alone, ~same)
+    ]
     bins = np.minimum(stated * N_BINS, N_BINS - 1).astype(int)
     greatest = float(targets.weights.max(initial=0)) or 1.0
-    shares = targets.weights / greatest
+    relative_weights = targets.weights / greatest
     return Tally(
         pd.DataFrame(cases).value_counts(sort=False).rename("rows").reset_index(),
         unknown,
         np.column_stack(counts).astype(int),
-        np.column_stack([np.bincount(bins, w, N_BINS) for w in (None, happened, stated)]),
+        np.column_stack(
+            [np.bincount(bins, weights, N_BINS) for weights in (None, happened, stated)]
+        ),
         targets.among(top).sum(axis=0),
         _answers(scored),
         np.zeros(0, int),
-        weight=Fraction(greatest) * Fraction(float(shares.sum())),
-        weight_right=Fraction(greatest) * Fraction(float(shares[right].sum())),
+        weight=Fraction(greatest) * Fraction(float(relative_weights.sum())),
+        weight_right=Fraction(greatest) * Fraction(float(relative_weights[right].sum())),
     )
 
 
 def _mistakes(scored: Scored, table: pa.Table, classes: list) -> tuple[Mistake, ...]:
     truth = scored.targets.classes
     predicted = scored.prediction.classes()
-    sure = scored.prediction.confidence()
+    confidence = scored.prediction.confidence()
     wrong = np.flatnonzero(
         truth.sum_of_hashes()
         != predicted._replace(values=predicted.values.astype(truth.values.dtype)).sum_of_hashes()
     )
-    rows = wrong[np.argsort(-sure[wrong], kind="stable")[:N_MISTAKES]]
+    rows = wrong[np.argsort(-confidence[wrong], kind="stable")[:N_MISTAKES]]
     texts = (text[:QUOTED_CHARACTERS] for text in table[TEXT].take(rows).to_pylist())
     sides = (
-        [[classes[n] for n in row] for row in own.take(rows).to_lists()]
-        for own in (truth, predicted)
+        [[classes[n] for n in row] for row in side.take(rows).to_lists()]
+        for side in (truth, predicted)
     )
-    return tuple(map(Mistake, sure[rows].tolist(), texts, *sides, strict=True))
+    return tuple(map(Mistake, confidence[rows].tolist(), texts, *sides, strict=True))
 
 
 def _answers(scored: Scored) -> np.ndarray:
+    """Count the texts answered, the labels given and those right, if the model abstains."""
     _, prediction, targets, thresholds = scored
     if thresholds is None:
         return np.zeros(0, int)
@@ -187,6 +216,7 @@ def _answers(scored: Scored) -> np.ndarray:
 
 
 def merge(parts: list[Tally], n_classes: int) -> Tally:
+    """Add up tallies, numbering their unknown labels alike."""
     unknown = sorted({label for part in parts for label in part.unknown}, key=str)
     number_of = {label: number for number, label in enumerate(unknown, n_classes)}
     frames = []
@@ -206,7 +236,8 @@ def merge(parts: list[Tally], n_classes: int) -> Tally:
         sum(part.n_unlabelled for part in parts),
         tuple(
             sorted(
-                (own for part in parts for own in part.mistakes), key=lambda own: (-own[0], own[1])
+                (mistake for part in parts for mistake in part.mistakes),
+                key=lambda mistake: (-mistake.probability, mistake.text),
             )[:N_MISTAKES]
         ),
         sum((part.weight for part in parts), Fraction(0)),

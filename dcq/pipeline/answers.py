@@ -12,6 +12,8 @@ from dcq.support.arrow import from_numpy, from_strings
 
 
 class Answers(NamedTuple):
+    """Turns a prediction into the columns that a command was asked for."""
+
     labels: Labels
     classes: pa.Array
     min_probability: float | None
@@ -22,12 +24,14 @@ class Answers(NamedTuple):
     def of(
         cls, labels: Labels, min_probability: float | None, scored: list[str], n_top: int
     ) -> Answers:
-        own = labels.classes
-        if own.dtype.kind in "biuf":
-            classes = from_numpy(own)
+        names = labels.classes
+        if names.dtype.kind in "biuf":
+            classes = from_numpy(names)
         else:
             classes = (
-                from_strings(own).cast(pa.string()) if isinstance(own[0], str) else pa.array(own)
+                from_strings(names).cast(pa.string())
+                if isinstance(names[0], str)
+                else pa.array(names)
             )
         return cls(labels, classes, min_probability, labels.numbers(scored), n_top)
 
@@ -44,6 +48,7 @@ class Answers(NamedTuple):
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 
     def _decided(self, prediction: Prediction) -> tuple[pa.Array, pa.Array]:
+        """Give the predicted labels, less any abstentions, and their probabilities."""
         sure = prediction.sure_enough(self.min_probability)
         numbers, probabilities = sure.classes(), sure.of_predicted(sure.probabilities).values
         if not self.labels.multilabel:

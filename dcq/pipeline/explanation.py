@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import pandas as pd
 from dcq.conquer.linear.explaining import contributions, counts_for
 from dcq.conquer.linear.naming import TERMS_PER_CLASS
 from dcq.pipeline.model import Model
+from dcq.pipeline.types import InMemoryTexts, Label
 from dcq.support.errors import DCQError
 from dcq.support.terminal import printable
 from dcq.text.batch import Batch
@@ -18,13 +18,23 @@ from dcq.text.inputs import text_table
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """A text's likeliest label, its cluster, and the terms that count most for and against it.
+    """A text's label, its cluster, and the terms that count most for and against the label.
 
-    An `effect` is what a term adds to the linear model's score for the label. A word's includes
-    those of its characters, its case and its place. In a phrase, `_` stands for any word.
+    Attributes
+    ----------
+    label : str, int or bool
+        The class that is explained.
+    probability : float
+        The model's probability of that class.
+    cluster : int
+        The text's cluster.
+    terms : pandas.DataFrame
+        Each "term" with its "effect", which is what it adds to the linear model's score for the
+        label. A word's effect includes those of its characters, its case and its place. In a
+        phrase, ``_`` stands for any word.
     """
 
-    label: Any
+    label: Label
     probability: float
     cluster: int
     terms: pd.DataFrame
@@ -37,7 +47,7 @@ class Explanation:
         return printable("\n".join([heading, *rows]))
 
 
-def explain(model: Model, text: Any, n: int, label: Any) -> Explanation:
+def explain(model: Model, text: str | InMemoryTexts, n: int, label: Label | None) -> Explanation:
     linear, labels = model.stacked.linear, model.labels
     table = text_table([text] if isinstance(text, str) else text, model.columns)
     if len(table) != 1:
@@ -58,7 +68,9 @@ def explain(model: Model, text: Any, n: int, label: Any) -> Explanation:
         for term, effect in contributions(local.own, tokens, output, None):
             effects[term] += ratio * effect
     terms = sorted(effects.items(), key=lambda item: -abs(item[1]))[:n]
-    frame = pd.DataFrame([(t, sign * effect) for t, effect in terms], columns=["term", "effect"])
+    frame = pd.DataFrame(
+        [(term, sign * effect) for term, effect in terms], columns=["term", "effect"]
+    )
     return Explanation(
         labels.classes.tolist()[number], float(probabilities[number]), int(cluster), frame
     )

@@ -19,10 +19,15 @@ from dcq.pipeline.seen import SeenSample
 from dcq.support.arrow import pa
 from dcq.support.bases import Sized
 from dcq.support.errors import DCQError
-from dcq.text.batch import Annotator, Batch
+from dcq.text.batch import Annotator, Batch, Tags
 from dcq.text.inputs import ROWS_PER_CHUNK, in_chunks
 
 _SCORES_PER_BATCH = 1 << 20
+
+
+class ReadsColumns(Protocol):
+    @property
+    def columns(self) -> Sequence[str]: ...
 
 
 class Classifier(Protocol):
@@ -80,7 +85,9 @@ class Model(Sized):
     router: Router
     classifier: Classifier
     cluster_sizes: np.ndarray
-    folds_width: bool = True  # As all but format 1 do. Those also keep a text's fields apart.
+    # Whether full-width characters are read as plain ones, and a text's fields are kept apart.
+    # Only models of file format 1 do neither.
+    folds_width: bool = True
     text_columns: tuple[str, ...] = ()  # What the training texts' columns were called, if known.
     seen: tuple[SeenSample, ...] = ()  # One for the fit, and for each of the latest updates.
 
@@ -119,7 +126,7 @@ class Model(Sized):
 
     @property
     def max_chunk_rows(self) -> int:
-        """Of one task's texts."""
+        """The most texts that one task should label."""
         return ROWS_PER_TASK if self.encodes else ROWS_PER_CHUNK
 
     @property
@@ -133,7 +140,7 @@ class Model(Sized):
         return correction
 
     def undivided(self) -> Model:
-        """The shared model alone, as one cluster, which needs no tags."""
+        """Keep the shared model alone, as one cluster, which needs no tags."""
         stacked = replace(
             self.stacked, clusters=[ClusterClassifier(self.stacked.shared_calibrator)]
         )
@@ -144,11 +151,11 @@ class Model(Sized):
         return replace(self, classifier=self.stacked.with_linear_alone()).undivided()
 
     def batches(self, table: pa.Table) -> list[pa.Table]:
-        """Slices whose texts, and whose scores, take little memory."""
+        """Cut a table into slices whose texts and scores take little memory."""
         return in_chunks(table, 1, self.max_batch_rows)
 
     def predict_unrouted(self, texts: pa.Table | str) -> Prediction:
-        """The same prediction, without tagging the texts if their clusters do not matter."""
+        """Predict as `predict_batch` does, but without tagging if the clusters do not matter."""
         if isinstance(texts, str):
             prediction = self.classifier.predict_text(texts, self.folds_width, self.labels)
             if prediction is not None:
@@ -162,11 +169,17 @@ class Model(Sized):
     def predict_batch(
         self, texts: pa.Table | str, compare: bool = False
     ) -> tuple[np.ndarray, Prediction]:
-        """Each text's cluster, and what that cluster's classifier says of it."""
+        """Give each text's cluster, and the prediction of that cluster's classifier.
+
+        With `compare`, the prediction also has the answers of the shared model alone.
+        """
         return self.predict_tokenised(self._batch(texts, self.columns), compare)
 
     def predict_tokenised(self, batch: Batch, compare: bool) -> tuple[np.ndarray, Prediction]:
-        routing, features = (each and each.annotate(batch) for each in self.annotators)
+        routing, features = (
+            None if annotator is None else annotator.annotate(batch)
+            for annotator in self.annotators
+        )
         return self.predict_tagged(batch, routing, features, compare)
 
     def _batch(self, texts: pa.Table | str, columns: Sequence[str]) -> Batch:
@@ -175,7 +188,7 @@ class Model(Sized):
         return Batch.from_table(texts, columns, self.folds_width)
 
     def predict_tagged(
-        self, batch: Batch, routing_tags: Any, feature_tags: Any, compare: bool
+        self, batch: Batch, routing_tags: Tags | None, feature_tags: Tags | None, compare: bool
     ) -> tuple[np.ndarray, Prediction]:
         clusters = checked_route(self.router, batch, routing_tags, len(self.cluster_sizes))
         return clusters, self.classifier.predict_batch(
@@ -183,6 +196,6 @@ class Model(Sized):
         )
 
 
-def columns_of(*readers: Any) -> list[str]:
-    """The input columns that any of these annotators, scorers or trainers read."""
-    return sorted({column for each in readers if each is not None for column in each.columns})
+def columns_of(*readers: ReadsColumns | None) -> list[str]:
+    """List the input columns that any of these annotators, scorers or trainers read."""
+    return sorted({column for reader in readers if reader is not None for column in reader.columns})

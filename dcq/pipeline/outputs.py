@@ -7,26 +7,32 @@ import numpy as np
 
 from dcq.conquer.prediction import Prediction
 from dcq.pipeline.model import Model
+from dcq.pipeline.types import InMemoryTexts
 from dcq.support.arrow import pa
 from dcq.support.columns import TEXT
 from dcq.text.inputs import in_chunks, single_text, text_table
 
 if TYPE_CHECKING:
     import pandas as pd
+    from scipy import sparse
 
-# Turns a batch of texts, or one text, into an array or a frame with as many rows.
+type Rows = np.ndarray | sparse.csr_matrix | pd.DataFrame
+# An output turns a batch of texts, or one text, into a result with a row for each.
 type Output = Callable[[Model, pa.Table | str], Any]
 
 
 def predict_rows(model: Model, table: pa.Table, output: Output) -> Any:
-    """Every prediction, by an estimator or a predictor, goes through here."""
+    """Apply an output batch by batch. Estimators and predictors both predict through this."""
     return concatenate([output(model, batch) for batch in model.batches(table)])
 
 
 def predict_in_chunks(
-    model: Model, texts: Any, output: Output, predict_all: Callable[[list[pa.Table]], Sequence]
+    model: Model,
+    texts: InMemoryTexts,
+    output: Output,
+    predict_all: Callable[[list[pa.Table]], Sequence],
 ) -> Any:
-    """For texts in memory. `predict_all` spreads several chunks over the cores."""
+    """Apply an output to texts in memory. `predict_all` spreads chunks over the cores."""
     if (text := single_text(texts)) is not None and not model.columns:
         return output(model, text)
     table, rows = text_table(texts, model.columns), None
@@ -55,16 +61,16 @@ def concatenate(parts: Sequence) -> Any:
     )
 
 
-def labels_of(model: Model, table: pa.Table, min_probability: float | None = None) -> Any:
+def labels_of(model: Model, table: pa.Table, min_probability: float | None = None) -> Rows:
     return _labels(model, model.predict_unrouted(table), min_probability)
 
 
 def threshold(model: Model, given: float | None) -> float | None:
-    """The probability below which to abstain: that which is given, or else the model's own."""
+    """Give the probability below which to abstain: the given one, or else the model's."""
     return model.min_probability if given is None else given or None
 
 
-def _labels(model: Model, prediction: Prediction, min_probability: float | None) -> Any:
+def _labels(model: Model, prediction: Prediction, min_probability: float | None) -> Rows:
     min_probability = threshold(model, min_probability)
     labels = model.labels.decode(prediction.sure_enough(min_probability).classes())
     if min_probability is None or model.labels.multilabel:
@@ -113,7 +119,10 @@ def top_of(model: Model, table: pa.Table, k: int) -> pd.DataFrame:
 
 
 def as_series(values: np.ndarray, model: Model, one_each: bool = False) -> pd.Series:
-    """With a type that does not depend on the values, so that all partitions agree."""
+    """Make a Series whose type does not depend on the values, so that all partitions agree.
+
+    `one_each` says that each value is one class, even if the model gives several labels.
+    """
     import pandas as pd
 
     strings = values.dtype == object and (one_each or model.labels.gives_strings)
@@ -121,6 +130,7 @@ def as_series(values: np.ndarray, model: Model, one_each: bool = False) -> pd.Se
 
 
 def arrow_types(model: Model) -> dict[str, pa.DataType]:
+    """Give the Arrow types of the result columns that pandas may hold as objects."""
     label, labels = pa.array(model.labels.classes).type, model.labels
     if not labels.multilabel:
         return {"prediction": label, "probability": pa.float64()}

@@ -1,7 +1,7 @@
 """Applying a model chunk by chunk: lazily to Dask collections, and at once to all else."""
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -15,14 +15,18 @@ from dcq.pipeline.outputs import (
     predict_in_chunks,
     predict_rows,
 )
+from dcq.pipeline.types import Texts
 from dcq.running import events
 from dcq.running.broadcast import broadcast
 from dcq.running.run import Run, current_client
 from dcq.support.columns import TEXT
 from dcq.text.inputs import is_dask, is_dask_frame, text_table
 
+if TYPE_CHECKING:
+    from dcq.pipeline.lazy_outputs import LazyFrame, LazySeries
 
-def apply_model(model: Model, texts: Any, output: Output, name: str, identity: str) -> Any:
+
+def apply_model(model: Model, texts: Texts, output: Output, name: str, identity: str) -> Any:
     if is_dask(texts):
         return _lazily(model, texts, output, name, identity)
     return predict_in_chunks(model, texts, output, partial(_predict_all, model, output, identity))
@@ -34,7 +38,9 @@ def _predict_all(model: Model, output: Output, identity: str, chunks: list[pa.Ta
         return run.compute(*(task(run.share(chunk), rows=len(chunk)) for chunk in chunks))
 
 
-def _lazily(model: Model, texts: Any, output: Output, name: str, identity: str) -> Any:
+def _lazily(
+    model: Model, texts: Any, output: Output, name: str, identity: str
+) -> LazyFrame | LazySeries:
     import dask.dataframe as dd
 
     from dcq.pipeline.lazy_outputs import writable
@@ -63,8 +69,10 @@ def _lazily(model: Model, texts: Any, output: Output, name: str, identity: str) 
     return writable(lazy, arrow_types(model))
 
 
-def predict_partition(texts: Any, model: Model, output: Output, name: str) -> Any:
-    """The answers as pandas, under the index of the texts."""
+def predict_partition(
+    texts: pd.Series | pd.DataFrame, model: Model, output: Output, name: str
+) -> pd.Series | pd.DataFrame:
+    """Predict for one partition, and give the result under the index of its texts."""
     events.log_metrics(rows=len(texts))
     result = predict_rows(model, text_table(texts, model.columns), output)
     if isinstance(result, pd.DataFrame):

@@ -14,7 +14,11 @@ _RANGE = 1 << 48
 
 
 class SeenSample(NamedTuple):
-    """Of all the texts whose keys are below `limit`: each key over `step`, in order."""
+    """Short hashes of all the training texts whose keys are below `limit`.
+
+    A text's key is the top 48 bits of its fingerprint. `codes` has each key divided by `step`,
+    sorted.
+    """
 
     codes: np.ndarray
     limit: int
@@ -22,25 +26,26 @@ class SeenSample(NamedTuple):
 
     @classmethod
     def of(cls, parts: list[np.ndarray]) -> SeenSample:
-        """From the `least_keys` of each part of a corpus."""
+        """Build the sample from the `least_keys` of each part of a corpus."""
         keys = _least(np.concatenate(parts))
         limit = int(keys[SAMPLE_SIZE]) if len(keys) > SAMPLE_SIZE else _RANGE
         step = max(1, limit // (_ONE_IN * len(keys[:SAMPLE_SIZE])))
         return cls(np.unique(keys[:SAMPLE_SIZE] // step).astype(np.uint32), limit, step)
 
     def thinned(self, size: int) -> SeenSample:
+        """Keep at most `size` codes, and lower the limit to match."""
         if len(self.codes) <= size:
             return self
         return SeenSample(self.codes[:size], int(self.codes[size]) * self.step, self.step)
 
     def counts(self, fingerprints: np.ndarray) -> list[int]:
-        """The texts that the sample could hold, and those that match."""
+        """Count the texts whose keys the sample covers, and those of them that match it."""
         keys = _keys(fingerprints)
         codes = keys[keys < self.limit] // max(1, self.step)
         return [len(codes), int(np.isin(codes, self.codes).sum())]
 
-    def share(self, n_covered: int, n_matches: int) -> float:
-        """The share of the texts that were in training, or 0 if chance explains the matches."""
+    def fraction_seen(self, n_covered: int, n_matches: int) -> float:
+        """Estimate the fraction of the texts that were in training, or 0 if chance explains it."""
         from scipy.special import bdtrc
 
         chance = min(0.5, len(self.codes) * self.step / max(1, self.limit))

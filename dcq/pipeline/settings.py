@@ -20,6 +20,7 @@ from dcq.divide.baselines import RandomSplit
 from dcq.divide.clara import Clara
 from dcq.divide.partitioner import Partitioner
 from dcq.pipeline.model import columns_of
+from dcq.pipeline.types import Estimator
 from dcq.support.errors import DCQError, check_choice, check_count, check_kind, check_share
 from dcq.text.batch import Annotator
 
@@ -35,10 +36,10 @@ class Settings:
     seed: int
     preset: str
     linear: Linear
-    scorers: list[ScorerTrainer]  # Beyond the preset's.
-    encoder: bool | str | PathLike | Encoder  # The last, once the corpus is there to choose by.
+    scorers: list[ScorerTrainer]  # Those beyond the preset's.
+    encoder: bool | str | PathLike | Encoder  # An `Encoder` once the corpus has decided which.
     partitioner: Partitioner
-    estimators: list[Any]  # None, one for all clusters, or one each.
+    estimators: list[Estimator]  # Empty, or one for all clusters, or one for each.
     features: Terms
     class_weight: str | dict | None
     label_separator: str | None
@@ -133,12 +134,12 @@ class Settings:
         return self.partitioner if n_clusters > 1 else RandomSplit()  # One cluster needs no tags.
 
     def annotators(self, n_clusters: int) -> tuple[Annotator | None, Annotator | None]:
-        """Those that the model will have: for routing, and for features."""
+        """Give the annotators that the model will have: one for routing, and one for features."""
         for_features = self.features.annotator(self.language) if self.estimators else None
         return self.partitioner_for(n_clusters).annotator(self.language), for_features
 
-    def filled_in(self, n_clusters: int) -> dict[str, Any]:
-        """What the parameters that may be None came to, or None where they played no part."""
+    def filled_in(self, n_clusters: int) -> dict[str, object]:
+        """Give the values that the optional parameters took, or None where they played no part."""
         return {
             "language": self.language,
             "random_state": self.seed,
@@ -149,17 +150,19 @@ class Settings:
         }
 
     def estimator_types(self) -> list[type]:
-        """The user's own choice, and so safe to load from the user's own work folder."""
+        """List the estimators' classes. The user chose them, so a work folder may hold them."""
         return [
-            type(part) for each in self.estimators for part in (each, *each.get_params().values())
+            type(part)
+            for estimator in self.estimators
+            for part in (estimator, *estimator.get_params().values())
         ]
 
 
-def _listed(value: Any) -> list:
+def _listed(value: object) -> list:
     return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _seed(random_state: Any) -> int:
+def _seed(random_state: int | np.random.RandomState | None) -> int:
     if random_state is None or isinstance(random_state, np.random.RandomState):
         return (random_state or np.random.RandomState()).randint(2**31 - 1)
     check_count("random_state", random_state, 0, 2**32 - 1)

@@ -31,7 +31,9 @@ def fit_model(corpus: Corpus, settings: Settings) -> Fit:
     router, clusters = partitioner.partition(corpus, n_clusters, language, settings.seed)
     router = run.checkpoint("router", router)
     clusters = clusters or assign(corpus, router, partitioner.annotator(language), n_clusters)
-    clusters = [run.checkpoint(f"clusters-{n}", own) for n, own in enumerate(clusters)]
+    clusters = [
+        run.checkpoint(f"clusters-{n}", shard_clusters) for n, shard_clusters in enumerate(clusters)
+    ]
     if settings.estimators:
         from dcq.conquer.per_cluster.train import fit_estimators  # Only this needs scikit-learn.
 
@@ -45,6 +47,7 @@ def fit_model(corpus: Corpus, settings: Settings) -> Fit:
 
 
 def sample_seen(corpus: Corpus) -> Delayed:
+    """Sample the hashes of the training texts, so that the model can recognise them later."""
     keys = corpus.map("sample", _least_keys, corpus.shards, priority=URGENT)
     return corpus.run.checkpoint("seen", corpus.run.task("sample", SeenSample.of, keys))
 
@@ -54,7 +57,7 @@ def _least_keys(shard: Shard) -> np.ndarray:
 
 
 def with_encoder(corpus: Corpus, settings: Settings) -> tuple[Corpus, Settings]:
-    """With any encoder chosen and opened, and then the shards kept for its rounds of training."""
+    """Choose and open any encoder, and then persist the shards, which it reads repeatedly."""
     if settings.encoder is False or isinstance(settings.encoder, Encoder):
         return corpus, settings
     corpus = corpus.persisted()

@@ -1,4 +1,4 @@
-"""The tasks of an update. The medoids, and any scorers beside that on n-grams, stay the same."""
+"""The tasks of an update. The medoids, and all scorers but the one on n-grams, stay the same."""
 
 from copy import replace
 from functools import partial
@@ -89,6 +89,7 @@ def update_model(
 
 
 def _describe(model: Model, corpus: Corpus, options: UpdateOptions) -> Update:
+    """Describe the update, deciding whether its rows are a random sample of the corpus."""
     update = Update(
         model.labels, corpus.labels, int(model.cluster_sizes.sum()), options.fade, options.source
     )
@@ -100,7 +101,7 @@ def _describe(model: Model, corpus: Corpus, options: UpdateOptions) -> Update:
 
 
 def _room(old: NgramScorer, corpus: Corpus, update: Update) -> int:
-    """How many n-grams the vocabulary may gain."""
+    """Count the n-grams that the vocabulary may gain."""
     dense_limit = draft_plan(corpus, "default").max_columns
     limit = dense_limit if old.scores_every_output else MAX_TREE_COLUMNS
     return max(0, limit - old.vocabulary.n_columns, limit // 10 * update.adds_classes)
