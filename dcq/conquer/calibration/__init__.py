@@ -1,1 +1,1 @@
-"""From scores to probabilities, and from probabilities to labels."""
+"""Turning scores into probabilities, and probabilities into labels."""

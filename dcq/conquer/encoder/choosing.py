@@ -1,4 +1,4 @@
-"""Which encoder a setting means."""
+"""Choosing the encoder that the `encoder` parameter stands for."""
 
 import re
 from itertools import chain
@@ -12,11 +12,12 @@ from dcq.support.errors import DCQError
 ENGLISH = "intfloat/e5-small-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_CLASSES = 5_000  # Each has a dense row of weights.
-_SAMPLED_ROWS, _SAMPLED_CHARACTERS = 40, 300  # Of each shard; of each text.
-_MIN_ENGLISH_SHARE = 0.6
+_SAMPLED_ROWS, _SAMPLED_CHARACTERS = 40, 300  # Per shard, and per text.
+_MIN_ENGLISH_FRACTION = 0.6
 
 
 def choose_encoder(corpus: Corpus, setting: bool | str | PathLike, language: str | None) -> Encoder:
+    """Open the encoder that `setting` names. If it is True, choose one by the corpus's language."""
     if len(corpus.labels.classes) > MAX_CLASSES:
         raise DCQError(f"with an encoder the limit is {MAX_CLASSES:,} classes")
     if isinstance(setting, bool):
@@ -32,11 +33,12 @@ def _is_english(corpus: Corpus) -> bool:
     samples = [
         corpus.run.task("sample", _words, shard) for shard in corpus.shards[:SHARDS_IN_MEMORY]
     ]
-    (share,) = corpus.run.compute(corpus.run.task("sample", _english_share, samples))
-    return share >= _MIN_ENGLISH_SHARE
+    (fraction,) = corpus.run.compute(corpus.run.task("sample", _english_fraction, samples))
+    return fraction >= _MIN_ENGLISH_FRACTION
 
 
 def _words(shard: Shard) -> list[str]:
+    """Sample a shard's words of three letters or more, without mentions, hashtags and links."""
     texts = shard.batch.columns[TEXT][:_SAMPLED_ROWS].to_pylist()
     plain = re.sub(
         r"[@#&]\S+|\S+://\S+", " ", " ".join(text[:_SAMPLED_CHARACTERS] for text in texts)
@@ -44,8 +46,8 @@ def _words(shard: Shard) -> list[str]:
     return re.findall(r"[^\W\d_]{3,}", plain.lower())
 
 
-def _english_share(by_shard: list[list[str]]) -> float:
-    """By letters, as a script without spaces has few words."""
+def _english_fraction(by_shard: list[list[str]]) -> float:
+    """Measure the fraction that is English, in letters: a script without spaces has few words."""
     import simplemma
 
     words = list(chain(*by_shard))

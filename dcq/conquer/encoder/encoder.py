@@ -1,11 +1,11 @@
-"""Which encoder a model has, as little enough to save and to send to workers."""
+"""A reference to a pretrained encoder, which is small enough to save and to send to workers."""
 
 import re
 import threading
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,18 +15,23 @@ from dcq.support.columns import FIELD_BREAK
 from dcq.support.errors import DCQError
 from dcq.support.process import held_across_forks
 
+if TYPE_CHECKING:
+    from dcq.conquer.encoder.transformer import Transformer
+
 ROWS_PER_TASK = 256  # About two seconds' work.
 _MAX_LOADED = 2
-_loaded: dict[str, Any] = {}  # Transformers, by checksum.
+_loaded: dict[str, Transformer] = {}  # By checksum, with the most recently used last.
 _loading = held_across_forks(threading.Lock())
 
 
 @dataclass(frozen=True)
 class Encoder(Sized):
-    name: str  # On the hub; or a folder's own, without its path.
+    """Identifies an encoder, and loads it on first use in each process."""
+
+    name: str  # Its name on the hub, or its folder's name without the path.
     revision: str | None
     checksum: str
-    prompt: str
+    prompt: str  # What the encoder expects in front of every text.
     packed: dict[str, np.ndarray]  # A folder's files, which cannot be had from anywhere else.
 
     @classmethod
@@ -37,7 +42,9 @@ class Encoder(Sized):
             raise DCQError(f"the encoder {source} is not a folder")
         name = folder.resolve().name if is_folder else str(source)
         found = files.read(folder := folder if is_folder else files.download(name), name)
-        packed = {key: np.frombuffer(own, np.uint8) for key, own in found.items() if is_folder}
+        packed = {
+            key: np.frombuffer(content, np.uint8) for key, content in found.items() if is_folder
+        }
         revision = None if is_folder else folder.name
         return cls(name, revision, files.checksum(found), _prompt(found, name), packed)
 
@@ -45,7 +52,7 @@ class Encoder(Sized):
         return self.name if self.revision is None else f"{self.name} at {self.revision[:7]}"
 
     def encode(self, texts: list[str]) -> np.ndarray:
-        """A vector for each text, the same in any batch."""
+        """Return a vector for each text, which does not depend on the other texts."""
         with _loading:
             if (transformer := _loaded.pop(self.checksum, None)) is None:
                 transformer = self._load()
@@ -56,7 +63,7 @@ class Encoder(Sized):
             [self.prompt + text.replace(f" {FIELD_BREAK} ", ". ") for text in texts]
         ).astype(np.float16)
 
-    def _load(self) -> Any:
+    def _load(self) -> Transformer:
         files.check_installed()
         from dcq.conquer.encoder.transformer import Transformer
 
@@ -78,9 +85,10 @@ class Encoder(Sized):
 
 
 def _prompt(found: files.Files, name: str) -> str:
+    """Find the prefix that the encoder was trained to see in front of a text, if any."""
     settings = files.settings(found, files.PROMPTS)
     prompts = {key.lower(): value for key, value in settings.get("prompts", {}).items()}
     for key in (str(settings.get("default_prompt_name")).lower(), "classification", "query"):
         if prompts.get(key):
             return prompts[key]
-    return "query: " if re.search(r"\be5-", name) else ""  # Only E5's model card says so.
+    return "query: " if re.search(r"\be5-", name) else ""  # E5's is only in its model card.

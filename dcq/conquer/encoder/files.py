@@ -31,13 +31,13 @@ def check_installed() -> None:
 
 
 def download(name: str, revision: str | None = None) -> Path:
-    """The folder of that revision in the hub's cache, which is named for its commit."""
+    """Fetch an encoder into the hub's cache. Return its folder, which is named for its commit."""
     import huggingface_hub
 
     from dcq.support.terminal import ProgressBar
 
     class IfSlow(ProgressBar):
-        def __init__(self, *args: Any, **options: Any) -> None:
+        def __init__(self, *args: object, **options: object) -> None:
             super().__init__(*args, **options | {"delay": 2, "disable": None})
 
     try:
@@ -46,7 +46,7 @@ def download(name: str, revision: str | None = None) -> Path:
                 name, revision=revision, allow_patterns=list(_ALL), tqdm_class=IfSlow
             )
         )
-    except Exception as error:  # They are of several libraries, and change with the hub's version.
+    except Exception as error:  # Several libraries raise them, and they vary with the version.
         wanted = name if revision is None else f"{name} at revision {revision}"
         reason = str(error).strip().splitlines()[0]
         raise DCQError(
@@ -56,18 +56,19 @@ def download(name: str, revision: str | None = None) -> Path:
 
 
 def read(folder: Path, name: str) -> Files:
-    if missing := [each for each in _NEEDED if not (folder / each).is_file()]:
+    if missing := [file for file in _NEEDED if not (folder / file).is_file()]:
         raise DCQError(f"the encoder {name} has no {' or '.join(missing)}")
-    return {each: (folder / each).read_bytes() for each in _ALL if (folder / each).is_file()}
+    return {file: (folder / file).read_bytes() for file in _ALL if (folder / file).is_file()}
 
 
 def checksum(files: Files) -> str:
-    """The SHA-256 of the lines that `sha256sum` would print for them, in order of name."""
+    """Return the SHA-256 of the lines that `sha256sum` would print, in order of file name."""
     lines = (f"{hashlib.sha256(files[name]).hexdigest()}  {name}\n" for name in sorted(files))
     return hashlib.sha256("".join(lines).encode()).hexdigest()
 
 
 def settings(files: Files, name: str) -> dict[str, Any]:
+    """Parse one of the JSON files. One that is absent counts as empty."""
     try:
         return dict(json.loads(files.get(name, b"{}")))
     except (TypeError, ValueError) as error:

@@ -15,11 +15,13 @@ class Encodes(Protocol):
 
 
 class Probe(NamedTuple):
+    """A logistic regression on an encoder's vectors."""
+
     weights: np.ndarray  # A row for each output.
     intercepts: np.ndarray
 
     def logits(self, vectors: np.ndarray) -> np.ndarray:
-        # Not a matrix product, whose rounding depends on the batch.
+        # The rounding of a matrix product would depend on the batch.
         return np.einsum("rd,od->ro", vectors.astype(np.float32), self.weights) + self.intercepts
 
 

@@ -12,20 +12,26 @@ from dcq.corpus.labels import Labels, Targets, indicator
 
 _SCORES_PER_BLOCK = 1 << 20
 _INTERCEPT_INPUT = 0.3  # A constant feature. The greater it is, the less intercepts are penalised.
+_COST_PER_CLASS, _MIN_COST, _MAX_COST = 0.35, 0.7, 12
 
 
 class Encoded(NamedTuple):
     vectors: np.ndarray
     targets: Targets
-    shards: np.ndarray  # The number of each row's.
+    shards: np.ndarray  # The number of the shard that each row is from.
 
 
 def costs_to_try(n_classes: int) -> tuple[float, float]:
-    usual = float(np.clip(0.35 * n_classes, 0.7, 12))
+    """Return two values of C, the inverse of the L2 penalty. More classes give greater ones."""
+    usual = float(np.clip(_COST_PER_CLASS * n_classes, _MIN_COST, _MAX_COST))
     return usual, 4 * usual
 
 
 def fit_probe(rows: Encoded, labels: Labels, cost: float, without: list[int]) -> Probe:
+    """Fit a probe on the rows of all shards but those in `without`.
+
+    The vectors are centred and scaled for the fit, and the result is for the vectors as they were.
+    """
     kept, n_outputs = np.flatnonzero(~np.isin(rows.shards, without)), labels.n_outputs
     targets, vectors = rows.targets.take(kept), rows.vectors[kept].astype(np.float32)
     centre = vectors.sum(axis=0) / max(1, len(kept))
@@ -45,23 +51,22 @@ def fit_probe(rows: Encoded, labels: Labels, cost: float, without: list[int]) ->
         loss, gradient = np.square(flat).sum() / (2 * cost), weights / np.float32(cost)
         for first in range(0, len(inputs), step := max(1, _SCORES_PER_BLOCK // n_outputs)):
             block = inputs[first : first + step]
-            shares = targets.weights[first : first + step, None]
+            row_weights = targets.weights[first : first + step, None]
             logits = block @ weights.T + offsets
             truth = indicator(positives.slice(first, first + step), n_outputs)
             if exclusive:
-                losses, stated = -(logs := log_softmax(logits, axis=1)) * truth, np.exp(logs)
+                losses, probabilities = -(logs := log_softmax(logits, axis=1)) * truth, np.exp(logs)
             else:
-                losses, stated = np.logaddexp(0, logits) - logits * truth, expit(logits)
-            loss += (shares * losses).sum(dtype=float)
-            gradient += (shares * (stated - truth)).T @ block
+                losses, probabilities = np.logaddexp(0, logits) - logits * truth, expit(logits)
+            loss += (row_weights * losses).sum(dtype=float)
+            gradient += (row_weights * (probabilities - truth)).T @ block
         return loss, gradient.ravel().astype(float)
 
     start = np.zeros(n_outputs * inputs.shape[1])
     options = {"maxiter": 60, "ftol": 1e-5, "maxcor": 6}
     with one_blas_thread():
-        fitted = minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x.reshape(
-            n_outputs, -1
-        )
+        result = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+    fitted = result.x.reshape(n_outputs, -1)
     weights = fitted[:, :-1] / spread
     intercepts = offsets + _INTERCEPT_INPUT * fitted[:, -1] - (weights * centre).sum(axis=1)
     return Probe(weights.astype(np.float32), intercepts.astype(np.float32))

@@ -1,9 +1,12 @@
-"""Training the encoder's scorer, on as many rows as help. Being slow, it goes in rounds."""
+"""Training the encoder's scorer.
+
+Encoding is slow, so on a large corpus the number of encoded rows doubles only while that helps.
+"""
 
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -27,43 +30,45 @@ from dcq.corpus.shards import COUNTED_SHARDS, Corpus
 
 _ALWAYS_ENCODED_ROWS = 12_000
 _FIRST_ROWS, _FIRST_ROWS_PER_CLASS, _MAX_ROWS = 4_000, 10, 128_000
-_MIN_GAIN, _MIN_GAIN_OF_DOUBLING = 0.01, 0.01  # Shares of the held-out loss.
-ENCODER_SHARE = 0.6  # Of the logits, until held-out rows say otherwise.
+_MIN_GAIN, _MIN_GAIN_OF_DOUBLING = 0.01, 0.01  # As fractions of the held-out loss.
+ENCODER_WEIGHT = 0.6  # The encoder's weight in the logits, until held-out rows say otherwise.
 
 
 class EncoderTraining(NamedTuple):
     trained: TrainedScorer | None  # None where it does not help.
-    choice: tuple[Any, str]
+    choice: tuple[str | bool, str]  # The encoder's name or False, and the reason, for `choices_`.
 
 
 def train_on_vectors(
     corpus: Corpus, encoder: Encoder, folds: Folds, linear: TrainedScorer
 ) -> EncoderTraining:
-    """The shards and the linear scorer's results must be persisted, as each round reads them."""
-    rounds = _Rounds(corpus, VectorStore.of(corpus.run, encoder), folds, linear)
+    """Train the encoder's scorer, and decide whether it is worth its time.
+
+    The shards and the linear scorer's results must be persisted, as each doubling reads them again.
+    """
+    trainer = _ProbeTrainer(corpus, VectorStore.of(corpus.run, encoder), folds, linear)
     if corpus.n_rows <= _ALWAYS_ENCODED_ROWS:
-        trained = rounds.train(dict.fromkeys(range(len(corpus.shards)), corpus.n_rows))[0]
+        trained = trainer.train(dict.fromkeys(range(len(corpus.shards)), corpus.n_rows))[0]
         return EncoderTraining(
             trained, (str(encoder), f"it encoded all {corpus.n_rows:,} distinct texts")
         )
     n_rows = max(_FIRST_ROWS, _FIRST_ROWS_PER_CLASS * len(corpus.labels.classes)) // 2
-    _, alone, loss = rounds.train(rounds.counts(n_rows))
+    _, linear_loss, loss = trainer.train(trainer.counts(n_rows))
     while True:
-        n_rows, earlier = 2 * n_rows, loss
-        trained, _, loss = rounds.train(rounds.counts(n_rows))
-        if earlier - loss < _MIN_GAIN_OF_DOUBLING * alone or n_rows >= min(
-            corpus.n_rows, _MAX_ROWS
-        ):
+        n_rows, previous_loss = 2 * n_rows, loss
+        trained, _, loss = trainer.train(trainer.counts(n_rows))
+        has_levelled_off = previous_loss - loss < _MIN_GAIN_OF_DOUBLING * linear_loss
+        if has_levelled_off or n_rows >= min(corpus.n_rows, _MAX_ROWS):
             break
-    gain = 1 - loss / alone
-    why = f"trained on {rounds.n_encoded:,} texts, {encoder} cut the held-out loss by {gain:.1%}"
+    gain = 1 - loss / linear_loss
+    why = f"trained on {trainer.n_encoded:,} texts, {encoder} cut the held-out loss by {gain:.1%}"
     if gain < _MIN_GAIN:
         return EncoderTraining(None, (False, f"{why}, which is not worth its time"))
     return EncoderTraining(trained, (str(encoder), f"{why}, and more texts would add little"))
 
 
 @dataclass
-class _Rounds:
+class _ProbeTrainer:
     corpus: Corpus
     store: VectorStore
     folds: Folds
@@ -71,7 +76,7 @@ class _Rounds:
     n_encoded: int = 0
 
     def counts(self, n_rows: int) -> dict[int, int]:
-        """The rows to take from each shard, for so many beside those that are held out."""
+        """Say how many rows to take from each shard, to have `n_rows` besides the held-out ones."""
         held = list(chain(*self.folds))
         rest = [n for n in range(len(self.corpus.shards)) if n not in held][:COUNTED_SHARDS]
         return dict.fromkeys(rest, -(-n_rows // len(rest))) | dict.fromkeys(
@@ -79,7 +84,10 @@ class _Rounds:
         )
 
     def train(self, counts: dict[int, int]) -> tuple[TrainedScorer, float, float]:
-        """Also return the held-out losses: of the linear scorer alone, and of the two together."""
+        """Train on so many first rows of each shard, with the better value of C.
+
+        Also return two held-out losses: of the linear scorer alone, and of both scorers together.
+        """
         run, labels = self.corpus.run, self.corpus.labels
         texts, targets = zip(*self.corpus.first_rows(counts), strict=True)
         shards = np.repeat(list(counts), list(map(len, texts)))
@@ -103,7 +111,8 @@ class _Rounds:
     def _losses(self, scores: dict[int, Delayed]) -> Delayed:
         corpus = self.corpus
         held_out = [
-            held_out_task(corpus, n, [self.linear.out_of_fold[n], own]) for n, own in scores.items()
+            held_out_task(corpus, n, [self.linear.out_of_fold[n], of_shard])
+            for n, of_shard in scores.items()
         ]
         return corpus.run.task(
             "calibrate", _losses, held_out, labels=corpus.labels, priors=corpus.priors
@@ -117,9 +126,8 @@ def _score(probe: Probe, rows: Encoded, shard: int) -> FirstScores:
 def _losses(
     held_out: list[OutOfFoldScores], labels: Labels, priors: np.ndarray
 ) -> tuple[float, float]:
-    alone = [own._replace(scores=own.scores[:, :, :-1]) for own in held_out]
-    one, both = (
-        log_loss(fit_shared_calibrator(own, labels, priors, share), own, labels)
-        for own, share in ((alone, 0), (held_out, ENCODER_SHARE))
-    )
-    return one, both
+    def loss(parts: list[OutOfFoldScores], encoder_weight: float) -> float:
+        return log_loss(fit_shared_calibrator(parts, labels, priors, encoder_weight), parts, labels)
+
+    linear_alone = [part._replace(scores=part.scores[:, :, :-1]) for part in held_out]
+    return loss(linear_alone, 0), loss(held_out, ENCODER_WEIGHT)

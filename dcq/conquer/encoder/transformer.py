@@ -22,6 +22,7 @@ _FIRST_PLACE = {
     "roberta": 2,
     "xlm-roberta": 2,
 }
+# For each part of a transformer, the names that the architectures give its weights.
 _PARTS = {
     "words": r"embeddings\.word_embeddings",
     "places": r"embeddings\.position_embeddings",
@@ -44,12 +45,12 @@ _POOLINGS = {
     "lasttoken": lambda states: states[:, -1],
 }
 _GPUS = ("CUDAExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider")
-_TOKENS_PER_CALL = 192  # More would leave the cache.
+_TOKENS_PER_CALL = 192  # More would not fit in the processor's cache.
 _CHARACTERS_PER_TOKEN = 16  # A text is cut first, so that a very long one costs no more.
 
 
 class Transformer:
-    """Each call takes one core, and any thread may call."""
+    """A loaded encoder. Each call takes one core, and any thread may call it."""
 
     def __init__(self, files: Files) -> None:
         config, limits = settings(files, CONFIG), settings(files, LIMITS)
@@ -77,16 +78,16 @@ class Transformer:
         self._session = _session(weights, config)
 
     def encode(self, texts: list[str]) -> np.ndarray:
-        """Vectors of length 1. Texts of one length go together, so that nothing is padded."""
+        """Return a unit vector per text. Texts of one length go together, so none is padded."""
         by_length = defaultdict(list)
         for row, text in enumerate(texts):
             text = text[: _CHARACTERS_PER_TOKEN * self._max_tokens].strip()
             ids = self._tokenizer.encode(text.lower() if self._lowers else text).ids or [0]
             by_length[len(ids)].append((row, ids))
         vectors = np.empty((len(texts), self._words.shape[1] * len(self._poolings)), np.float32)
-        for length, own in by_length.items():
-            for first in range(0, len(own), step := max(1, _TOKENS_PER_CALL // length)):
-                rows, batch = zip(*own[first : first + step], strict=True)
+        for length, group in by_length.items():
+            for first in range(0, len(group), step := max(1, _TOKENS_PER_CALL // length)):
+                rows, batch = zip(*group[first : first + step], strict=True)
                 vectors[list(rows)] = self._pooled(np.array(batch))
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
 
@@ -99,7 +100,7 @@ class Transformer:
 
 
 def _by_part(tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Under one set of names, such as "3.query.bias", whatever the architecture calls them."""
+    """Give the weights one set of names, such as "3.query.bias", whatever the architecture."""
     weights = {}
     for part, spelling in _PARTS.items():
         pattern = rf"(\w+\.)?(\w+\.layer\.(?P<layer>\d+\.))?({spelling})\.(?P<kind>\w+)"
@@ -111,7 +112,7 @@ def _by_part(tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def _poolings(config: dict[str, Any]) -> list[str]:
-    """sentence-transformers has written them as flags, and as names."""
+    """List the pooling modes. sentence-transformers has written them both as flags and as names."""
     flagged = [
         key.split("_")[2] for key in config if key.startswith("pooling_mode_") and config[key]
     ]
@@ -121,7 +122,9 @@ def _poolings(config: dict[str, Any]) -> list[str]:
     return names
 
 
-def _session(weights: dict[str, np.ndarray], config: dict[str, Any]) -> Any:
+def _session(
+    weights: dict[str, np.ndarray], config: dict[str, Any]
+) -> onnxruntime.InferenceSession:
     shape = Shape(
         config.get("num_hidden_layers") or config["n_layers"],
         config.get("num_attention_heads") or config["n_heads"],
@@ -129,17 +132,19 @@ def _session(weights: dict[str, np.ndarray], config: dict[str, Any]) -> Any:
         "distances.weight" in weights,
     )
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = (
-        1  # Dask's threads fill the cores, and a pool would not survive a fork.
-    )
+    # Dask's threads fill the cores, and a pool of threads would not survive a fork.
+    options.intra_op_num_threads = 1
     options.enable_mem_pattern = False
-    gpus = [each for each in _GPUS if each in onnxruntime.get_available_providers()]
+    gpus = [provider for provider in _GPUS if provider in onnxruntime.get_available_providers()]
     graph = build_graph(weights, shape, on_gpu=bool(gpus))
     return onnxruntime.InferenceSession(graph, options, [*gpus, "CPUExecutionProvider"])
 
 
 def _bias_by_distance(table: np.ndarray, length: int) -> np.ndarray:
-    """MPNet's: each way, a bucket for each distance up to 8, and then 8 more up to 128."""
+    """Look up MPNet's attention bias for each pair of positions.
+
+    In each direction there is a bucket for each distance up to 8, and then 8 more up to 128.
+    """
     ahead = np.arange(length) - np.arange(length)[:, None]
     far = (8 + 2 * np.log2(abs(ahead).clip(8) / 8)).astype(int).clip(max=15)
     buckets = 16 * (ahead > 0) + np.where(abs(ahead) < 8, abs(ahead), far)

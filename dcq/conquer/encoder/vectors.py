@@ -14,7 +14,7 @@ from dcq.text.tokens import utf8_rows
 
 
 class KnownVectors(NamedTuple):
-    """Stands in for an encoder, for the texts that it has."""
+    """Stands in for an encoder, by looking up vectors. It must be asked only for texts it has."""
 
     hashes: np.ndarray  # Sorted.
     vectors: np.ndarray
@@ -24,7 +24,7 @@ class KnownVectors(NamedTuple):
 
 
 class VectorStore:
-    """It lives in the client, and with a work folder on disk too."""
+    """A cache of vectors by the hash of the text. It is in the client, and in any work folder."""
 
     def __init__(self, run: Run, encoder: Encoder) -> None:
         self._run, self.encoder = run, run.share(encoder)
@@ -39,9 +39,10 @@ class VectorStore:
         return run.once(lambda: cls(run, encoder), "vectors", encoder.checksum, encoder.prompt)
 
     def vectors(self, texts: pa.Array) -> np.ndarray:
+        """Return the texts' vectors, after encoding on the workers those that are new."""
         hashes, run, tasks = utf8_rows(texts).hashes(), self._run, []
         distinct, firsts = np.unique(hashes, return_index=True)
-        new = firsts[[own not in self._vectors for own in distinct.tolist()]]
+        new = firsts[[key not in self._vectors for key in distinct.tolist()]]
         new = new[utf8_rows(texts).lengths[new].argsort(kind="stable")]  # Like lengths batch well.
         n_tasks = max(-(-len(new) // ROWS_PER_TASK), min(len(new), 2 * run.n_threads))
         parts = np.array_split(new, n_tasks) if n_tasks else []
@@ -54,7 +55,7 @@ class VectorStore:
                 task = run.saving(task, partial(self._folder.save, f"{hashes[rows].sum():x}"))
             tasks.append(task)
         self._keep(run.compute(*tasks) if tasks else [])
-        return np.array([self._vectors[own] for own in hashes.tolist()])
+        return np.array([self._vectors[key] for key in hashes.tolist()])
 
     def known(self, texts: pa.Array) -> KnownVectors:
         hashes, firsts = np.unique(utf8_rows(texts).hashes(), return_index=True)

@@ -14,8 +14,9 @@ from dcq.corpus.shards import Repeats
 METRICS = ("f1", "accuracy")
 _IMBALANCE = 1.5  # Below this ratio of the commonest class to the rarest, the likeliest class wins.
 _MIN_ROWS, _MIN_ROWS_PER_CLASS = 100, 5
-_MAX_REPEATS = 20
-_MAX_COST_IN_ACCURACY = 0.025  # Of favouring rare classes. The best rule for F1 seldom costs more.
+_MAX_REPEATS = 20  # A group of duplicates counts as at most so many rows.
+# Favouring rare classes may cost this much accuracy. The best rule for F1 seldom costs more.
+_MAX_COST_IN_ACCURACY = 0.025
 
 
 def fit_decision(
@@ -27,25 +28,27 @@ def fit_decision(
 ) -> Decision:
     """Choose among a few rules by held-out F1: micro if multi-label, and otherwise macro.
 
-    For accuracy the likeliest class wins, or the threshold that gets most texts wholly right.
+    With one label per text, the thresholds are the class sizes to a power from 0 to 1. With
+    several, all labels have the same threshold, of 0.5 or less. If `metric` is "accuracy", the
+    likeliest class wins, or else the threshold that gets most texts wholly right.
     """
     n_classes, weights = len(labels.classes), targets.weights
     candidates = every_class(*probabilities.shape) if candidates is None else candidates
     truth = targets.among(candidates)
-    true = np.bincount(
+    class_sizes = np.bincount(
         targets.classes.values, weights[targets.classes.row_of_each_value()], n_classes
     )
     if labels.multilabel:
-        always = bool((targets.classes.lengths > 0).all())
+        always_labelled = bool((targets.classes.lengths > 0).all())
         rules = [
-            Decision(np.full(n_classes, level), True, always)
+            Decision(np.full(n_classes, level), True, always_labelled)
             for level in np.arange(0.5, 0.12, -0.025)
         ]
     else:
         skewed = metric == "f1" and labels.counts.max() > _IMBALANCE * labels.counts.min()
         measurable = len(weights) >= _MIN_ROWS_PER_CLASS * n_classes
         powers = np.arange(0, 1.01, 0.125) if skewed and measurable else [0]
-        rules = [Decision((true + 1) ** power, False, True) for power in powers]
+        rules = [Decision((class_sizes + 1) ** power, False, True) for power in powers]
     if len(rules) == 1 or len(truth) < _MIN_ROWS:
         return rules[0]
 
@@ -55,9 +58,10 @@ def fit_decision(
             return float(weights @ (predicted == truth).all(axis=1))
         at = np.nonzero(predicted) if labels.multilabel else (np.arange(len(predicted)), predicted)
         claimed, hits = (
-            np.bincount(candidates[at], weights[at[0]] * own, n_classes) for own in (1, truth[at])
+            np.bincount(candidates[at], weights[at[0]] * counted, n_classes)
+            for counted in (1, truth[at])
         )
-        counts = np.array([hits, true, claimed])
+        counts = np.array([hits, class_sizes, claimed])
         return f1(*(counts.sum(axis=1) if labels.multilabel else counts)).mean()
 
     if not labels.multilabel:
@@ -71,7 +75,11 @@ def fit_decision(
 
 
 def frequencies_of(repeats: Repeats) -> np.ndarray:
-    """A decision is judged on plain labels as often as they come, short of letting one dominate."""
+    """Return the weight that each row has when decision rules are compared.
+
+    A row counts as often as its text came with its hard label, but with a limit, so that no much
+    repeated text dominates.
+    """
     return repeats.counts / repeats.shares * (_MAX_REPEATS / repeats.sizes).clip(max=1)
 
 
@@ -82,11 +90,14 @@ def decide(
     labels: Labels,
     metric: str,
 ) -> Decision:
-    """`frequencies` are those of each shard's rows, as `frequencies_of` gives them."""
+    """Fit the decision rule on calibrated held-out scores.
+
+    `frequencies` has an array for each part of `held_out`, as `frequencies_of` gives it.
+    """
     scores, targets, _, found = OutOfFoldScores.pooled(held_out).first(*ENOUGH_SCORES)
     candidates, probabilities = calibrated(calibrator.logits(scores), found, labels)
     times = np.concatenate(
-        [own[: len(part.scores)] for own, part in zip(frequencies, held_out, strict=True)]
+        [by_row[: len(part.scores)] for by_row, part in zip(frequencies, held_out, strict=True)]
     )[: len(scores)]
-    as_met = targets._replace(weights=targets.weights * times)
-    return fit_decision(probabilities, as_met, labels, candidates, metric)
+    weighted = targets._replace(weights=targets.weights * times)
+    return fit_decision(probabilities, weighted, labels, candidates, metric)

@@ -1,4 +1,4 @@
-"""The tasks that update a dense table of weights, and then what rests on its scores."""
+"""The tasks that update a dense table of weights, and then all that depends on its scores."""
 
 from copy import replace
 from functools import partial
@@ -20,23 +20,23 @@ from dcq.conquer.linear.update import Learnt, learn, rehearse, with_room
 from dcq.conquer.scorer import Scorer
 from dcq.conquer.stacking.model import StackedClassifier
 from dcq.conquer.stacking.recalibration import (
-    following,
-    held_back,
     refitted,
     with_calibrator,
-    with_small_classes_heard,
+    with_new_weights,
+    with_small_classes_reachable,
     with_sound_threshold,
+    without_unearned_leads,
 )
 from dcq.conquer.stacking.settings import StackingSettings
 from dcq.conquer.trainer import score_shards
 from dcq.conquer.update import Update
 from dcq.corpus.shards import SHARDS_IN_MEMORY
 
-# A batch below this share of the rows changes the model little, so the model's scores from before
-# it serve as held-out scores (Dawid's prequential method).
+# A batch below this fraction of the rows changes the model little, so the model's scores from
+# before it serve as held-out scores (Dawid's prequential method).
 _SMALL_BATCH = 0.25
-_HELD_ONE_IN = 3  # Of a batch that was chosen by class, to measure its effect on.
-# Held-out scores are used once they are a third of all the rows, within these bounds.
+# Of a batch that was chosen by class, one shard in so many is held out to measure its effect.
+_HELD_ONE_IN = 3
 _MIN_HELD_OUT_ROWS, _ENOUGH_HELD_OUT_ROWS = 100, 2_000
 
 
@@ -50,7 +50,10 @@ def update_dense(
     n_scorers: int,
     settings: StackingSettings,
 ) -> tuple[Delayed, Delayed]:
-    """The new classifier and its summary. `old` is a classifier with room for all the classes."""
+    """Return tasks that give the updated classifier and its training summary.
+
+    `old` must give a classifier that has room for all the classes already.
+    """
     corpus, run = tasks.corpus, tasks.corpus.run
     scorer = run.task("shared", attrgetter("linear"), old)
     start = run.task("scales", with_room, scorer, run.share(summary), vocabulary, update=update)
@@ -75,7 +78,10 @@ class _DenseUpdate(NamedTuple):
     update: Update
 
     def learnt(self, without: list[int]) -> Delayed:
-        """Shards that are too many for one task are learnt as a series of batches."""
+        """Learn from the new shards, except those in `without`.
+
+        If they are too many for one task, they are learnt as a series of batches.
+        """
         rest = [shard for number, shard in enumerate(self.examples) if number not in without]
         learnt, rehearsal, update = self.start, self.rehearsal, self.update
         for shards in batched(rest, SHARDS_IN_MEMORY, strict=False):
@@ -86,7 +92,7 @@ class _DenseUpdate(NamedTuple):
         return learnt
 
     def held_out(self, old: Delayed, n_scorers: int, is_small: bool) -> list[Delayed]:
-        """The scores of some new rows, from models that have not seen them."""
+        """Score some of the new rows with models that have not seen them."""
         corpus, run = self.tasks.corpus, self.tasks.corpus.run
         folds: Folds = choose_folds(corpus, _ENOUGH_HELD_OUT_ROWS)
         if is_small and corpus.n_scorable_rows <= _ENOUGH_HELD_OUT_ROWS:
@@ -97,10 +103,12 @@ class _DenseUpdate(NamedTuple):
             scores |= {n: run.task("validate", _scores, learnt, self.examples[n]) for n in fold}
         others = [run.task("shared", _scorer, old, number=n) for n in range(n_scorers)]
         by_scorer = [scores, *(score_shards(corpus, other, list(scores)) for other in others)]
-        return [held_out_task(corpus, n, [own[n] for own in by_scorer]) for n in chain(*folds)]
+        return [
+            held_out_task(corpus, n, [by_shard[n] for by_shard in by_scorer]) for n in chain(*folds)
+        ]
 
     def changes(self) -> list[Delayed]:
-        """How the other rows of the batch move the linear scores of a few shards."""
+        """Measure how learning from the rest of the batch moves a few shards' linear scores."""
         corpus = self.tasks.corpus
         held = list(range(0, len(corpus.shards), _HELD_ONE_IN))
         change = partial(corpus.run.task, "validate", _change, self.start, self.learnt(held))
@@ -119,6 +127,14 @@ def _scorer(stacked: StackedClassifier, number: int) -> Scorer:
     return stacked.scorers[number]
 
 
+def _texts_for_a_refit(n_rows: float, is_small: bool) -> float:
+    """Say how many held-out texts a refit needs: a third of all the rows, within bounds.
+
+    A large batch changes the model so much that the least number will do.
+    """
+    return np.clip(is_small * n_rows / 3, _MIN_HELD_OUT_ROWS, _ENOUGH_HELD_OUT_ROWS)
+
+
 def _finished(
     old: StackedClassifier,
     start: Learnt,
@@ -129,11 +145,14 @@ def _finished(
     settings: StackingSettings,
     is_small: bool,
 ) -> tuple[StackedClassifier, TrainingSummary]:
-    new, summary = (
-        following(old, start, learnt, is_small and bool(held_out) and update.is_sample),
-        learnt.summary,
-    )
-    labels = update.all_labels
+    """Give the classifier its new weights, and bring its calibration and decision rule in line.
+
+    Held-out scores that are too few for a refit wait in the summary's `pending` for the next
+    update.
+    """
+    will_be_refitted = is_small and bool(held_out) and update.is_sample
+    new = with_new_weights(old, start, learnt, will_be_refitted)
+    summary, labels = learnt.summary, update.all_labels
     if "C" in old.choices:
         choices = old.choices | {"C": (significant(summary.cost), old.choices["C"][1])}
         new = replace(new, choices=choices)
@@ -141,9 +160,9 @@ def _finished(
         new = with_calibrator(new, refit_calibrator(new.shared_calibrator, held_out, labels, 0))
         return replace(new, decision=old.decision), summary._replace(pending=None)
     if settings.metric == "f1":
-        new = with_small_classes_heard(new)
+        new = with_small_classes_reachable(new)
     if held_out and not update.is_sample:
-        new = held_back(new, start, learnt, held_out, 1 - 1 / _HELD_ONE_IN)
+        new = without_unearned_leads(new, start, learnt, held_out, 1 - 1 / _HELD_ONE_IN)
     if not update.is_sample:  # No rows can show how the probabilities now mix the classes up.
         new = replace(new, share_correction=None)
     if settings.min_precision is not None and not is_small:
@@ -152,10 +171,7 @@ def _finished(
         return new, summary._replace(pending=None)
     earlier = [summary.pending] if summary.pending and is_small else []
     pooled = OutOfFoldScores.pooled([*earlier, *held_out])
-    wanted = np.clip(
-        is_small * summary.counts.n_rows / 3, _MIN_HELD_OUT_ROWS, _ENOUGH_HELD_OUT_ROWS
-    )
-    if pooled.shares.sum() < wanted:
+    if pooled.shares.sum() < _texts_for_a_refit(summary.counts.n_rows, is_small):
         return new, summary._replace(pending=pooled)
     new = refitted(new, learnt, pooled, labels, settings)
     return new, summary._replace(pending=None)

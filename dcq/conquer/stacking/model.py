@@ -3,7 +3,7 @@
 from copy import replace
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from dcq.conquer.calibration.decision import Decision
 from dcq.conquer.calibration.model import Calibrator, to_probabilities
 from dcq.conquer.linear.model import LinearScorer, NgramScorer
 from dcq.conquer.linear.one_text import MAX_CHARACTERS, scores_of_text
-from dcq.conquer.prediction import Prediction, every_class
+from dcq.conquer.prediction import Choices, Prediction, every_class
 from dcq.conquer.repeats.model import RepeatedTexts
 from dcq.conquer.scorer import Scorer, at_candidates, is_slow, side_by_side
 from dcq.conquer.stacking.prevalence import ShareCorrection
@@ -23,7 +23,13 @@ from dcq.text.batch import Batch
 
 @dataclass(frozen=True)
 class ClusterClassifier(Sized):
-    """Weighs the shared scores, and those of the cluster's own words if they proved to help."""
+    """One cluster's classifier, which turns the scores of its texts into logits.
+
+    `calibrator` weighs the scores of the scorers that all clusters share. `own` holds the cluster's
+    word model: a linear model of single words, trained on this cluster's rows alone. It is None
+    unless it helped on held-out rows. If there is one, the calibrator's last slope is for its
+    score.
+    """
 
     calibrator: Calibrator
     own: LinearScorer | None = None
@@ -37,13 +43,15 @@ class ClusterClassifier(Sized):
 
 @dataclass(frozen=True)
 class StackedClassifier(Sized):
-    linear: NgramScorer
-    scorers: list[Scorer]  # The others.
+    """Scorers, the calibrators that turn their scores into probabilities, and a decision rule."""
+
+    linear: NgramScorer  # A dense table of weights, or label trees.
+    scorers: list[Scorer]  # Any others, such as recurrent networks or an encoder.
     shared_calibrator: Calibrator
     clusters: list[ClusterClassifier]
     decision: Decision
-    choices: dict[str, tuple[Any, str]]  # What was chosen in training, and why.
-    share_correction: ShareCorrection | None
+    choices: Choices  # What was chosen in training, and why.
+    share_correction: ShareCorrection | None  # For estimating class prevalence.
     linear_calibrator: Calibrator | None  # For `linear` alone, should the others be dropped.
     repeated: RepeatedTexts | None = None
     annotator = None
@@ -54,10 +62,11 @@ class StackedClassifier(Sized):
 
     @cached_property
     def uses_clusters(self) -> bool:
+        """Whether any cluster's classifier differs from the shared one."""
         shared = self.shared_calibrator
         return any(
-            each.own or not all(map(np.array_equal, each.calibrator, shared, strict=True))
-            for each in self.clusters
+            cluster.own or not all(map(np.array_equal, cluster.calibrator, shared, strict=True))
+            for cluster in self.clusters
         )
 
     @cached_property
@@ -75,11 +84,11 @@ class StackedClassifier(Sized):
         return self.linear.description()
 
     def fits(self, labels: Labels, n_clusters: int) -> bool:
+        """Check that the parts' shapes agree with each other, the labels and the clusters."""
         shared, n_scores = self.shared_calibrator, len(self.shared_calibrator.slopes)
         width = self.linear.shape[0]
-        shapes = [
-            getattr(scorer, "shape", None) for scorer in self.scorers
-        ]  # A user's may not say.
+        # A user's scorer need not have a shape.
+        shapes = [getattr(scorer, "shape", None) for scorer in self.scorers]
         outputs = {self.linear.n_outputs, *(shape[0] for shape in shapes if shape)}
         widths, shapes = {len(shared.intercepts)}, [*shapes, self.linear.shape]
         for cluster in self.clusters:
@@ -102,7 +111,7 @@ class StackedClassifier(Sized):
     ) -> Prediction:
         found, scores = self.linear.search(batch)
         if self.scorers:
-            others = (at_candidates(each.scores(batch), found) for each in self.scorers)
+            others = (at_candidates(scorer.scores(batch), found) for scorer in self.scorers)
             scores = side_by_side([scores, *others])
         places = None if self.repeated is None else self.repeated.find(batch.tokens)
 
@@ -125,6 +134,7 @@ class StackedClassifier(Sized):
         return self.linear.scores_every_output and not (self.scorers or self.uses_clusters)
 
     def predict_text(self, text: str, fold_width: bool, labels: Labels) -> Prediction | None:
+        """Predict one text by a fast path, or return None if it needs `predict_batch`."""
         if not self.is_linear or len(text) > MAX_CHARACTERS or FIELD_BREAK in text:
             return None
         scores = scores_of_text(cast(LinearScorer, self.linear), text, fold_width, self.repeated)
@@ -134,9 +144,12 @@ class StackedClassifier(Sized):
         return Prediction(candidates, probabilities, self.decision.choose(probabilities), None)
 
     def with_linear_alone(self) -> StackedClassifier:
-        """And one cluster, as the others' calibrators weigh all the scorers."""
+        """Return the classifier without its other scorers.
+
+        The result has one cluster, since the clusters' calibrators weigh all the scorers.
+        """
         slopes, intercepts = self.shared_calibrator
-        # Without a calibrator of its own, it takes over the others' say.
+        # If the linear scorer has no calibrator, its slopes double to make up for the others.
         rough = Calibrator(slopes[: self.linear.shape[1]] * (1 + bool(self.scorers)), intercepts)
         calibrator = self.linear_calibrator or rough
         return replace(
@@ -158,7 +171,11 @@ class StackedClassifier(Sized):
 def calibrated(
     logits: np.ndarray, found: np.ndarray | None, labels: Labels
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The candidates that are classes, and their probabilities. `found` is as `search` gave it."""
+    """Return each text's candidate classes and their probabilities.
+
+    `found` holds the candidates that `NgramScorer.search` gave, or None if it scored every class.
+    Its last column stands for "none of these", and is dropped.
+    """
     probabilities = to_probabilities(logits, labels)
     if found is None:
         return every_class(*probabilities.shape), probabilities

@@ -14,7 +14,10 @@ from dcq.conquer.update import Update
 
 
 def with_classes(old: StackedClassifier, update: Update) -> StackedClassifier:
-    """Label trees place new classes themselves, as that takes their rows."""
+    """Give the classifier an output for each new class.
+
+    Label trees are left as they are. They place new classes themselves, as that takes their rows.
+    """
     if not update.adds_classes:
         return old
     before, places, n_classes = update.before, update.places, len(update.after.classes)
@@ -22,18 +25,21 @@ def with_classes(old: StackedClassifier, update: Update) -> StackedClassifier:
     def spread(values: np.ndarray) -> np.ndarray:
         return update.spread(values, float(np.median(values)))
 
-    def linear(own: LinearScorer) -> LinearScorer:
-        weights, offsets = own.table[:, 1:], own.offsets
+    def widen_scorer(scorer: LinearScorer) -> LinearScorer:
+        weights, offsets = scorer.table[:, 1:], scorer.offsets
         if before.n_outputs == 1:
             weights, offsets = np.hstack([-weights, weights]), np.r_[-offsets, offsets]
         table = np.zeros((len(weights), 1 + n_classes), np.float32)
         all_offsets = np.full(n_classes, -1, np.float32)
-        table[:, 0], table[:, 1 + places], all_offsets[places] = own.table[:, 0], weights, offsets
-        return replace(own, table=table, offsets=all_offsets)
+        table[:, 0], table[:, 1 + places] = scorer.table[:, 0], weights
+        all_offsets[places] = offsets
+        return replace(scorer, table=table, offsets=all_offsets)
 
-    def calibrator(own: Calibrator) -> Calibrator:
-        slopes, intercepts = own
-        if before.n_outputs == 1:  # The score has no parts any more, and is shared by two classes.
+    def widen_calibrator(fitted: Calibrator) -> Calibrator:
+        slopes, intercepts = fitted
+        if before.n_outputs == 1:
+            # The one output becomes two, each with half of the logit. Only a single output has
+            # slopes for the parts of its score, so those are folded into the main slope.
             whole = slopes[0] + slopes[1 : 1 + N_FAMILIES].mean()
             slopes = np.r_[whole, slopes[1 + N_DETAILS :]] / 2
             intercepts = np.r_[-intercepts, intercepts] / 2
@@ -41,7 +47,7 @@ def with_classes(old: StackedClassifier, update: Update) -> StackedClassifier:
 
     repeated = old.repeated
     scorers: list[Scorer] = [
-        WithNewClasses(each, places.astype(np.int64), n_classes) for each in old.scorers
+        WithNewClasses(scorer, places.astype(np.int64), n_classes) for scorer in old.scorers
     ]
     new = replace(
         old,
@@ -57,12 +63,14 @@ def with_classes(old: StackedClassifier, update: Update) -> StackedClassifier:
     if not isinstance(old.linear, LinearScorer):
         return new
     clusters = [
-        ClusterClassifier(calibrator(each.calibrator), each.own and linear(each.own))
-        for each in old.clusters
+        ClusterClassifier(
+            widen_calibrator(cluster.calibrator), cluster.own and widen_scorer(cluster.own)
+        )
+        for cluster in old.clusters
     ]
     return replace(
         new,
-        linear=linear(old.linear),
-        shared_calibrator=calibrator(old.shared_calibrator),
+        linear=widen_scorer(old.linear),
+        shared_calibrator=widen_calibrator(old.shared_calibrator),
         clusters=clusters,
     )

@@ -1,7 +1,7 @@
-"""Bringing the calibrators, the decision and the correction of shares in line with new weights.
+"""Bringing the calibrators, decision rule and prevalence correction in line with new weights.
 
-They follow the shares of the classes at once, and are fitted again when enough rows have been
-scored by a model that had not seen them.
+They follow the class prevalence at once, and are fitted again when enough rows have been scored by
+a model that had not seen them.
 """
 
 from copy import replace
@@ -24,20 +24,23 @@ from dcq.conquer.stacking.prevalence_training import fit_share_correction
 from dcq.conquer.stacking.settings import StackingSettings
 from dcq.corpus.labels import Labels
 
-_WEAK_AND_STRONG_SLOPES = 3, 6  # Fits' intercepts follow the shares below one, and offsets above.
-_WIDEST_GAP_OF_OFFSETS = 2
+# Fitted intercepts follow the class prevalence below the first slope, and the SVMs' offsets above
+# the second.
+_WEAK_AND_STRONG_SLOPES = 3, 6
+_FEW_AND_MANY_CLASSES = 2, 8  # The usual slope grows from the first number to the second.
+_WIDEST_GAP_OF_OFFSETS = 2  # An offset is from -1 to 1.
 _LEAST_UNEARNED = 0.5  # Even where a class should grow, about half of such a lead is bias.
 _LEAST_SHRINKAGE = 0.5  # If fading takes more, the scores are mostly the new rows' work.
 _MAX_REWEIGHTING = 5  # More would let a few held-out rows speak for a whole class.
 
 
-def following(
+def with_new_weights(
     old: StackedClassifier, start: Learnt, learnt: Learnt, will_be_refitted: bool
 ) -> StackedClassifier:
-    """The classifier with the new weights, as far as that takes no held-out rows.
+    """Give the classifier its new weights, and adjust what can be adjusted without held-out rows.
 
-    What held-out rows once showed gives way to the usual values, as the rows that teach the model
-    to tell classes apart outnumber those it had. Small random batches leave that to the next refit.
+    What held-out rows once showed gives way to the usual values, as the new rows that tell classes
+    apart come to outnumber the old ones. Small random batches leave that to the next refit.
     """
     (slopes, intercepts), n_kinds = old.shared_calibrator, start.scorer.shape[1]
     multilabel = old.decision.multilabel
@@ -61,54 +64,61 @@ def following(
 
 
 def _n_contrasting(learnt: Learnt) -> float:
-    """About the number of rows outside the largest class."""
+    """Estimate how many rows tell classes apart, as the number outside the largest class."""
     counts = learnt.summary.counts
     return 1 + max(0, counts.n_rows - class_sizes(counts).max())
 
 
 def _whole_slope(slopes: np.ndarray) -> float:
-    """With two classes, each family of n-grams' part of the score has a slope as well."""
+    """Return the slope of the whole linear score.
+
+    With two classes, the part that each family of n-grams contributes has a further slope.
+    """
     return slopes[0] + (slopes[1 : 1 + N_FAMILIES].mean() if len(slopes) > 1 else 0)
 
 
 def _usual_intercepts(learnt: Learnt, slope: float, multilabel: bool) -> np.ndarray:
-    """The SVMs' offsets where scores say much, and else the log of each class's share."""
+    """Guess the intercepts that a fit would find.
+
+    They follow the SVMs' offsets if the slope is steep, and otherwise the log of the prevalence.
+    """
     by_offsets, sizes = slope * learnt.scorer.offsets.astype(float), _expected_sizes(learnt) + 0.5
     if multilabel:  # Most labels are too rare for a fit to move theirs from where it starts.
         return typical_slope(len(sizes)) * learnt.scorer.offsets.astype(float)
-    by_shares = np.log(sizes / sizes.sum())
+    by_prevalence = np.log(sizes / sizes.sum())
     if len(by_offsets) == 1:
-        by_shares, slope = np.diff(by_shares), 2 * slope
+        by_prevalence, slope = np.diff(by_prevalence), 2 * slope
     trust = np.interp(slope, _WEAK_AND_STRONG_SLOPES, (0, 1))
-    return trust * by_offsets + (1 - trust) * by_shares
+    return trust * by_offsets + (1 - trust) * by_prevalence
 
 
 def _usual_slope(learnt: Learnt, multilabel: bool) -> float:
-    """It grows with the log of the number of classes, as each has more rivals to outweigh."""
+    """Guess the slope that a fit would find.
+
+    It grows with the log of the number of classes, as each has more rivals to outweigh.
+    """
     n_outputs = len(learnt.scorer.offsets)
     if multilabel or n_outputs == 1:
         return typical_slope(n_outputs)
     sizes = class_sizes(learnt.summary.counts)
-    shares = sizes[sizes > 0] / sizes.sum()
-    n_classes = np.exp(-(shares * np.log(shares)).sum())  # Tiny ones hardly count.
-    return float(
-        np.interp(
-            np.log(n_classes), np.log([2, 8]), [typical_slope(1) / 2, typical_slope(n_outputs)]
-        )
-    )
+    prevalence = sizes[sizes > 0] / sizes.sum()
+    # The perplexity is a number of classes in which tiny ones hardly count.
+    perplexity = np.exp(-(prevalence * np.log(prevalence)).sum())
+    slopes = [typical_slope(1) / 2, typical_slope(n_outputs)]
+    return float(np.interp(np.log(perplexity), np.log(_FEW_AND_MANY_CLASSES), slopes))
 
 
-def held_back(
+def without_unearned_leads(
     old: StackedClassifier,
     start: Learnt,
     learnt: Learnt,
     changes: list[OutOfFoldScores],
-    share_learnt: float,
+    fraction_learnt: float,
 ) -> StackedClassifier:
-    """Undo the lead that a class gains on all texts when more of its rows come, and none of others.
+    """Undo the lead that a class gains on all texts when it alone gets more rows.
 
-    Its new n-grams count for it alone, which weighting its rows down cannot prevent. `changes` are
-    those of held-out rows' linear scores, from learning that share of the batch.
+    Its new n-grams count for it alone, which weighting its rows down cannot prevent. `changes`
+    holds how held-out rows' linear scores moved, from learning `fraction_learnt` of the batch.
     """
     rows, (slopes, intercepts) = OutOfFoldScores.pooled(changes), old.shared_calibrator
     is_old = class_sizes(start.summary.counts) > 0
@@ -116,20 +126,20 @@ def held_back(
     logits = rows.scores @ slopes[: rows.scores.shape[2]]
     logits = np.hstack([0 * logits, logits]) if logits.shape[1] == 1 else logits
     classes, n_classes = rows.targets.classes.values, logits.shape[1]
-    of_own = logits[np.arange(len(classes)), classes]
-    leads = of_own - (logits.sum(axis=1) - of_own) / (n_classes - 1)
+    of_true_class = logits[np.arange(len(classes)), classes]
+    leads = of_true_class - (logits.sum(axis=1) - of_true_class) / (n_classes - 1)
     totals, sizes = (
         np.bincount(classes, values, n_classes) for values in (leads * rows.shares, rows.shares)
     )
-    shifts = -unwanted * totals / sizes.clip(1e-9) / share_learnt
+    shifts = -unwanted * totals / sizes.clip(1e-9) / fraction_learnt
     shifts = np.diff(shifts) if len(intercepts) == 1 else shifts
     return with_calibrator(old, Calibrator(slopes, intercepts + shifts))
 
 
-def with_small_classes_heard(classifier: StackedClassifier) -> StackedClassifier:
-    """No class needs a greater lead in its score than the SVMs' offsets could ask of it.
+def with_small_classes_reachable(classifier: StackedClassifier) -> StackedClassifier:
+    """Lower thresholds, so that no class needs more of a lead than the SVMs' offsets could ask.
 
-    A small class that came late has had no held-out rows, to show that it should be favoured.
+    A small class that came late has had no held-out rows to show that it should be favoured.
     """
     (slopes, intercepts), decision = classifier.shared_calibrator, classifier.decision
     if decision.multilabel or len(intercepts) == 1:
@@ -146,20 +156,23 @@ def _expected_sizes(learnt: Learnt) -> np.ndarray:
 
 
 def _rescaled(decision: Decision, before: np.ndarray, after: np.ndarray) -> Decision:
-    """Thresholds are a power of the classes' sizes. No class is favoured more than any was."""
+    """Adapt the thresholds to a change in the classes' sizes.
+
+    Thresholds are a power of those sizes, and that power is kept. No class is favoured more than
+    any was before.
+    """
     known = before > 0
     sizes = np.log(1 + before[known])
     if decision.multilabel or np.ptp(sizes) == 0:
         return decision
-    power = np.polyfit(sizes, np.log(decision.thresholds[known]), 1, w=np.sqrt(before[known]))[
-        0
-    ].clip(0, 1)
+    line = np.polyfit(sizes, np.log(decision.thresholds[known]), 1, w=np.sqrt(before[known]))
+    power = line[0].clip(0, 1)
     least = before[known].min() / before.max() * after.max()
     return decision._replace(thresholds=(1 + after.clip(least)) ** power)
 
 
 def with_calibrator(old: StackedClassifier, after: Calibrator) -> StackedClassifier:
-    """Each cluster's calibrator changes by as much as the shared one does."""
+    """Replace the shared calibrator, and change each cluster's by as much."""
     before = old.shared_calibrator
 
     def moved(calibrator: Calibrator) -> Calibrator:
@@ -180,19 +193,20 @@ def refitted(
     labels: Labels,
     settings: StackingSettings,
 ) -> StackedClassifier:
+    """Fit the calibrator, decision rule, prevalence correction and abstention threshold again."""
     sizes, (classes, weights) = _expected_sizes(learnt), held_out.targets
     if not (labels.multilabel or learnt.summary.keeps_mix):
-        # The batches need not have had the shares of all the rows.
-        met = np.bincount(classes.values, held_out.shares, len(sizes))
-        ratios = sizes / sizes.sum() / (met.clip(1e-9) / met.sum())
+        # The batches need not have had the class prevalence of all the rows.
+        observed = np.bincount(classes.values, held_out.shares, len(sizes))
+        ratios = sizes / sizes.sum() / (observed.clip(1e-9) / observed.sum())
         weights = weights * ratios.clip(1 / _MAX_REWEIGHTING, _MAX_REWEIGHTING)[classes.values]
     parts = [held_out._replace(targets=held_out.targets._replace(weights=weights))]
     n_earlier = max(0, round(learnt.summary.counts.n_rows) - len(weights))
     calibrator = refit_calibrator(old.shared_calibrator, parts, labels, n_earlier)
     decision = decide(calibrator, parts, [np.ones(len(weights))], labels, settings.metric)
-    # One batch's best rule is noisy, so the old one keeps the say of the rows that chose it.
-    say = len(weights) / (len(weights) + min(n_earlier, ENOUGH_ROWS))
-    thresholds = decision.thresholds**say * old.decision.thresholds ** (1 - say)
+    # One batch's best rule is noisy, so it is averaged with the old one, by their numbers of rows.
+    new_weight = len(weights) / (len(weights) + min(n_earlier, ENOUGH_ROWS))
+    thresholds = decision.thresholds**new_weight * old.decision.thresholds ** (1 - new_weight)
     at_least_one = decision.at_least_one and old.decision.at_least_one
     new = replace(
         with_calibrator(old, calibrator),
@@ -201,14 +215,17 @@ def refitted(
     )
     if settings.min_precision is None:
         return new
-    candidates, stated = calibrated(calibrator.logits(held_out.scores), None, labels)
-    answers = Prediction(candidates, stated, new.decision.choose(stated), None)
+    candidates, probabilities = calibrated(calibrator.logits(held_out.scores), None, labels)
+    answers = Prediction(candidates, probabilities, new.decision.choose(probabilities), None)
     threshold = fit_threshold(answers, held_out.targets, settings.min_precision)
     return _abstaining(new, threshold, reason_for(threshold, settings.min_precision))
 
 
 def with_sound_threshold(classifier: StackedClassifier, precision: float) -> StackedClassifier:
-    """To answer always, or never, was the finding on a far smaller corpus or on fewer classes."""
+    """Replace a threshold that always answers, or never does, with the precision asked for.
+
+    Such a threshold was found on a far smaller corpus, or on fewer classes.
+    """
     if classifier.decision.min_probability not in (0, NEVER):
         return classifier
     why = "too few rows were held out since the model changed, so it is the precision asked for"

@@ -7,7 +7,7 @@ from dcq.conquer.trainer import ScorerTrainer
 
 
 class StackingSettings(Protocol):
-    """The pipeline's `Settings` have these, among others."""
+    """The part of the pipeline's `Settings` that the default classifier needs."""
 
     @property
     def preset(self) -> str: ...

@@ -3,7 +3,7 @@
 from functools import partial
 from itertools import chain
 from operator import itemgetter, or_
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from dask.delayed import Delayed
@@ -12,7 +12,7 @@ from dcq.conquer.calibration.decision import Decision
 from dcq.conquer.calibration.model import Calibrator
 from dcq.conquer.calibration.train import fit_shared_calibrator
 from dcq.conquer.encoder.encoder import Encoder
-from dcq.conquer.encoder.train import ENCODER_SHARE, train_on_vectors
+from dcq.conquer.encoder.train import ENCODER_WEIGHT, train_on_vectors
 from dcq.conquer.held_out import (
     ENOUGH_ROWS,
     OutOfFoldScores,
@@ -22,6 +22,7 @@ from dcq.conquer.held_out import (
 from dcq.conquer.linear.model import NgramScorer
 from dcq.conquer.linear.plan import priors_of
 from dcq.conquer.linear.search import MIN_TRIAL_ROWS
+from dcq.conquer.prediction import Choices
 from dcq.conquer.repeats.train import count_repeats
 from dcq.conquer.stacking.abstaining import ROWS_FOR_A_THRESHOLD, fit_threshold, reason_for
 from dcq.conquer.stacking.clusters import fit_clusters
@@ -30,7 +31,7 @@ from dcq.conquer.stacking.model import StackedClassifier
 from dcq.conquer.stacking.presets import other_trainers, train_on_ngrams
 from dcq.conquer.stacking.prevalence_training import fit_share_correction
 from dcq.conquer.stacking.settings import StackingSettings
-from dcq.conquer.stacking.validation import HeldOutRows, Validation, Validator, origins_of
+from dcq.conquer.stacking.validation import HeldOutRows, Validation, Validator, row_origins
 from dcq.conquer.stacking.with_repeats import add_scores_with_repeats
 from dcq.conquer.trainer import TrainedScorer
 from dcq.corpus.distinct import without_copies
@@ -40,6 +41,8 @@ from dcq.running.run import FIRST, URGENT
 
 
 class StackedFit(NamedTuple):
+    """Tasks that give the classifier, its `Validation`, and a dense table's training summary."""
+
     classifier: Delayed
     validation: Delayed
     summary: Delayed | None
@@ -48,6 +51,11 @@ class StackedFit(NamedTuple):
 def fit_stacked(
     whole: Corpus, clusters: list[Delayed], n_clusters: int, settings: StackingSettings
 ) -> StackedFit:
+    """Lay out the tasks that train the default classifier.
+
+    Duplicates are thinned, and the scorers are trained. The calibrators, the decision rule and the
+    prevalence correction are then fitted on the scorers' out-of-fold scores.
+    """
     thinned, run, labels = without_copies(whole, clusters), whole.run, whole.labels
     corpus, clusters = thinned.corpus, thinned.by_row
     priors = run.task(
@@ -67,10 +75,10 @@ def fit_stacked(
     )
     trainers = [*other_trainers(settings.preset, labels.n_outputs), *settings.scorers]
     trained = [linear, *(trainer.train(corpus, folds) for trainer in trainers)]
-    more_choices: dict[str, tuple[Any, str]] = {
+    more_choices: Choices = {
         "copies": (whole.n_copies, "so many rows repeated another, and were held out with it")
     }
-    encoder_share = 0.0
+    encoder_weight = 0.0
     if isinstance(settings.encoder, Encoder):
         choices, scorer, *scores = run.persist(
             [choices, linear.scorer, *linear.out_of_fold.values()]
@@ -80,39 +88,39 @@ def fit_stacked(
             corpus.persisted(), settings.encoder, folds, trained[0]
         )
         if on_vectors:
-            trained, encoder_share = [*trained, on_vectors], ENCODER_SHARE
-    first, *others = (run.checkpoint(f"scorer-{n}", own.scorer) for n, own in enumerate(trained))
+            trained, encoder_weight = [*trained, on_vectors], ENCODER_WEIGHT
+    first, *others = (run.checkpoint(f"scorer-{n}", fit.scorer) for n, fit in enumerate(trained))
     held_out = {}
     for number in chain(*folds):
-        task = held_out_task(corpus, number, [own.out_of_fold[number] for own in trained])
+        task = held_out_task(corpus, number, [fit.out_of_fold[number] for fit in trained])
         held_out[number] = run.checkpoint(f"held-out-{number}", task)
     calibrate = partial(run.task, "calibrate", priority=2 * URGENT)
-    fit_shared = partial(_fit_shared, labels=labels, last_share=encoder_share)
+    fit_shared = partial(_fit_shared, labels=labels, encoder_weight=encoder_weight)
     if corpus.n_representative is not None:
         priors = calibrate(_priors_of, list(held_out.values()), labels=labels)
     priors = run.checkpoint("priors", priors)
     shared = calibrate(fit_shared, list(held_out.values()), priors)
-    about = [
-        run.checkpoint(f"groups-{n}", run.task("calibrate", origins_of, corpus.shards[n]))
+    origins = [
+        run.checkpoint(f"groups-{n}", run.task("calibrate", row_origins, corpus.shards[n]))
         for n in held_out
     ]
     deciding = partial(decide, labels=labels, metric=settings.metric)
-    frequencies = [calibrate(itemgetter(2), own) for own in about]
+    frequencies = [calibrate(itemgetter(2), of_shard) for of_shard in origins]
     decision = calibrate(deciding, shared, list(held_out.values()), frequencies)
     fitted = fit_clusters(corpus, clusters, n_clusters, shared, held_out, folds)
     by_cluster = run.task("conquer", _nth, fitted, n=0)
-    meets_trial = corpus.n_rows >= MIN_TRIAL_ROWS and not is_large(corpus)
+    overlaps_search = corpus.n_rows >= MIN_TRIAL_ROWS and not is_large(corpus)
     held_clusters = [run.checkpoint(f"held-out-clusters-{n}", clusters[n]) for n in held_out]
-    rows = calibrate(HeldOutRows.of, list(held_out.values()), about, held_clusters)
-    validator = Validator(labels, fit_shared, deciding, settings.min_precision, meets_trial)
+    rows = calibrate(HeldOutRows.of, list(held_out.values()), origins, held_clusters)
+    validator = Validator(labels, fit_shared, deciding, settings.min_precision, overlaps_search)
     validation = validator.tasks(calibrate, rows, run.task("conquer", _nth, fitted, n=1), priors)
     choices = run.task("trial", or_, run.checkpoint("choices", choices), run.share(more_choices))
     if settings.min_precision is not None:
         decision = calibrate(_abstaining, decision, validation, precision=settings.min_precision)
         choices = calibrate(_with_threshold, choices, decision, precision=settings.min_precision)
     correction = calibrate(fit_share_correction, shared, list(held_out.values()), labels=labels)
-    alone = (
-        calibrate(_of_linear, first, list(held_out.values()), priors, labels=labels)
+    fallback = (
+        calibrate(_linear_calibrator, first, list(held_out.values()), priors, labels=labels)
         if others
         else None
     )
@@ -120,7 +128,7 @@ def fit_stacked(
     if repeated is not None:  # In a list, as a work folder takes None for a stage that is not done.
         listed = run.checkpoint("repeated", run.task("copies", list, [repeated]))
         repeated = run.task("copies", itemgetter(0), listed)
-    parts = first, others, shared, by_cluster, decision, choices, correction, alone, repeated
+    parts = first, others, shared, by_cluster, decision, choices, correction, fallback, repeated
     classifier = run.task("conquer", StackedClassifier, *parts)
     if whole.n_copies:
         validation = add_scores_with_repeats(corpus, classifier, validation)
@@ -129,6 +137,7 @@ def fit_stacked(
 
 
 def _priors_of(held_out: list[OutOfFoldScores], labels: Labels) -> np.ndarray:
+    """Estimate the fraction of held-out rows that are positive for each output."""
     rows = OutOfFoldScores.pooled(held_out)
     outputs = rows.targets.positive_outputs(labels.n_outputs)
     positives = np.bincount(outputs.values, rows.shares.repeat(outputs.lengths), labels.n_outputs)
@@ -149,14 +158,15 @@ def _with_threshold(choices: dict, decision: Decision, precision: float) -> dict
     return choices | {"min_probability": (round(decision.min_probability or 0, 4), why)}
 
 
-def _of_linear(
+def _linear_calibrator(
     linear: NgramScorer, held_out: list[OutOfFoldScores], priors: np.ndarray, labels: Labels
 ) -> Calibrator:
-    alone = [own._replace(scores=own.scores[:, :, : linear.shape[1]]) for own in held_out]
+    """Fit a calibrator for the linear scorer alone, for use if the other scorers are dropped."""
+    alone = [part._replace(scores=part.scores[:, :, : linear.shape[1]]) for part in held_out]
     return fit_shared_calibrator(alone, labels, priors)
 
 
 def _fit_shared(
-    held_out: list[OutOfFoldScores], priors: np.ndarray, labels: Labels, last_share: float
+    held_out: list[OutOfFoldScores], priors: np.ndarray, labels: Labels, encoder_weight: float
 ) -> Calibrator:
-    return fit_shared_calibrator(held_out, labels, priors, last_share)
+    return fit_shared_calibrator(held_out, labels, priors, encoder_weight)

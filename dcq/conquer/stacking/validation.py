@@ -1,7 +1,7 @@
-"""Predictions for held-out rows, on which nothing that made them was fitted.
+"""Predictions for held-out rows, made by nothing that was fitted on those rows.
 
 Their scores are from models trained without them. Each half of the rows then gets its calibrator,
-its decision and its threshold from the other half.
+its decision rule and its abstention threshold from the other half.
 """
 
 from collections.abc import Callable
@@ -28,12 +28,14 @@ _MAX_ROWS_FITTED = 6_000
 
 
 class Validation(NamedTuple):
+    """The predictions and true labels of held-out rows, one for each group of duplicates."""
+
     clusters: np.ndarray
     prediction: Prediction
     targets: Targets
-    thresholds: np.ndarray | None  # Below which each row's answer is withheld.
-    judged_trial: np.ndarray  # Flags for the rows that helped to choose the settings.
-    sizes: np.ndarray  # Of each row's group of copies.
+    thresholds: np.ndarray | None  # The probability below which each row's answer is withheld.
+    judged_trial: np.ndarray  # Flags for the rows that the hyperparameter search was scored on.
+    sizes: np.ndarray  # The size of each row's group of duplicates.
     with_repeats: np.ndarray | None = None  # See `with_repeats.outcome_counts`.
 
     def take(self, rows: np.ndarray) -> Validation:
@@ -49,35 +51,42 @@ class Validation(NamedTuple):
         )
 
     def of_single_rows(self) -> tuple[Prediction, Targets]:
-        """Of the texts that have no copy, which are those most like new texts; or else of all."""
+        """Select the texts that have no duplicate, as they are the most like new texts.
+
+        If there are none, all texts are taken. Either way, the rows that the hyperparameter search
+        was scored on are left out.
+        """
         is_single = self.sizes == 1
         rows = self.take(np.flatnonzero(~self.judged_trial & (is_single | (not is_single.any()))))
         return rows.prediction, rows.targets
 
 
 class HeldOutRows(NamedTuple):
+    """All the held-out rows, pooled over their shards, and split into two halves by group."""
+
     pooled: OutOfFoldScores
     groups: np.ndarray
     frequencies: np.ndarray
-    sizes: np.ndarray  # Of the groups of copies.
+    sizes: np.ndarray  # The size of each row's group of duplicates.
     clusters: np.ndarray
-    scored: np.ndarray  # The rows that a validation is of.
+    scored: np.ndarray  # The positions of the rows that go into the `Validation`.
 
     @classmethod
     def of(
-        cls, held_out: list[OutOfFoldScores], about: list[tuple], clusters: list[np.ndarray]
+        cls, held_out: list[OutOfFoldScores], origins: list[tuple], clusters: list[np.ndarray]
     ) -> HeldOutRows:
-        """`about` has each shard's `origins_of`."""
-        sizes, pooled = [len(own.scores) for own in held_out], OutOfFoldScores.pooled(held_out)
-        groups, copies, frequencies, sizes_of_groups, cluster_of = (
-            np.concatenate([own[:size] for own, size in zip(parts, sizes, strict=True)])
-            for parts in (*zip(*about, strict=True), clusters)
+        """Pool the shards. `origins` has the result of `row_origins` for each."""
+        sizes, pooled = [len(part.scores) for part in held_out], OutOfFoldScores.pooled(held_out)
+        groups, duplicates, frequencies, sizes_of_groups, cluster_of = (
+            np.concatenate([values[:size] for values, size in zip(parts, sizes, strict=True)])
+            for parts in (*zip(*origins, strict=True), clusters)
         )
         most = min(_MAX_ROWS, _MAX_SCORES // pooled.scores.shape[1])
-        scored = _one_of_each_group(copies, (frequencies + 1e-9) * pooled.shares)[:most]
+        scored = _one_of_each_group(duplicates, (frequencies + 1e-9) * pooled.shares)[:most]
         return cls(pooled, groups, frequencies, sizes_of_groups, cluster_of, scored)
 
     def in_half(self, half: int) -> np.ndarray:
+        """Flag the rows of half 0 or 1, by one bit of their group's hash."""
         return self.groups >> np.uint64(20) & np.uint64(1) != half
 
     def scored_in(self, half: int) -> np.ndarray:
@@ -85,23 +94,26 @@ class HeldOutRows(NamedTuple):
 
 
 class Validator(NamedTuple):
+    """Makes a `Validation`, by fitting on half of the held-out rows and testing on the rest."""
+
     labels: Labels
     calibrate: Callable[..., Calibrator]
     decide: Callable[..., Decision]
     min_precision: float | None
-    meets_trial: bool  # Whether a trial may have scored some of the held-out rows.
+    overlaps_search: bool  # Whether the hyperparameter search may have scored some held-out rows.
 
     def tasks(
-        self, task: Callable[..., Delayed], rows: Delayed, own_scores: Delayed, priors: Delayed
+        self, task: Callable[..., Delayed], rows: Delayed, word_scores: Delayed, priors: Delayed
     ) -> Delayed:
-        """`own_scores` has an item per cluster."""
+        """Lay out the validation. `word_scores` gives each cluster's word model's, or None."""
         fitted = [task(self._fit_for, rows, priors, half=half) for half in (0, 1)]
-        halves = [task(self._predict, rows, fitted[n], own_scores, half=n) for n in (0, 1)]
+        halves = [task(self._predict, rows, fitted[n], word_scores, half=n) for n in (0, 1)]
         return task(self._joined, rows, halves)
 
     def _fit_for(
         self, rows: HeldOutRows, priors: np.ndarray, half: int
     ) -> tuple[Calibrator, Decision]:
+        """Fit the calibrator and the decision rule for one half, on the rows of the other."""
         others = np.flatnonzero(~rows.in_half(half))[:_MAX_ROWS_FITTED]
         held_out = [rows.pooled.take(others)]
         shared = self.calibrate(held_out, priors)
@@ -111,7 +123,7 @@ class Validator(NamedTuple):
         self,
         rows: HeldOutRows,
         fitted: tuple[Calibrator, Decision],
-        own_scores: list[np.ndarray | None],
+        word_scores: list[np.ndarray | None],
         half: int,
     ) -> Prediction:
         (shared, decision), pooled, scored = fitted, rows.pooled, rows.scored_in(half)
@@ -119,20 +131,22 @@ class Validator(NamedTuple):
         logits = shared.logits(pooled.scores[scored])
         candidates, probabilities = calibrated(logits, found, self.labels)
         by_shared = decision.choose(probabilities, candidates)
-        if all(own is None for own in own_scores):
+        if all(scores_of_cluster is None for scores_of_cluster in word_scores):
             return Prediction(candidates, probabilities, by_shared, by_shared)
-        for cluster, own in enumerate(own_scores):
-            if own is not None:
+        for cluster, scores_of_cluster in enumerate(word_scores):
+            if scores_of_cluster is not None:
                 inside = np.flatnonzero(rows.clusters == cluster)
-                mine = rows.clusters[scored] == cluster
+                is_member = rows.clusters[scored] == cluster
                 wide = pooled.take(inside)._replace(
-                    scores=side_by_side([pooled.scores[inside], own])
+                    scores=side_by_side([pooled.scores[inside], scores_of_cluster])
                 )
                 others = wide.take(np.flatnonzero(~rows.in_half(half)[inside]))
                 calibrator = fit_cluster_calibrator(
-                    shared, others, self.labels, freely=True
+                    shared, others, self.labels, weak_penalty=True
                 ).calibrator
-                logits[mine] = calibrator.logits(wide.scores[inside.searchsorted(scored[mine])])
+                logits[is_member] = calibrator.logits(
+                    wide.scores[inside.searchsorted(scored[is_member])]
+                )
         probabilities = calibrated(logits, found, self.labels)[1]
         return Prediction(
             candidates, probabilities, decision.choose(probabilities, candidates), by_shared
@@ -144,13 +158,13 @@ class Validator(NamedTuple):
         thresholds = None
         if self.min_precision is not None:
             found = [
-                fit_threshold(half, targets.take(own), self.min_precision)
-                for half, own in zip(halves, sides, strict=True)
+                fit_threshold(half, targets.take(side), self.min_precision)
+                for half, side in zip(halves, sides, strict=True)
             ]
             thresholds = np.repeat(found[::-1], list(map(len, sides)))
         prediction = Prediction.concatenate(halves)
         scored = np.concatenate(sides)
-        judged = judges_trial(rows.groups[scored]) & self.meets_trial
+        judged = judges_trial(rows.groups[scored]) & self.overlaps_search
         return Validation(
             rows.clusters[scored],
             prediction,
@@ -161,12 +175,12 @@ class Validator(NamedTuple):
         )
 
 
-def origins_of(shard: Shard) -> tuple[np.ndarray, ...]:
-    """For each row: its group, its copies, how often it comes, and how many copies it had."""
+def row_origins(shard: Shard) -> tuple[np.ndarray, ...]:
+    """Return each row's group, group of duplicates, frequency, and number of duplicates."""
     return shard.groups, shard.copies, frequencies_of(shard.repeats), shard.repeats.sizes
 
 
 def _one_of_each_group(groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Where copies disagree, a label is drawn by its share of them."""
+    """Draw a row from each group. If duplicates disagree, a label's chance is its frequency."""
     order = (np.random.default_rng(0).exponential(size=len(groups)) / weights).argsort()
     return np.sort(order[np.unique(groups[order], return_index=True)[1]])

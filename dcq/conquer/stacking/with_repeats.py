@@ -1,8 +1,8 @@
 """The validation's scores for rows as they come, repeats included.
 
 This is the reasoning of Good and Turing (Good, 1953). A future row is a new text as often as a
-training row has no copy, and then fares as the held-out texts did. Otherwise it repeats a training
-text, and fares as the repeated rows do under the final model.
+training row has no duplicate, and then fares as the held-out texts did. Otherwise it repeats a
+training text, and fares as the repeated rows do under the final model.
 """
 
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class RepeatedRows(NamedTuple):
 
     shard: Shard
     counts: np.ndarray  # How many rows each stands for.
-    n_single: float  # The shard's rows that have no copy.
+    n_single: float  # The number of the shard's rows that have no duplicate.
 
 
 def add_scores_with_repeats(thinned: Corpus, classifier: Delayed, validation: Delayed) -> Delayed:
@@ -39,7 +39,7 @@ def _extended(validation: Validation, counts: np.ndarray) -> Validation:
 
 
 def _sample(shard: Shard, size: float) -> RepeatedRows:
-    """A row is drawn in proportion to its count, and weighted to match (Horvitz and Thompson)."""
+    """Draw repeated rows in proportion to their counts, with Horvitz-Thompson weights."""
     _, sizes, counts = shard.repeats
     repeated = counts * (sizes > 1)
     least = repeated.sum() / size
@@ -54,7 +54,10 @@ def _counts(
     validation: Validation,
     labels: Labels,
 ) -> np.ndarray:
-    """As `outcome_counts`. The linear scorer alone is asked, since an encoder would take long."""
+    """Estimate the `outcome_counts` of all rows. Only the linear scorer predicts, for speed.
+
+    An encoder would take long over the repeated rows.
+    """
     n_single, alone = sum(sample.n_single for sample in samples), classifier.with_linear_alone()
     held_out = validation.of_single_rows()
     n_held_out = len(held_out[1].weights)
@@ -69,9 +72,10 @@ def _counts(
 def outcome_counts(
     prediction: Prediction, targets: Targets, weights: np.ndarray, labels: Labels
 ) -> np.ndarray:
-    """Three rows: the texts rightly given each class, those that have it, and those given it.
+    """Count the true positives, the true labels and the predicted labels, as three rows.
 
-    A last column counts whole answers in the same way.
+    There is a column for each class. A last column counts whole answers in the same way, so it has
+    the texts that are wholly right, and then the number of texts twice.
     """
     given, true = prediction.classes(), targets.classes
     hits = given.where(prediction.of_predicted(targets.among(prediction.candidates)).values)
