@@ -1,4 +1,7 @@
-"""What a network reads of each token: its word, the pair that it ends, and how it is written."""
+"""What a network reads of each token: its word, the bigram that it ends, and its style.
+
+A token's style is how it is written: with capitals, or with stretched letters.
+"""
 
 from dataclasses import dataclass
 
@@ -13,24 +16,25 @@ from dcq.conquer.linear.vocabulary import Vocabulary, look_up
 from dcq.support.bases import Sized
 from dcq.text.tokens import Tokens, Types
 
-_START_LENGTH, _ENDING_LENGTH = 5, 3
+_PREFIX_LENGTH, _SUFFIX_LENGTH = 5, 3
 _N_STYLES = 7
-# In training, a token whose random byte is below these shows only its ending, or has no pair.
-_HIDES_WORD, _HIDES_PAIR = 38, 90
+# Dropout. In training each token draws a random byte. Below the first number (15% of tokens), only
+# its suffix stands for its word. Below the second (35%), it has no bigram.
+_HIDES_WORD, _HIDES_BIGRAM = 38, 90
 
 
 def keys_of(types: Types) -> np.ndarray:
-    """Three rows of hashes: of each word, of its start, and of its ending with its kind."""
-    starts, endings = types.words.truncate(_START_LENGTH), types.words.last(_ENDING_LENGTH)
-    return np.stack([types.word_hashes, ~starts.hashes(), endings.hashes() + types.kinds + 1])
+    """Return three rows of hashes: of each word, of its prefix, and of its suffix with its kind."""
+    prefixes, suffixes = types.words.truncate(_PREFIX_LENGTH), types.words.last(_SUFFIX_LENGTH)
+    return np.stack([types.word_hashes, ~prefixes.hashes(), suffixes.hashes() + types.kinds + 1])
 
 
 @dataclass(frozen=True)
 class Lexicon(Sized):
-    """Numbers the inputs: 0 for an unknown word, then the words, the styles and the pairs."""
+    """Numbers a network's inputs: 0 for an unknown word, then the words, styles and bigrams."""
 
-    word_hashes: np.ndarray  # Sorted: of the words, starts and endings that it knows.
-    pairs: Vocabulary | None  # Format 1 has none, and no styles.
+    word_hashes: np.ndarray  # The sorted hashes of the known words, prefixes and suffixes.
+    pairs: Vocabulary | None  # The bigrams. Models of format 1 have none, and no styles.
 
     @property
     def n_inputs(self) -> int:
@@ -38,26 +42,26 @@ class Lexicon(Sized):
         return 1 + len(self.word_hashes) + others
 
     def read(self, tokens: Tokens, backwards: bool, draws: np.ndarray | None = None) -> Ragged:
-        """A row of inputs for each of a text's first words, in the order that they are read.
+        """Return a row of inputs for each of a text's first words, in the order of reading.
 
-        A word that is not known goes by its start, or else its ending. In training, `draws` has a
-        random byte for each token.
+        An unknown word goes by its prefix, or else by its suffix. In training, `draws` has a random
+        byte for each token, for dropout.
         """
         ids, types = tokens.ids.truncate(MAX_WORDS), tokens.types
-        word, start, ending = self._numbers(keys_of(types))
+        word, prefix, suffix = self._numbers(keys_of(types))
         styles = _styles(types) if self.pairs else np.zeros_like(word)
         by_type = np.column_stack(
             [
-                np.where(word, word, np.where(start, start, ending)),
-                ending,
+                np.where(word, word, np.where(prefix, prefix, suffix)),
+                suffix,
                 np.where(styles, len(self.word_hashes) + styles, 0),
             ]
         ).astype(np.int32)
-        index, bits = (self.pairs.index, self.pairs.ngrams.bits) if self.pairs else _NO_PAIRS
-        pairs = index, np.uint64(64 - bits), 1 + len(self.word_hashes) + _N_STYLES
+        index, bits = (self.pairs.index, self.pairs.ngrams.bits) if self.pairs else _NO_BIGRAMS
+        bigrams = index, np.uint64(64 - bits), 1 + len(self.word_hashes) + _N_STYLES
         draws = np.full(len(ids.values), 255, np.uint8) if draws is None else draws
         out = np.empty((len(ids.values), 3), np.int32)
-        _fill(ids, (by_type, types.word_hashes), pairs, backwards, draws, out)
+        _fill(ids, (by_type, types.word_hashes), bigrams, backwards, draws, out)
         return Ragged(out, ids.offsets)
 
     def _numbers(self, keys: np.ndarray) -> np.ndarray:
@@ -65,11 +69,11 @@ class Lexicon(Sized):
         return np.where(np.append(self.word_hashes, np.uint64(0))[places] == keys, 1 + places, 0)
 
 
-_NO_PAIRS = np.zeros(1, np.uint64), 5
+_NO_BIGRAMS = np.zeros(1, np.uint64), 5
 
 
 def _styles(types: Types) -> np.ndarray:
-    """A bit each for a capital first, a capital last, and letters that its word leaves out."""
+    """Encode styles as three bits: a capital first, a capital last, and stretched letters."""
     forms, words = types.forms, types.words
     first = forms.values[forms.offsets[:-1]] != words.values[words.offsets[:-1]]
     last = forms.values[forms.offsets[1:] - 1] != words.values[words.offsets[1:] - 1]
@@ -78,16 +82,18 @@ def _styles(types: Types) -> np.ndarray:
 
 @kernel
 def _fill(
-    ids: Ragged, types: tuple, pairs: tuple, backwards: bool, draws: np.ndarray, out: np.ndarray
+    ids: Ragged, types: tuple, bigrams: tuple, backwards: bool, draws: np.ndarray, out: np.ndarray
 ) -> None:
-    (by_type, hashes), (index, shift, first_pair) = types, pairs
+    (by_type, hashes), (index, shift, first_bigram) = types, bigrams
     for row in range(len(ids.offsets) - 1):
         start, stop, before = ids.offsets[row], ids.offsets[row + 1], EDGE
         for at in range(start, stop):
             token = np.uint64(ids.values[start + stop - 1 - at if backwards else at])
-            own = hashes[token]
-            key = extend(own, before) if backwards else extend(before, own)
-            pair, is_known = look_up(index, np.uint32(key >> shift))
+            word = hashes[token]
+            key = extend(word, before) if backwards else extend(before, word)
+            bigram, is_known = look_up(index, np.uint32(key >> shift))
             out[at, 0] = by_type[token, np.int64(draws[at] < _HIDES_WORD)]
-            out[at, 1] = (first_pair + np.int64(pair)) * (is_known > 0) * (draws[at] >= _HIDES_PAIR)
-            out[at, 2], before = by_type[token, 2], own
+            out[at, 1] = (
+                (first_bigram + np.int64(bigram)) * (is_known > 0) * (draws[at] >= _HIDES_BIGRAM)
+            )
+            out[at, 2], before = by_type[token, 2], word

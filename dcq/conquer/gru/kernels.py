@@ -1,10 +1,11 @@
 """Kernels of a gated recurrent unit (Cho et al., 2014) that reads a text word by word.
 
 A word is a few inputs, whose vectors are added straight to the gates, so there is no input layer to
-multiply by. The scores are linear in the last state and in each unit's greatest.
+multiply by. The scores are linear in a text's summaries: the last state, each unit's greatest value
+(max pooling), and a constant 1. A variable named `of_x` holds the gradient with respect to x.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,26 +17,40 @@ _RESET, _NEW, N_GATES = WIDTH, 2 * WIDTH, 3 * WIDTH  # The update gates come fir
 N_SUMMARIES = 2 * WIDTH + 1
 MAX_WORDS = 256
 _ROWS_PER_STEP = 32
-_INPUT_RATES = np.array([0.8, 0.4, 0.4], np.float32)
+_INPUT_RATES = np.array([0.8, 0.4, 0.4], np.float32)  # For a word, its bigram and its style.
 _RECURRENT_RATE, _OUTPUT_RATE = np.float32(0.004), np.float32(0.002)
 _ONE = np.float32(1)
 
 
+class _Layer(Protocol):
+    """A value for each unit, in one of the vectors of `wide`. It exists only inside kernels."""
+
+    def __add__(self, other: _Layer, /) -> _Layer: ...
+    def __mul__(self, other: _Layer, /) -> _Layer: ...
+    def __truediv__(self, other: _Layer, /) -> _Layer: ...
+    def __sub__(self, other: _Layer | float, /) -> _Layer: ...
+    def __rsub__(self, other: float, /) -> _Layer: ...
+    def __rmul__(self, other: float, /) -> _Layer: ...
+
+
+type _Gates = tuple[_Layer, _Layer, _Layer]  # The update gate, the reset gate and the new state.
+
+
 class Weights(NamedTuple):
-    words: np.ndarray  # By input and gate.
-    recurrent: np.ndarray  # By unit and gate.
-    output: np.ndarray  # By output and summary.
+    words: np.ndarray  # Inputs x gates.
+    recurrent: np.ndarray  # Units x gates.
+    output: np.ndarray  # Outputs x summaries.
 
 
 class Sequences(NamedTuple):
     texts: Ragged  # Each value is a row of inputs. After the first, 0 stands for none.
-    outputs: Ragged  # Those that are positive.
+    outputs: Ragged  # The outputs that are positive for each text.
     weights: np.ndarray
-    rates: np.ndarray  # Of learning.
+    rates: np.ndarray  # The learning rate at each text.
 
 
 class Trace(NamedTuple):
-    """What reading a text leaves for learning from it. The first three have a row per word."""
+    """What the forward pass saves for the backward pass. The first three have a row per word."""
 
     states: np.ndarray
     recalled: np.ndarray  # What the state adds to the gates; later, the gradient of that.
@@ -50,7 +65,7 @@ class Trace(NamedTuple):
 
 
 class Gradients(NamedTuple):
-    """Of the log-likelihood. The squares set the size of steps, as in AdaGrad and RMSProp."""
+    """Gradients of the log-likelihood. The squares set step sizes, as in AdaGrad and RMSProp."""
 
     by_gate: np.ndarray  # The recurrent weights, transposed.
     summaries: np.ndarray
@@ -67,33 +82,33 @@ class Gradients(NamedTuple):
 
 
 @inlined
-def _clip(x: Any, limit: float) -> Any:
+def _clip(x: _Layer, limit: float) -> _Layer:
     x = wide.if_greater(limit, x, x, limit)
     return wide.if_greater(x, -limit, x, -limit)
 
 
 @inlined
-def _tanh(x: Any) -> Any:
-    """Within 0.025 of it."""
+def _tanh(x: _Layer) -> _Layer:
+    """Approximate tanh to within 0.025, by a rational function."""
     x = _clip(x, 3.0)
     return x * wide.multiply_add(x, x, 27) / wide.multiply_add(x * x, 9, 27)
 
 
 @inlined
-def _load_gates(table: np.ndarray, row: int) -> tuple[Any, Any, Any]:
+def _load_gates(table: np.ndarray, row: int) -> _Gates:
     at = row * N_GATES
     return wide.load(table, at), wide.load(table, at + _RESET), wide.load(table, at + _NEW)
 
 
 @inlined
-def _store_gates(table: np.ndarray, row: int, gates: tuple[Any, Any, Any]) -> None:
+def _store_gates(table: np.ndarray, row: int, gates: _Gates) -> None:
     wide.store(table, row * N_GATES, gates[0])
     wide.store(table, row * N_GATES + _RESET, gates[1])
     wide.store(table, row * N_GATES + _NEW, gates[2])
 
 
 @inlined
-def _add_scaled(sums: tuple, factor: np.float32, gates: tuple) -> tuple[Any, Any, Any]:
+def _add_scaled(sums: _Gates, factor: np.float32, gates: _Gates) -> _Gates:
     return (
         wide.multiply_add(factor, gates[0], sums[0]),
         wide.multiply_add(factor, gates[1], sums[1]),
@@ -102,7 +117,8 @@ def _add_scaled(sums: tuple, factor: np.float32, gates: tuple) -> tuple[Any, Any
 
 
 @inlined
-def _read(words: np.ndarray, weights: Weights, trace: Trace, scores: np.ndarray) -> None:
+def _forward(words: np.ndarray, weights: Weights, trace: Trace, scores: np.ndarray) -> None:
+    """Read one text, and fill `scores` and `trace`."""
     for word in words.flat:
         for k in range(0, N_GATES if word else 0, 16):
             simd.prefetch(weights.words, word * N_GATES + k)
@@ -113,13 +129,13 @@ def _read(words: np.ndarray, weights: Weights, trace: Trace, scores: np.ndarray)
             from_unit = _load_gates(weights.recurrent, unit)
             recalled = _add_scaled(recalled, trace.states[at, unit], from_unit)
         _store_gates(trace.recalled, at, recalled)
-        own = _load_gates(weights.words, np.int64(words[at, 0]))
+        inputs = _load_gates(weights.words, np.int64(words[at, 0]))
         for other in words[at, 1:]:
             if other:
-                own = _add_scaled(own, _ONE, _load_gates(weights.words, np.int64(other)))
-        reset = wide.multiply_add(_tanh(own[1] + recalled[1]), 0.5, 0.5)
-        update = wide.multiply_add(_tanh(own[0] + recalled[0]), 0.5, 0.5)
-        new = _tanh(wide.multiply_add(reset, recalled[2], own[2]))
+                inputs = _add_scaled(inputs, _ONE, _load_gates(weights.words, np.int64(other)))
+        reset = wide.multiply_add(_tanh(inputs[1] + recalled[1]), 0.5, 0.5)
+        update = wide.multiply_add(_tanh(inputs[0] + recalled[0]), 0.5, 0.5)
+        new = _tanh(wide.multiply_add(reset, recalled[2], inputs[2]))
         _store_gates(trace.gates, at, (update, reset, new))
         state = wide.multiply_add(update, new - state, state)
         wide.store(trace.states, (at + 1) * WIDTH, state)
@@ -136,10 +152,10 @@ def _read(words: np.ndarray, weights: Weights, trace: Trace, scores: np.ndarray)
 
 
 @inlined
-def _go_back(
+def _backward(
     words: np.ndarray, rate: np.float32, weights: Weights, trace: Trace, gradients: Gradients
 ) -> None:
-    """Move the words' vectors, and add to the gradient of the recurrent weights."""
+    """Backpropagate through one text: move its inputs' vectors, and sum the recurrent gradient."""
     of_state, of_peaks = wide.load(gradients.summaries, 0), wide.load(gradients.summaries, WIDTH)
     for at in range(len(words) - 1, -1, -1):
         peaking = wide.if_greater(wide.load(trace.peaks, 0), at, of_peaks, 0)
@@ -163,7 +179,7 @@ def _go_back(
 
 @inlined
 def _move_inputs(
-    inputs: np.ndarray, of_gates: tuple, rate: np.float32, weights: Weights, gradients: Gradients
+    inputs: np.ndarray, of_gates: _Gates, rate: np.float32, weights: Weights, gradients: Gradients
 ) -> None:
     update, reset, new = of_gates
     square = wide.total(update * update + reset * reset + new * new)
@@ -177,8 +193,11 @@ def _move_inputs(
 
 
 @inlined
-def _through_gates(of_gates: np.ndarray, by_gate: np.ndarray) -> Any:
-    """In three sums, as each step of one must wait for the last."""
+def _through_gates(of_gates: np.ndarray, by_gate: np.ndarray) -> _Layer:
+    """Carry the gates' gradients back to the previous state.
+
+    It keeps three running sums, as each addition to one sum must wait for the one before.
+    """
     a = b = c = wide.fill(0)
     for gate in range(0, N_GATES, 3):
         a = wide.multiply_add(of_gates[gate], wide.load(by_gate, gate * WIDTH), a)
@@ -196,12 +215,15 @@ def _transpose(weights: Weights, gradients: Gradients) -> None:
 
 @inlined
 def _step(rate: np.float32, weights: Weights, gradients: Gradients) -> None:
+    """Apply and clear the summed gradients: by RMSProp for the recurrent weights, else by SGD."""
     for unit in range(WIDTH):
-        own, squares = gradients.recurrent[unit], gradients.recurrent_squares[unit]
+        gradient, squares = gradients.recurrent[unit], gradients.recurrent_squares[unit]
         for k in range(N_GATES):
-            squares[k] += np.float32(0.01) * (own[k] * own[k] + np.float32(1e-6) - squares[k])
-            weights.recurrent[unit, k] += rate * _RECURRENT_RATE * own[k] / np.sqrt(squares[k])
-            own[k] = 0
+            squares[k] += np.float32(0.01) * (
+                gradient[k] * gradient[k] + np.float32(1e-6) - squares[k]
+            )
+            weights.recurrent[unit, k] += rate * _RECURRENT_RATE * gradient[k] / np.sqrt(squares[k])
+            gradient[k] = 0
     _transpose(weights, gradients)
     for output in range(len(weights.output)):
         for k in range(N_SUMMARIES):
@@ -212,19 +234,21 @@ def _step(rate: np.float32, weights: Weights, gradients: Gradients) -> None:
 @kernel_with_loose_sums
 def score(texts: Ragged, weights: Weights, trace: Trace, out: np.ndarray) -> None:
     for row in range(len(out)):
-        _read(texts.values[texts.offsets[row] : texts.offsets[row + 1]], weights, trace, out[row])
+        _forward(
+            texts.values[texts.offsets[row] : texts.offsets[row + 1]], weights, trace, out[row]
+        )
 
 
 @kernel_with_loose_sums
 def learn(
     examples: Sequences, weights: Weights, trace: Trace, gradients: Gradients, errors: np.ndarray
 ) -> None:
-    """A pass of logistic regression for each output."""
+    """Make one pass of stochastic gradient descent, with a logistic loss for each output."""
     texts, outputs, row_weights, rates = examples
     _transpose(weights, gradients)
     for row in range(len(rates)):
         words = texts.values[texts.offsets[row] : texts.offsets[row + 1]]
-        _read(words, weights, trace, errors)
+        _forward(words, weights, trace, errors)
         for output in range(len(errors)):
             errors[output] = -_ONE / (_ONE + np.exp(-errors[output]))
         for output in outputs.values[outputs.offsets[row] : outputs.offsets[row + 1]]:
@@ -236,6 +260,6 @@ def learn(
             for k in range(N_SUMMARIES):
                 gradients.summaries[k] += error * weights.output[output, k]
                 gradients.output[output, k] += error * trace.summaries[k]
-        _go_back(words, rates[row], weights, trace, gradients)
+        _backward(words, rates[row], weights, trace, gradients)
         if (row + 1) % _ROWS_PER_STEP == 0:
             _step(rates[row], weights, gradients)

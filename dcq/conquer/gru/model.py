@@ -13,6 +13,8 @@ from dcq.text.tokens import Tokens
 
 @dataclass(frozen=True)
 class Gru(Sized):
+    """One network, which reads texts either forwards or backwards."""
+
     lexicon: Lexicon
     backwards: bool
     weights: gru.Weights
@@ -25,12 +27,14 @@ class Gru(Sized):
 
 @dataclass(frozen=True)
 class GruScorer(Sized):
+    """A scorer that averages the scores of several networks."""
+
     networks: list[Gru]
     columns = ()
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Of one text's scores."""
+        """The shape of one text's scores: outputs x kinds."""
         (n_outputs,) = {len(network.weights.output) for network in self.networks}
         return n_outputs, 1
 

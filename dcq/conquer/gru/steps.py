@@ -17,7 +17,7 @@ from dcq.corpus.shards import Shard
 from dcq.running.events import log_progress
 from dcq.support.bases import Sized
 
-# The lanes' mean has less noise than one of them, so it may go further.
+# The replicas' mean step has less noise than one replica's, so it is lengthened by these factors.
 _OVERSHOOT_OF_INPUTS, _OVERSHOOT_OF_RECURRENCE = 1.3, 1.5
 
 
@@ -25,19 +25,19 @@ _OVERSHOOT_OF_INPUTS, _OVERSHOOT_OF_RECURRENCE = 1.3, 1.5
 class GruState(Sized):
     network: Gru
     gradients: gru.Gradients
-    counts: np.ndarray  # Of each input, in the latest task.
+    counts: np.ndarray  # How often each input occurred in the latest task.
 
 
 class Stretch(NamedTuple):
     """The part of the training that one task does."""
 
-    shards: tuple[int, ...]  # The order in which it reads those that it is given.
-    rates: tuple[float, float]  # At its start and at its end.
+    shards: tuple[int, ...]  # The order in which to read the shards that the task is given.
+    rates: tuple[float, float]  # The learning rate at its start and at its end.
     seed: tuple[int, ...]
 
 
 def start(lexicon: Lexicon, priors: np.ndarray, number: int) -> GruState:
-    """Every second network reads backwards."""
+    """Initialise a network. Those with an odd `number` read backwards."""
     random = np.random.default_rng(number)
     shapes = (
         (lexicon.n_inputs, gru.N_GATES),
@@ -55,6 +55,7 @@ def start(lexicon: Lexicon, priors: np.ndarray, number: int) -> GruState:
 
 
 def train(state: GruState, shards: list[Shard], stretch: Stretch) -> GruState:
+    """Train a copy of the network on some shards, with a learning rate that changes linearly."""
     weights = gru.Weights._make(map(simd.copy, state.network.weights))
     gradients = gru.Gradients._make(map(simd.copy, state.gradients))
     network, trace = replace(state.network, weights=weights), gru.Trace.empty()
@@ -79,21 +80,23 @@ def train(state: GruState, shards: list[Shard], stretch: Stretch) -> GruState:
     return GruState(network, gradients, counts)
 
 
-def merge(before: GruState, lanes: list[GruState]) -> GruState:
-    old, new = before.network.weights, [lane.network.weights for lane in lanes]
-    counts = np.mean([lane.counts for lane in lanes], axis=0)
+def merge(before: GruState, replicas: list[GruState]) -> GruState:
+    """Mix the parameters of replicas that each started from `before` and read other shards."""
+    old, new = before.network.weights, [replica.network.weights for replica in replicas]
+    counts = np.mean([replica.counts for replica in replicas], axis=0)
     words, recurrent, output = zip(*new, strict=True)
     weights = gru.Weights(
         merged_rows(old.words, words, counts, _OVERSHOOT_OF_INPUTS),
         old.recurrent + _OVERSHOOT_OF_RECURRENCE * (np.mean(recurrent, axis=0) - old.recurrent),
         np.mean(output, axis=0),
     )
-    by_part = zip(*(lane.gradients for lane in lanes), strict=True)
+    by_part = zip(*(replica.gradients for replica in replicas), strict=True)
     gradients = gru.Gradients._make(np.mean(part, axis=0) for part in by_part)
     return GruState(replace(before.network, weights=weights), gradients, counts)
 
 
 def finish(state: GruState) -> Gru:
+    """Drop the optimiser's state, and round the inputs' vectors so that they compress well."""
     words, recurrent, output = state.network.weights
     weights = gru.Weights(*map(simd.copy, (rounded(words, 7), recurrent, output)))
     return replace(state.network, weights=weights)

@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,18 +17,22 @@ from dcq.support.process import is_forked_child
 from dcq.text.batch import Annotator, Batch, Tags
 from dcq.text.terms import TermVocabulary
 
+if TYPE_CHECKING:  # Importing scikit-learn is slow, and most models do not need it.
+    from sklearn.base import BaseEstimator
+
 _DENSE_CELLS_PER_STEP = 1 << 24
 
 
 class FittedEstimator(NamedTuple):
-    """An estimator fitted on class numbers, or none if its rows held a single class."""
+    """An estimator fitted on class numbers. It is None if its rows held a single class."""
 
-    estimator: Any
+    estimator: BaseEstimator | None
     classes: np.ndarray
 
     def predict_batch(
         self, vectors: sparse.csr_matrix, n_classes: int
     ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the probabilities of all `n_classes`, and the predicted class numbers."""
         probabilities = np.zeros((vectors.shape[0], n_classes))
         predicted = np.full(len(probabilities), self.classes[0])
         if self.estimator is None:
@@ -38,15 +42,17 @@ class FittedEstimator(NamedTuple):
         step = max(1, _DENSE_CELLS_PER_STEP // vectors.shape[1]) if dense else len(probabilities)
         for at in range(0, len(probabilities), step):
             block = vectors[at : at + step].toarray() if dense else vectors[at : at + step]
-            # OpenMP would wait for the threads of the parent.
+            # In a forked child, OpenMP would wait for the parent's threads.
             with threadpool_limits(1, "openmp") if is_forked_child() else nullcontext():
                 probabilities[at : at + step, self.classes], predicted[at : at + step] = (
-                    self._predict_block(block)
+                    self._predict_block(self.estimator, block)
                 )
         return probabilities, predicted
 
-    def _predict_block(self, block: Any) -> tuple[np.ndarray, np.ndarray]:
-        estimator, probabilities = self.estimator, None
+    def _predict_block(
+        self, estimator: BaseEstimator, block: sparse.csr_matrix | np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        probabilities = None
         if hasattr(estimator, "predict_proba"):
             probabilities = estimator.predict_proba(block)
         elif hasattr(estimator, "decision_function"):
@@ -55,13 +61,16 @@ class FittedEstimator(NamedTuple):
         if probabilities is not None and _likeliest_wins(estimator, len(self.classes)):
             return probabilities, self.classes[probabilities.argmax(axis=1)]
         predicted = estimator.predict(block)
-        return predicted[
-            :, None
-        ] == self.classes if probabilities is None else probabilities, predicted
+        if probabilities is None:
+            probabilities = predicted[:, None] == self.classes
+        return probabilities, predicted
 
 
-def _likeliest_wins(estimator: Any, n_classes: int) -> bool:
-    """Forests and kernel SVMs predict slowly, so they are not asked a second time for a label."""
+def _likeliest_wins(estimator: BaseEstimator, n_classes: int) -> bool:
+    """Tell whether to take the class of greatest probability without calling `predict`.
+
+    Forests and kernel SVMs predict slowly, so they are not asked a second time for a label.
+    """
     module = type(estimator).__module__
     plain_svm = n_classes == 2 and not hasattr(estimator, "predict_proba")
     return module == "sklearn.ensemble._forest" or (module.startswith("sklearn.svm.") and plain_svm)
@@ -70,7 +79,7 @@ def _likeliest_wins(estimator: Any, n_classes: int) -> bool:
 @dataclass(frozen=True)
 class PerClusterEstimators(Sized):
     vocabulary: TermVocabulary
-    # For each cluster: one, or one per label if multi-label.
+    # Each cluster has one estimator, or one per label if there are several labels per text.
     estimators: list[list[FittedEstimator]]
     min_probability = repeated = None
     encodes = False
@@ -101,14 +110,15 @@ class PerClusterEstimators(Sized):
         return None
 
     def fits(self, labels: Labels, n_clusters: int) -> bool:
+        """Check that the estimators agree with the vocabulary, the labels and the clusters."""
         n_classes, n_terms = len(labels.classes), len(self.vocabulary.names)
-        each, n_known = (n_classes, 2) if labels.multilabel else (1, n_classes)
-        return list(map(len, self.estimators)) == [each] * n_clusters and all(
+        per_cluster, n_known = (n_classes, 2) if labels.multilabel else (1, n_classes)
+        return list(map(len, self.estimators)) == [per_cluster] * n_clusters and all(
             within(classes, n_known)
             and len(classes) == len(getattr(estimator, "classes_", classes))
             and getattr(estimator, "n_features_in_", n_terms) == n_terms
-            for own in self.estimators
-            for estimator, classes in own
+            for of_cluster in self.estimators
+            for estimator, classes in of_cluster
         )
 
     def width(self, labels: Labels) -> int:
@@ -122,18 +132,23 @@ class PerClusterEstimators(Sized):
         predicted = np.empty(shape, bool) if labels.multilabel else np.empty(batch.n_rows, np.int64)
         for cluster in np.unique(clusters):
             rows = np.flatnonzero(clusters == cluster)
-            own = vectors[rows]
+            members = vectors[rows]
             for label, estimator in enumerate(self.estimators[cluster]):
                 if labels.multilabel:
-                    both, predicted[rows, label] = estimator.predict_batch(own, 2)
+                    both, predicted[rows, label] = estimator.predict_batch(members, 2)
                     probabilities[rows, label] = both[:, 1]
                 else:
-                    probabilities[rows], predicted[rows] = estimator.predict_batch(own, shape[1])
+                    probabilities[rows], predicted[rows] = estimator.predict_batch(
+                        members, shape[1]
+                    )
         return Prediction(every_class(*shape), probabilities, predicted, None)
 
 
-def takes_sparse(estimator: Any) -> bool:
-    """Only scikit-learn's own estimators can be relied on to say; the others mostly do."""
+def takes_sparse(estimator: BaseEstimator) -> bool:
+    """Tell whether an estimator accepts sparse input.
+
+    Only scikit-learn's own estimators can be relied on to say. Others are assumed to, as most do.
+    """
     if type(estimator).__module__.startswith("sklearn."):
         return estimator.__sklearn_tags__().input_tags.sparse
     return (

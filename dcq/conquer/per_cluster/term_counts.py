@@ -14,7 +14,10 @@ from dcq.text.terms import TermMatrix, count_matrix
 
 @dataclass(frozen=True)
 class TermCounts(Sized):
-    """For each term: its occurrences, the texts that hold it, and those of each class."""
+    """Counts of terms, with a row of `table` for each name.
+
+    The columns are the term's occurrences, the texts that hold it, and then those of each class.
+    """
 
     names: pa.LargeStringArray
     table: sparse.csr_matrix

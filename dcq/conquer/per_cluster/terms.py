@@ -2,7 +2,6 @@
 
 from copy import replace
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -24,22 +23,38 @@ _CELLS_PER_STEP = 1 << 21
 
 @dataclass(repr=False, eq=False)
 class Terms(Parameters):
-    """The features of an `estimator`. All counts come from the training rows alone.
+    """The bag-of-words features that a scikit-learn `estimator` is trained on.
+
+    Pass it to `DCQClassifier` as `features`, or to `KMeans` as `terms`. It does the work of
+    scikit-learn's `TfidfVectorizer` out of core. All counts come from the training rows alone.
 
     Parameters
     ----------
-    source : annotator, optional
-        What terms are made of: `Words(...)`, the default, or tags, such as `PosTagger()`.
-    ngrams : (int, int) or None
-        The fewest and the most of them in a row that make a term.
-    characters : (int, int), optional
-        The same for runs of characters within a word.
-    min_count : int
-        Drop terms that occur less often.
-    select : Select, optional
-        Then keep only the best.
-    weighting : "binary", "unit_binary", "tf", "unit_tf" or "tfidf"
-        "unit" brings each text to length 1. So does "tfidf", which is scikit-learn's formula.
+    source : Annotator, default=None
+        What terms are made of: words, as from `Words`, or tags, as from `PosTagger`. None means
+        ``Words()``.
+    ngrams : tuple of (int, int) or None, default=(1, 1)
+        The least and the greatest number of consecutive words or tags in a term. If None, there are
+        only character n-grams.
+    characters : tuple of (int, int), default=None
+        The least and the greatest length of the character n-grams within a word. If None, there are
+        none.
+    min_count : int, default=1
+        Terms that occur less often than this are dropped.
+    select : Select, default=None
+        How to choose among the remaining terms. If None, all are kept.
+    weighting : {"binary", "unit_binary", "tf", "unit_tf", "tfidf"}, default="tfidf"
+        A term's value in a text: 1, its count, or scikit-learn's TF-IDF. "tfidf" and the "unit"
+        weightings scale each text's vector to length 1.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import MultinomialNB
+    >>> from dcq import DCQClassifier, Terms
+    >>> features = Terms(ngrams=(1, 2), min_count=2, weighting="tf")
+    >>> model = DCQClassifier(estimator=MultinomialNB(), features=features)
+    >>> model.get_params()["features__ngrams"]
+    (1, 2)
     """
 
     source: Annotator | None = None
@@ -50,17 +65,45 @@ class Terms(Parameters):
     weighting: str = "tfidf"
 
     def annotator(self, language: str) -> Annotator:
+        """Return the annotator that makes the words or tags.
+
+        Parameters
+        ----------
+        language : str
+            The classifier's language, which is used if `source` names none.
+
+        Returns
+        -------
+        Annotator
+            `source`, or `Words`, in that language.
+        """
         return in_language(self.source or Words(), language)
 
     def vectorise(self, corpus: Corpus, language: str) -> tuple[Delayed, list[Delayed]]:
-        """Return the `TermVocabulary`, and each shard's vectors."""
+        """Lay out the tasks that choose the vocabulary and turn the training rows into vectors.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The training rows, in shards.
+        language : str
+            The classifier's language.
+
+        Returns
+        -------
+        vocabulary : Delayed
+            A task that gives the `TermVocabulary`.
+        vectors : list of Delayed
+            For each shard, a task that gives a sparse matrix of shape (n_rows, n_terms).
+        """
         self._check()
         return corpus.once(lambda: self._vectorise(corpus, language), self, language)
 
     def _vectorise(self, corpus: Corpus, language: str) -> tuple[Delayed, list[Delayed]]:
         run, (annotator, tags) = corpus.run, corpus.annotated(self.annotator(language))
-        sizes: dict[str, Any] = {"ngrams": self.ngrams, "characters": self.characters}
-        matrices = corpus.map("terms", term_matrix, tags, **sizes)
+        matrices = corpus.map(
+            "terms", term_matrix, tags, ngrams=self.ngrams, characters=self.characters
+        )
         counts = corpus.map(
             "count", count_terms, matrices, corpus.shards, n_classes=len(corpus.labels.classes)
         )
@@ -91,6 +134,7 @@ class Terms(Parameters):
 def _choose(
     annotator: Annotator, counts: TermCounts, terms: Terms, multilabel: bool
 ) -> TermVocabulary:
+    """Apply `min_count` and `select` to the counted terms, which end up in alphabetical order."""
     min_count, select = terms.min_count, terms.select
     common = np.flatnonzero(counts.table[:, 0].toarray() >= min_count)
     common = common[pc.sort_indices(counts.names.take(common)).to_numpy()]
@@ -121,8 +165,10 @@ def _choose(
     )
 
 
-def _information(by: str, block: np.ndarray, counts: TermCounts, multilabel: bool) -> Any:
-    """With several labels per text, a term's score is the sum of its scores for each label."""
+def _information(
+    by: str, block: np.ndarray, counts: TermCounts, multilabel: bool
+) -> np.ndarray | int:
+    """Score a block of terms. With several labels per text, the labels' scores are added up."""
     n_texts, by_class = block[:, 1], block[:, 2:]
     if not multilabel:
         return information_scores(by, by_class, counts.class_sizes)

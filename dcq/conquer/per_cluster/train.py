@@ -5,12 +5,12 @@ import threading
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from dask.delayed import Delayed
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from dcq.conquer.per_cluster.model import FittedEstimator, PerClusterEstimators, takes_sparse
 from dcq.conquer.per_cluster.terms import Terms
@@ -20,8 +20,8 @@ from dcq.running.regroup import Grouping, regroup
 from dcq.support.bases import Sized
 from dcq.support.errors import DCQError
 
-MIN_ROWS = 20  # A smaller cluster also learns from a sample of the whole corpus,
-_BORROWED_ROWS = 2_000  # of this many rows.
+# A cluster with fewer than `MIN_ROWS` also learns from a sample of the whole corpus.
+MIN_ROWS, _BORROWED_ROWS = 20, 2_000
 _MAX_CLASSES = 5_000
 _MAX_DENSE_BYTES = 4 << 30
 _GLOBAL_RANDOM_STATE = threading.Lock()
@@ -38,10 +38,10 @@ class _Rows(Sized):
 
 
 class EstimatorSettings(Protocol):
-    """The pipeline's `Settings` have these, among others."""
+    """The part of the pipeline's `Settings` that per-cluster estimators need."""
 
     @property
-    def estimators(self) -> list[Any]: ...
+    def estimators(self) -> list[BaseEstimator]: ...
 
     @property
     def features(self) -> Terms: ...
@@ -56,6 +56,7 @@ class EstimatorSettings(Protocol):
 def fit_estimators(
     corpus: Corpus, clusters: list[Delayed], n_clusters: int, settings: EstimatorSettings
 ) -> Delayed:
+    """Return a task that gives the `PerClusterEstimators`. A cluster's rows must fit in memory."""
     if len(corpus.labels.classes) > _MAX_CLASSES:
         raise DCQError(f"with an estimator the limit is {_MAX_CLASSES:,} classes; leave it out")
     run, estimators = corpus.run, settings.estimators * (n_clusters // len(settings.estimators))
@@ -67,10 +68,10 @@ def fit_estimators(
         run, "gather", parts, 2 * corpus.n_bytes, Grouping(n_clusters, _of_cluster, _concatenate)
     )
     fitted = []
-    for cluster, (own, estimator) in enumerate(zip(by_cluster, estimators, strict=True)):
+    for cluster, (members, estimator) in enumerate(zip(by_cluster, estimators, strict=True)):
         seeded = _by_class_number(_reproducible(estimator, settings.seed), corpus.labels)
         train = partial(_train, estimator=seeded, labels=corpus.labels, cluster=cluster)
-        task = run.task("conquer", train, own, borrowed, rows=corpus.n_rows // n_clusters)
+        task = run.task("conquer", train, members, borrowed, rows=corpus.n_rows // n_clusters)
         fitted.append(run.checkpoint(f"cluster-{cluster}", task))
     return run.task("conquer", PerClusterEstimators, run.checkpoint("terms", vocabulary), fitted)
 
@@ -95,17 +96,19 @@ def _concatenate(parts: list[_Rows]) -> _Rows:
     )
 
 
-def _reproducible(estimator: Any, seed: int) -> Any:
-    """A copy with every unset seed set, and with dask-ml's searches kept inside their task."""
+def _reproducible(estimator: BaseEstimator, seed: int) -> BaseEstimator:
+    """Clone an estimator, set its unset seeds, and keep dask-ml's searches inside their task."""
     estimator = clone(estimator)
     defaults = {"random_state": seed, "scheduler": "sync"}
     unset = [name for name, value in estimator.get_params().items() if value is None]
     wanted = {name: defaults.get(name.rpartition("__")[2]) for name in unset}
-    return estimator.set_params(**{name: v for name, v in wanted.items() if v is not None})
+    return estimator.set_params(
+        **{name: value for name, value in wanted.items() if value is not None}
+    )
 
 
-def _by_class_number(estimator: Any, labels: Labels) -> Any:
-    """It is fitted on class numbers, so any weights that it has by label must go by those."""
+def _by_class_number(estimator: BaseEstimator, labels: Labels) -> BaseEstimator:
+    """Rewrite any `class_weight` by label as one by class number, which is what `fit` is given."""
     if labels.multilabel:  # Each label then has an estimator of its own, whose classes are 0 and 1.
         return estimator
     for name, weights in estimator.get_params().items():
@@ -117,7 +120,7 @@ def _by_class_number(estimator: Any, labels: Labels) -> Any:
 
 
 def _train(
-    rows: _Rows, borrowed: _Rows, estimator: Any, labels: Labels, cluster: int
+    rows: _Rows, borrowed: _Rows, estimator: BaseEstimator, labels: Labels, cluster: int
 ) -> list[FittedEstimator]:
     if len(rows.clusters) < MIN_ROWS:
         rows = _concatenate([rows, borrowed.take(np.flatnonzero(borrowed.clusters != cluster))])
@@ -139,19 +142,32 @@ def _train(
     for truth in truths:
         fitted, classes = None, np.unique(truth)
         if len(classes) > 1:
-            with _GLOBAL_RANDOM_STATE if _shares_randomness(estimator, vectors) else nullcontext():
+            with (
+                _GLOBAL_RANDOM_STATE
+                if _uses_global_generator(estimator, vectors)
+                else nullcontext()
+            ):
                 fitted = clone(estimator).fit(vectors, truth, **options)
         estimators.append(FittedEstimator(getattr(fitted, "best_estimator_", fitted), classes))
     return estimators
 
 
-def _takes_weights(estimator: Any) -> bool:
+def _takes_weights(estimator: BaseEstimator) -> bool:
     parameters = inspect.signature(estimator.fit).parameters.values()
-    return any(each.name == "sample_weight" or each.kind == each.VAR_KEYWORD for each in parameters)
+    return any(
+        parameter.name == "sample_weight" or parameter.kind == parameter.VAR_KEYWORD
+        for parameter in parameters
+    )
 
 
-def _shares_randomness(estimator: Any, vectors: Any) -> bool:
-    """liblinear's dual solvers and libsvm's probabilities draw on one generator per process."""
+def _uses_global_generator(
+    estimator: BaseEstimator, vectors: sparse.csr_matrix | np.ndarray
+) -> bool:
+    """Tell whether a fit draws on a random generator that the whole process shares.
+
+    liblinear's dual solvers and libsvm's probabilities do. Such fits must take turns to be
+    reproducible.
+    """
     nested = [part for part in estimator.get_params().values() if hasattr(part, "get_params")]
     for part in [estimator, *nested]:
         settings = part.get_params(deep=False)

@@ -5,7 +5,7 @@ import pytest
 import dcq
 from dcq.compiled.ragged import Ragged
 from dcq.conquer.gru import kernels as gru
-from dcq.conquer.gru.lexicon import choose_lexicon, common_words, count_pairs
+from dcq.conquer.gru.lexicon import choose_lexicon, common_words, count_bigrams
 from dcq.corpus import shards
 from dcq.corpus.shards import Shard
 from dcq.text.batch import Batch
@@ -105,7 +105,7 @@ def test_a_token_is_read_as_its_word_its_pair_and_its_style():
         return Batch.from_table(text_table(texts))
 
     known = [Shard(batch(["not good at all"] * 12), None, None)]
-    lexicon = choose_lexicon(common_words(known), count_pairs(known))
+    lexicon = choose_lexicon(common_words(known), count_bigrams(known))
     tokens = batch(["not good", "NOT Good", "good not", "xyz"]).tokens
     (plain, loud, turned, unknown), (backwards, *_) = (
         np.split(lexicon.read(tokens, own).values, [2, 4, 6]) for own in (False, True)
