@@ -12,7 +12,7 @@ from dcq.text.batch import Annotator, Tags
 def assign(
     corpus: Corpus, router: Delayed, annotator: Annotator | None, n_clusters: int
 ) -> list[Delayed]:
-    """The clusters of each shard's rows."""
+    """Return, for each shard, a task that gives the cluster of each of its rows."""
     tags = annotator and corpus.annotated(annotator)[1]
     return corpus.map("assign", _route, router, corpus.shards, tags, n_clusters=n_clusters)
 

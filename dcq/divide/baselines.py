@@ -19,34 +19,68 @@ from dcq.text.terms import TermVocabulary
 
 
 class RandomSplit(Parameters):
-    """Sends each text to a cluster by a hash of its tokens. It needs no tags."""
+    """A partitioner that sends each text to a cluster by a hash of its tokens.
+
+    This is the baseline that shows what clustering adds. The clusters are of about equal size,
+    equal texts go to the same one, and no tags are needed. It has no parameters.
+
+    References
+    ----------
+    Larissa Sayuri Futino Castro dos Santos, *Mining Large Amount of Short Text Data in your
+    Desktop* (2019).
+
+    Examples
+    --------
+    >>> from dcq import DCQClassifier, RandomSplit
+    >>> DCQClassifier(4, partitioner=RandomSplit()).partitioner
+    RandomSplit()
+    """
 
     def annotator(self, language: str) -> None:
+        """Return None, as no tags are needed. See `Partitioner.annotator`."""
         return None
 
     def partition(self, corpus: Corpus, n_clusters: int, language: str, seed: int) -> Partition:
+        """Lay out the task that makes the router. See `Partitioner.partition`."""
         return Partition(corpus.run.task("assign", HashRouter, n_clusters=n_clusters, seed=seed))
 
 
 @dataclass(repr=False, eq=False)
 class KMeans(Parameters):
-    """Euclidean k-means on term vectors. Its clusters are seldom balanced.
+    """A partitioner that runs Euclidean k-means on term vectors.
+
+    Its clusters are seldom balanced. For clusters of equal size, use `Clara`.
 
     Parameters
     ----------
-    terms : Terms, optional
-        The vectors. By default, counts of the words that occur at least five times.
-    sample_size : int
-        Centroids are fitted on up to this many rows; all others go to the nearest out of core.
+    terms : Terms, default=None
+        The vectors. None means counts of the words that occur at least five times.
+    sample_size : int, default=100_000
+        The centroids are fitted on up to this many rows. All the others go to the nearest centroid,
+        out of core.
+
+    References
+    ----------
+    Larissa Sayuri Futino Castro dos Santos, *Mining Large Amount of Short Text Data in your
+    Desktop* (2019).
+
+    Examples
+    --------
+    >>> from dcq import DCQClassifier, KMeans, Terms
+    >>> model = DCQClassifier(4, partitioner=KMeans(Terms(min_count=2)))
+    >>> model.get_params()["partitioner__terms__min_count"]
+    2
     """
 
     terms: Terms | None = None
     sample_size: int = 100_000
 
     def annotator(self, language: str) -> Annotator:
+        """Return the annotator of `terms`. See `Partitioner.annotator`."""
         return self._terms().annotator(language)
 
     def partition(self, corpus: Corpus, n_clusters: int, language: str, seed: int) -> Partition:
+        """Lay out the tasks that fit centroids and assign rows. See `Partitioner.partition`."""
         check_count("sample_size", self.sample_size, n_clusters)
         vocabulary, vectors = self._terms().vectorise(corpus, language)
         parts = corpus.sample("sample", _head, vectors, n_rows=self.sample_size)

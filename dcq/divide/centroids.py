@@ -13,7 +13,7 @@ from dcq.text.terms import TermVocabulary
 @dataclass(frozen=True)
 class CentroidRouter(Sized):
     vocabulary: TermVocabulary
-    centroids: np.ndarray  # A column each.
+    centroids: np.ndarray  # Terms x clusters.
 
     @property
     def n_clusters(self) -> int:
@@ -27,5 +27,6 @@ class CentroidRouter(Sized):
         return self.assign(self.vocabulary.transform(tags))
 
     def assign(self, vectors: sparse.csr_matrix) -> np.ndarray:
+        """Find each vector's nearest centroid."""
         costs = np.square(self.centroids).sum(axis=0) - 2 * (vectors @ self.centroids)
         return costs.argmin(axis=1).astype(np.int32)

@@ -28,26 +28,43 @@ _POOL_PER_CLUSTER = 15_000  # Prices fitted on this many rows keep sizes within 
 
 @dataclass(repr=False, eq=False)
 class Clara(Parameters):
-    """The default partitioner: PAM on several samples, keeping the most balanced result.
+    """The default partitioner, which clusters texts by their sequences of part-of-speech tags.
+
+    It runs `pam` on the edit distances within each of several samples, and keeps the medoids that
+    give the most balanced clusters. All other rows are assigned out of core.
 
     Parameters
     ----------
-    tags : annotator, optional
-        The sequences to cluster. By default, parts of speech in the classifier's language.
-    sample_size : int
-        Rows per sample. Their distance matrix takes `sample_size ** 2` bytes per core.
-    replicas : int
-        The number of samples, each a task of its own.
-    equal_sizes : bool
-        Move the texts that are nearly tied between medoids so that clusters come out equal. If
-        false, every text goes strictly to its nearest medoid, as in the dissertation.
-    routing : "medoid", "mean" or "neighbour"
+    tags : Annotator, default=None
+        What makes the sequences to cluster. None means parts of speech in the classifier's
+        language.
+    sample_size : int, default=2_000
+        The rows per sample. Their distance matrix takes ``sample_size ** 2`` bytes per core.
+    replicas : int, default=4
+        The number of samples, each of which is a task of its own.
+    equal_sizes : bool, default=True
+        Whether to move the texts that are nearly tied between medoids, so that clusters come out
+        equal. If False, every text goes strictly to its nearest medoid, as in the dissertation.
+    routing : {"medoid", "mean", "neighbour"}, default="medoid"
         Where an unseen text goes: by the medoids, as in training; to the cluster whose rows are
-        nearest on average; or to that of the nearest row.
-    reference_rows : int
+        nearest on average; or to the cluster of the nearest row.
+    reference_rows : int, default=100_000
         "mean" and "neighbour" use every training row up to this number, and a sample above it.
-    max_tags : int
-        Only a text's first tags count, so that long documents cost no more than short ones.
+    max_tags : int, default=64
+        Only so many first tags of a text count, so that long documents cost no more than short
+        ones.
+
+    References
+    ----------
+    Larissa Sayuri Futino Castro dos Santos, *Mining Large Amount of Short Text Data in your
+    Desktop* (2019), chapter 4 and section 5.10.4.
+
+    Examples
+    --------
+    >>> from dcq import Clara, DCQClassifier
+    >>> model = DCQClassifier(4, partitioner=Clara(sample_size=500))
+    >>> model.set_params(partitioner__routing="neighbour").partitioner
+    Clara(routing='neighbour', sample_size=500)
     """
 
     tags: Annotator | None = None
@@ -59,9 +76,11 @@ class Clara(Parameters):
     max_tags: int = 64
 
     def annotator(self, language: str) -> Annotator:
+        """Return `tags`, or a part-of-speech tagger. See `Partitioner.annotator`."""
         return in_language(self.tags, language)
 
     def partition(self, corpus: Corpus, n_clusters: int, language: str, seed: int) -> Partition:
+        """Lay out the tasks that find medoids and assign rows. See `Partitioner.partition`."""
         check_choice("routing", self.routing, ROUTINGS)
         check_count("sample_size", self.sample_size, n_clusters)
         for name in ("replicas", "reference_rows", "max_tags"):
@@ -92,10 +111,34 @@ class Clara(Parameters):
 
 @dataclass(repr=False, eq=False)
 class Pam(Parameters):
-    """PAM on all training rows, each going to its nearest medoid.
+    """A partitioner that runs `pam` on all training rows, and sends each to its nearest medoid.
 
-    It needs `n_rows ** 2` bytes, and refuses at once if they are not free; `Clara` has no such
-    limit. The parameters are as there.
+    It needs ``n_rows ** 2`` bytes, and refuses at once if they are not free. `Clara` has no such
+    limit.
+
+    Parameters
+    ----------
+    tags : Annotator, default=None
+        What makes the sequences to cluster. None means parts of speech in the classifier's
+        language.
+    routing : {"medoid", "mean", "neighbour"}, default="medoid"
+        Where an unseen text goes: to the nearest medoid; to the cluster whose rows are nearest on
+        average; or to the cluster of the nearest row.
+    reference_rows : int, default=100_000
+        "mean" and "neighbour" use every training row up to this number, and a sample above it.
+    max_tags : int, default=64
+        Only so many first tags of a text count.
+
+    References
+    ----------
+    Larissa Sayuri Futino Castro dos Santos, *Mining Large Amount of Short Text Data in your
+    Desktop* (2019), chapter 4.
+
+    Examples
+    --------
+    >>> from dcq import DCQClassifier, Pam
+    >>> DCQClassifier(3, partitioner=Pam(routing="mean")).partitioner
+    Pam(routing='mean')
     """
 
     tags: Annotator | None = None
@@ -104,9 +147,11 @@ class Pam(Parameters):
     max_tags: int = 64
 
     def annotator(self, language: str) -> Annotator:
+        """Return `tags`, or a part-of-speech tagger. See `Partitioner.annotator`."""
         return in_language(self.tags, language)
 
     def partition(self, corpus: Corpus, n_clusters: int, language: str, seed: int) -> Partition:
+        """Lay out the tasks that find medoids and assign rows. See `Partitioner.partition`."""
         settings = self.get_params(deep=False)
         one_sample = Clara(sample_size=corpus.n_rows, replicas=1, equal_sizes=False, **settings)
         return one_sample.partition(corpus, n_clusters, language, seed)
@@ -126,6 +171,7 @@ class _Search(NamedTuple):
 
 
 def _by_medoids(corpus: Corpus, search: _Search) -> tuple[Delayed, Delayed, list[Delayed]]:
+    """Return tasks that give the pool, the router, and each shard's clusters."""
     run, (annotator, tags) = corpus.run, corpus.annotated(search.annotator)
     first_rows = partial(_first_rows, max_tags=search.max_tags)
     parts = corpus.sample("sample", first_rows, corpus.shards, tags, n_rows=search.pool_size)
@@ -145,13 +191,15 @@ def _by_medoids(corpus: Corpus, search: _Search) -> tuple[Delayed, Delayed, list
 
 @dataclass(frozen=True)
 class _Pool(Sized):
+    """The tag sequences of a sample of the corpus, on which medoids are found and compared."""
+
     sequences: Ragged
     alphabet: tuple[str, ...]
     fingerprints: np.ndarray
-    n_first_rows: int
+    n_first_rows: int  # How many of its rows are from the first shard.
 
 
-# The medoids, as rows of the pool, and the share of it that is nearest to each.
+# The medoids, as rows of the pool, and the fraction of it that is nearest to each.
 _Replica = tuple[np.ndarray, np.ndarray]
 
 
@@ -170,6 +218,7 @@ def _pool(parts: list[tuple[Tags, np.ndarray]]) -> _Pool:
 
 
 def _replica(pool: _Pool, size: int, n_clusters: int, seed: tuple[int, int]) -> _Replica:
+    """Run PAM on one sample of the pool, and measure the clusters' sizes on the whole pool."""
     random = np.random.default_rng(seed)
     sample = random.permutation(pool.sequences.n_rows)[:size]
     matrix = distances(pool.sequences.take(sample))
@@ -187,20 +236,21 @@ def _most_balanced(
     max_tags: int,
     equal_sizes: bool,
 ) -> MedoidRouter:
-    shares = np.array([own for _, own in replicas])
-    medoids = pool.sequences.take(replicas[shares.std(axis=1).argmin()][0])
+    """Make a router from the replica whose clusters vary least in size."""
+    fractions = np.array([sizes for _, sizes in replicas])
+    medoids = pool.sequences.take(replicas[fractions.std(axis=1).argmin()][0])
     prices = (
         fit_prices(distances(medoids, pool.sequences), pool.fingerprints) if equal_sizes else None
     )
     kept = Tags(medoids, pool.alphabet).without_unused_names()
-    router = MedoidRouter(annotator, tuple(kept.names), max_tags, kept.ids, prices, shares)
+    router = MedoidRouter(annotator, tuple(kept.names), max_tags, kept.ids, prices, fractions)
     described = zip(router.descriptions, _texts_near(medoids, pool, first), strict=True)
-    log_metrics(medoids=list(map(list, described)), replicas=shares.tolist())
+    log_metrics(medoids=list(map(list, described)), replicas=fractions.tolist())
     return router
 
 
 def _texts_near(medoids: Ragged, pool: _Pool, first: Shard | None) -> list[str]:
-    """A text near each medoid, if any may be quoted. The pool starts with the first shard."""
+    """Find a text near each medoid, if any may be quoted. The pool starts with the first shard."""
     quotable = None if first is None else first.quotable
     if quotable is None or not (size := min(pool.n_first_rows, len(quotable))):
         return [""] * medoids.n_rows
@@ -211,6 +261,7 @@ def _texts_near(medoids: Ragged, pool: _Pool, first: Shard | None) -> list[str]:
 def _by_references(
     router: MedoidRouter, pool: _Pool, size: int, by_mean: bool, seed: int
 ) -> ReferenceRouter:
+    """Make a router that compares a text with up to `size` rows of the pool."""
     tags = Tags(pool.sequences, pool.alphabet)
     clusters = router.assign(tags, pool.fingerprints)
     rows = np.random.default_rng(seed).permutation(len(clusters))[:size]

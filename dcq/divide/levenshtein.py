@@ -4,10 +4,10 @@ One side's sequences (the patterns) sit in the lanes of a vector, each in the na
 or 64 bits that holds it, or in several 64-bit words. The other side's (the texts) stream past.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,17 +21,42 @@ from dcq.text.tokens import utf8_rows
 
 _LANE_TYPES = (np.uint8, np.uint16, np.uint32, np.uint64)
 _FEW_TEXTS = 64
-_SURE_TO_FIT = 1 << 24
+_SURE_TO_FIT = 1 << 24  # For a matrix of so many bytes, free memory is not checked.
 _LONG = 256  # From this mean length on, putting a matrix back in order costs next to nothing.
 _TILE_CELLS = 1 << 18  # Distances per step, so that they are reordered while still in the cache.
 
+type Sequences = Iterable[Iterable[Hashable]] | pa.Array | pa.ChunkedArray
 
-def levenshtein_matrix(a: Any, b: Any = None) -> np.ndarray:
-    """The edit distance from each sequence in `a` to each in `b`, or in `a` again.
 
-    Sequences are strings, lists of tags or other hashable items, or what `PosTagger.transform`
-    returns. The matrix has the smallest unsigned type that holds the longest length.
+def levenshtein_matrix(a: Sequences, b: Sequences | None = None) -> np.ndarray:
+    """Compute the edit distance from each sequence in `a` to each in `b`.
 
+    An insertion, a deletion and a substitution each cost 1.
+
+    Parameters
+    ----------
+    a : collection of sequences
+        Strings, lists of tags or other hashable items, or what `PosTagger.transform` returns.
+    b : collection of sequences, default=None
+        The same kinds as `a`. If None, the sequences of `a` are compared with each other.
+
+    Returns
+    -------
+    ndarray of shape (len(a), len(b))
+        The distances, in the smallest unsigned type that holds the longest sequence's length.
+
+    Raises
+    ------
+    DCQError
+        If the matrix would not fit in the free memory, or an input is not a collection of
+        sequences.
+
+    References
+    ----------
+    This is Myers' bit-parallel algorithm, in Hyyrö's formulation.
+
+    Examples
+    --------
     >>> levenshtein_matrix(["kitten", "sitting"]).tolist()
     [[0, 3], [3, 0]]
     >>> levenshtein_matrix([["DET", "NOUN"]], [["DET", "ADJ", "NOUN"], []]).tolist()
@@ -57,14 +82,14 @@ def check_matrix_fits(n_rows: int, n_columns: int, longest: int, advice: str) ->
         )
 
 
-def _encode(sequences: Any) -> Tags:
+def _encode(sequences: Sequences) -> Tags:
     if isinstance(sequences, str):
         raise DCQError("expected a collection of sequences, not a single string")
     if isinstance(sequences, pa.ChunkedArray):
         sequences = sequences.combine_chunks()
     if isinstance(sequences, pa.ListArray | pa.LargeListArray) and not sequences.null_count:
         return _encode_arrow(sequences)
-    rows = sequences.to_pylist() if isinstance(sequences, pa.Array) else list(sequences)
+    rows: list = sequences.to_pylist() if isinstance(sequences, pa.Array) else list(sequences)
     if rows and isinstance(rows[0], str):
         with suppress(pa.ArrowException, UnicodeError):
             strings = pa.array(rows, pa.large_string())
@@ -87,7 +112,10 @@ def _encode_arrow(lists: pa.ListArray | pa.LargeListArray) -> Tags:
 
 
 def distances(texts: Ragged, patterns: Ragged | None = None) -> np.ndarray:
-    """The matrix for sequences of small non-negative integers. Pass the larger set as patterns."""
+    """Compute the matrix for sequences of small non-negative integers.
+
+    It has a row per text and a column per pattern. For speed, pass the larger set as `patterns`.
+    """
     if patterns is not None or len(texts.values) <= _LONG * texts.n_rows:
         return _in_tiles(texts, patterns)
     order = texts.lengths.argsort()  # Lanes that go together then have about the same length.
@@ -107,7 +135,7 @@ def _in_tiles(texts: Ragged, patterns: Ragged | None) -> np.ndarray:
     longest = max(side.lengths.max(initial=0) for side in (texts, patterns))
     out = np.empty((texts.n_rows, patterns.n_rows), np.min_scalar_type(longest))
     width = 1024 if texts.n_rows > _FEW_TEXTS else 16384
-    if symmetric:  # Tiles on the diagonal are computed whole, so keep them a small share.
+    if symmetric:  # Tiles on the diagonal are computed whole, so keep them a small part.
         width = min(width, max(16 if longest > _LONG else 64, texts.n_rows // 128 * 8))
     for left in range(0, patterns.n_rows, width):
         tile = patterns.slice(left, left + width)
@@ -132,9 +160,10 @@ def _in_tiles(texts: Ragged, patterns: Ragged | None) -> np.ndarray:
 
 
 def _renumbered(texts: Ragged, greatest: int) -> tuple[Ragged, np.ndarray]:
-    """The texts with their symbols numbered from 1, and the number of each up to `greatest`.
+    """Number the texts' symbols from 1. Return the texts, and the new number of each old symbol.
 
-    Symbols that no text has share the number 0, which keeps the patterns' masks small.
+    The numbers cover at least the symbols up to `greatest`. Symbols that no text has all get 0,
+    which keeps the patterns' masks small.
     """
     present = np.bincount(texts.values, minlength=greatest + 1) > 0
     numbers = np.cumsum(present, dtype=np.uint32) * present
@@ -151,7 +180,7 @@ class _Group(NamedTuple):
     masks: np.ndarray
     first_slot: int
     n_slots: int
-    lengths: tuple[int, int]  # Of the first and the last; long patterns are in order of length.
+    lengths: tuple[int, int]  # Of the first and the last pattern. Long ones are sorted by length.
 
 
 def _pack(patterns: Ragged, numbers: np.ndarray) -> tuple[list[_Group], np.ndarray]:
@@ -170,6 +199,7 @@ def _pack(patterns: Ragged, numbers: np.ndarray) -> tuple[list[_Group], np.ndarr
 
 
 def _by_width(lengths: np.ndarray) -> Iterator[tuple[np.ndarray, type, int]]:
+    """Yield the patterns that fit each type of lane, that type, and how many words each takes."""
     capped = lengths.clip(max=65).astype(np.int8)
     for lane_type, (low, high) in zip(_LANE_TYPES, pairwise([-1, 8, 16, 32, 64]), strict=True):
         members = np.flatnonzero((low < capped) & (capped <= high))
@@ -196,18 +226,30 @@ def _set_bits(
         slots[members[member]] = first_slot + member
         start, stop = patterns.offsets[members[member]], patterns.offsets[members[member] + 1]
         for word in range((stop - start + 63) >> 6):
-            own, bit, first = masks[block, :, word, lane], np.uint64(1), start + 64 * word
+            by_symbol, bit, first = masks[block, :, word, lane], np.uint64(1), start + 64 * word
             for at in range(np.uint64(first), np.uint64(min(stop, first + 64))):
-                own[numbers[np.uint64(patterns.values[at])]] |= bit
+                by_symbol[numbers[np.uint64(patterns.values[at])]] |= bit
                 bit += bit
-            own[every_symbol] = bit - np.uint64(1)
+            by_symbol[every_symbol] = bit - np.uint64(1)
         lane += 1
         if lane == masks.shape[3]:
             block, lane = block + 1, 0
 
 
+class _Bits(Protocol):
+    """A lane of bits for each pattern, in a `simd.Vector`. It exists only inside kernels."""
+
+    def __and__(self, other: _Bits, /) -> _Bits: ...
+    def __or__(self, other: _Bits, /) -> _Bits: ...
+    def __xor__(self, other: _Bits, /) -> _Bits: ...
+    def __add__(self, other: _Bits, /) -> _Bits: ...
+    def __invert__(self) -> _Bits: ...
+
+
 @inlined
-def _advance(matches: Any, up: Any, down: Any, fall_in: Any, no_rise_in: Any) -> Any:
+def _advance(
+    matches: _Bits, up: _Bits, down: _Bits, fall_in: _Bits, no_rise_in: _Bits
+) -> tuple[_Bits, _Bits, _Bits, _Bits]:
     """Advance by one text symbol.
 
     `up` and `down` flag where the table's column goes up or down by one. The other two carry the
@@ -224,7 +266,8 @@ def _advance(matches: Any, up: Any, down: Any, fall_in: Any, no_rise_in: Any) ->
 
 
 @inlined
-def _gain(up: Any, down: Any, used: Any) -> Any:
+def _gain(up: _Bits, down: _Bits, used: _Bits) -> _Bits:
+    """Return each distance minus the text's length: the sum of the last column's differences."""
     return simd.popcount(up & used) - simd.popcount(down & used)
 
 
@@ -256,7 +299,7 @@ def _scan_one_word(
 def _scan_many_words(
     group: _Group, symbols: np.ndarray, offsets: np.ndarray, gains: np.ndarray, state: np.ndarray
 ) -> None:
-    """The same for a single block of patterns that are longer than 64 symbols."""
+    """Do as `_scan_one_word`, for a single block of patterns longer than 64 symbols."""
     masks, first_slot, _, lengths = group
     _, n_symbols, n_words, lanes = masks.shape
     zero = simd.fill(masks, 0)
@@ -265,11 +308,11 @@ def _scan_many_words(
             simd.store(state, 2 * word * lanes, ~zero)
             simd.store(state, (2 * word + 1) * lanes, zero)
         # No distance passes the longer length, so the best path keeps to a band (Ukkonen).
-        own, (shortest, longest) = symbols[offsets[text] : offsets[text + 1]], lengths
-        behind = (max(shortest, len(own)) + len(own) - shortest) // 2 + 1
-        ahead = (max(longest, len(own)) - len(own) + longest) // 2 + 1
-        for at in range(len(own)):
-            fall, no_rise, first = zero, zero, own[at] * n_words
+        sequence, (shortest, longest) = symbols[offsets[text] : offsets[text + 1]], lengths
+        behind = (max(shortest, len(sequence)) + len(sequence) - shortest) // 2 + 1
+        ahead = (max(longest, len(sequence)) - len(sequence) + longest) // 2 + 1
+        for at in range(len(sequence)):
+            fall, no_rise, first = zero, zero, sequence[at] * n_words
             for word in range(max(0, at - behind) >> 6, min(n_words, (at + ahead >> 6) + 1)):
                 up, down, fall, no_rise = _advance(
                     simd.load(masks, (first + word) * lanes),

@@ -1,9 +1,9 @@
 """Partitioning Around Medoids, with the eager swaps of Schubert and Rousseeuw's FasterPAM."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dcq.compiled import inlined, kernel_with_loose_sums, simd
 from dcq.support.errors import DCQError
@@ -18,12 +18,34 @@ class PamResult:
     loss: float
 
 
-def pam(distances: Any, n_clusters: int, random_state: int | None = 0) -> PamResult:
-    """Find `n_clusters` medoids that no single swap improves.
+def pam(distances: ArrayLike, n_clusters: int, random_state: int | None = 0) -> PamResult:
+    """Cluster points by Partitioning Around Medoids (k-medoids).
 
-    `distances` is a symmetric matrix. The uint8 that `levenshtein_matrix` returns is used as it is,
-    and is the fastest. No cluster is empty, even if points are identical.
+    It finds `n_clusters` medoids that no single swap improves. No cluster is empty, even if points
+    are identical.
 
+    Parameters
+    ----------
+    distances : array-like of shape (n_points, n_points)
+        A symmetric matrix of finite distances that are not negative. The uint8 that
+        `levenshtein_matrix` returns is used as it is, and is the fastest.
+    n_clusters : int
+        The number of medoids, from 1 to the number of points.
+    random_state : int or None, default=0
+        The seed for the first medoids and the order of the swaps. With None, results may vary.
+
+    Returns
+    -------
+    PamResult
+        `medoids` has the index of each cluster's medoid, in increasing order, and `labels` has each
+        point's cluster. `loss` is the sum of the points' distances to their medoids.
+
+    References
+    ----------
+    The swaps are the eager ones of Schubert and Rousseeuw's FasterPAM.
+
+    Examples
+    --------
     >>> result = pam([[0, 1, 9], [1, 0, 8], [9, 8, 0]], 2)
     >>> result.loss, bool(result.labels[0] == result.labels[1] != result.labels[2])
     (1.0, True)
@@ -40,8 +62,8 @@ def pam(distances: Any, n_clusters: int, random_state: int | None = 0) -> PamRes
         )
     if matrix.dtype.kind != "u" and not 0 <= matrix.min() <= matrix.max() < np.inf:
         raise DCQError("distances must be finite and not negative")
-    some = slice(None, None, 1 + len(matrix) // 200)
-    if not np.allclose(matrix[some, some], matrix[some, some].T, 1e-3, 1e-6):
+    sample = slice(None, None, 1 + len(matrix) // 200)
+    if not np.allclose(matrix[sample, sample], matrix[sample, sample].T, 1e-3, 1e-6):
         raise DCQError("distances must be symmetric")
     if matrix.dtype == np.float16:  # numba has no such type.
         matrix = matrix.astype(np.float32)
@@ -60,7 +82,7 @@ def pam(distances: Any, n_clusters: int, random_state: int | None = 0) -> PamRes
 
 
 def _spread_out(matrix: np.ndarray, n_clusters: int, random: np.random.Generator) -> np.ndarray:
-    """Draw each first medoid with a chance that grows with its distance from those before."""
+    """Draw the initial medoids, favouring points that are far from those drawn before."""
     medoids, nearest = np.empty(n_clusters, np.int64), np.full(len(matrix), np.inf)
     for cluster in range(n_clusters):
         probabilities = nearest + 1e-12 if cluster else np.ones(len(matrix))
@@ -104,6 +126,10 @@ def _refresh(matrix: np.ndarray, medoids: np.ndarray, without: np.ndarray) -> fl
 def _swap(
     matrix: np.ndarray, medoids: np.ndarray, candidates: np.ndarray, without: np.ndarray
 ) -> None:
+    """Try each candidate in place of each medoid, until a whole cycle lowers the loss no more.
+
+    `without` is working space, with a row for each medoid and two more.
+    """
     loss, changed = np.inf, True
     turn = since_last_swap = 0
     while since_last_swap < len(candidates):

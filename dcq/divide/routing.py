@@ -1,4 +1,4 @@
-"""Fitted partitions: each sends any text to a cluster, whatever batch it comes in."""
+"""Routers: fitted partitions that send any text to a cluster, whatever batch it comes in."""
 
 from collections.abc import Sequence
 from copy import replace
@@ -22,18 +22,49 @@ _CELLS_PER_STEP = 1 << 25
 
 @runtime_checkable
 class Router(Protocol):
-    """Sends each text to a cluster, whatever batch it comes in."""
+    """The protocol of a fitted partition, which sends each text to a cluster.
+
+    A `Partitioner`'s task gives one, and it is saved with the model. It runs on the workers, and
+    must give a text the same cluster in any batch.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dcq import Router
+    >>> class ShortOrLong:
+    ...     annotator = None
+    ...
+    ...     def route(self, batch, tags):
+    ...         return np.array([len(tokens) > 10 for tokens in batch.tokens.to_lists()], int)
+    >>> isinstance(ShortOrLong(), Router)
+    True
+    """
 
     @property
     def annotator(self) -> Annotator | None:
-        """What makes the tags that `route` takes. With None, they are None."""
+        """The annotator that makes the tags for `route`, or None if it needs none."""
 
     def route(self, batch: Batch, tags: Any) -> np.ndarray:
-        """A cluster's number for each text."""
+        """Assign each text of a batch to a cluster.
+
+        Parameters
+        ----------
+        batch : Batch
+            The texts, with `n_rows`, `tokens` and `columns`.
+        tags : Tags or None
+            What `annotator` gave for the batch, or None if there is no annotator.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Each text's cluster, as an integer from 0.
+        """
 
 
 @dataclass(frozen=True)
 class HashRouter:
+    """Sends a text to a cluster by a hash of its tokens."""
+
     n_clusters: int
     seed: int
     annotator = None
@@ -46,7 +77,10 @@ class HashRouter:
 
 @dataclass(frozen=True)
 class MedoidRouter(Sized):
-    """To the nearest medoid; with prices, to the one that is cheapest (see `balance`).
+    """Sends a text to the nearest medoid, by the edit distance between sequences of tags.
+
+    If there are `prices`, each is added to the distances from its medoid, which evens out the
+    clusters' sizes (see `dcq.compiled.balance`).
 
     A medoid is a training row. Unless its symbols are known to be tags they may be its very words,
     so the alphabet then holds only their hashes.
@@ -57,7 +91,7 @@ class MedoidRouter(Sized):
     max_tags: int
     medoids: Ragged
     prices: np.ndarray | None
-    replica_shares: np.ndarray  # Of each replica's clusters, by strictly nearest medoid.
+    replica_shares: np.ndarray  # Each replica's cluster sizes without prices, as fractions.
     is_hashed: bool = False
 
     def __post_init__(self) -> None:
@@ -81,11 +115,12 @@ class MedoidRouter(Sized):
         return [" ".join(tags) for tags in self.medoid_tags]
 
     def sequences(self, tags: Tags) -> Ragged:
+        """Cut the sequences to `max_tags`, and number their symbols as the medoids' are."""
         names = _hashed(tags.names) if self.is_hashed else tags.names
         return Tags(tags.ids.truncate(self.max_tags), names).in_alphabet(self.alphabet)
 
     def with_symbols_of(self, tags: Tags) -> MedoidRouter:
-        """The same router, whose alphabet has these symbols too."""
+        """Return the same router, with the symbols of `tags` added to its alphabet."""
         names = _hashed(tags.names) if self.is_hashed else tags.names
         more = tuple(sorted(set(names).difference(self.alphabet)))
         return replace(self, alphabet=self.alphabet + more)
@@ -99,11 +134,14 @@ class MedoidRouter(Sized):
 
 @dataclass(frozen=True)
 class ReferenceRouter(Sized):
-    """To the cluster of the nearest training row, or with the least mean distance to its rows."""
+    """Sends a text to the cluster of the nearest training row.
+
+    If `by_mean`, it goes to the cluster with the least mean distance to its rows instead.
+    """
 
     training: MedoidRouter
     references: Ragged
-    clusters: np.ndarray  # Sorted, if by mean.
+    clusters: np.ndarray  # The cluster of each reference. They are sorted if `by_mean`.
     by_mean: bool
 
     @property
@@ -133,6 +171,7 @@ def _hashed(symbols: Sequence[str]) -> tuple[str, ...]:
 
 
 def checked_route(router: Router, batch: Batch, tags: Tags | None, n_clusters: int) -> np.ndarray:
+    """Route a batch, and refuse an answer that is not a valid cluster for each text."""
     clusters = np.asarray(router.route(batch, tags))
     fits = clusters.shape == (batch.n_rows,) and (clusters.dtype.kind in "iub" or not batch.n_rows)
     if not fits or clusters.min(initial=0) < 0 or clusters.max(initial=0) >= n_clusters:
