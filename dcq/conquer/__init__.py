@@ -1,1 +1,1 @@
-"""From texts to scores, from scores to probabilities, and from those to labels."""
+"""Turn texts into scores, scores into probabilities, and probabilities into labels."""

@@ -1,6 +1,8 @@
-"""Training on several cores: lanes start from the same weights, and their changes are merged.
+"""Parallel training by parameter mixing.
 
-The lanes depend on the corpus alone, so the model is the same on any number of cores.
+Replicas of a model start from the same weights and train on different rows, and then their changes
+are merged. The number of replicas depends on the corpus alone, so the model is the same on any
+number of cores.
 """
 
 from collections.abc import Sequence
@@ -9,30 +11,39 @@ import numpy as np
 
 from dcq.compiled import kernel, simd
 
-_SETTLING_COUNT = 30  # A lane that meets a feature so often learns about half of its weight.
+# A replica that sees a feature this many times learns about half of its final weight.
+_SETTLING_COUNT = 30
 
 
-def in_rounds[Turn](turns: Sequence[Turn], n_lanes: int) -> list[Sequence[Turn]]:
-    """The first turn is taken alone, as lanes that start from nothing go different ways."""
-    return [turns[:1], *(turns[at : at + n_lanes] for at in range(1, len(turns), n_lanes))]
+def in_rounds[Turn](turns: Sequence[Turn], n_replicas: int) -> list[Sequence[Turn]]:
+    """Group the turns of training into those that run in parallel between two merges.
 
-
-def merging_factors(n_lanes: int, counts: np.ndarray) -> np.ndarray:
-    """For the sum of the lanes' changes to each feature: from 1, to what makes it their mean.
-
-    Lanes learn different things of a rare feature, which add up, and the same of a common one.
-    `counts` is how often one lane meets each.
+    The first turn runs alone, because replicas that start from zero weights would diverge.
     """
-    return ((_SETTLING_COUNT + counts) / (_SETTLING_COUNT + n_lanes * counts)).astype(np.float32)
+    return [turns[:1], *(turns[at : at + n_replicas] for at in range(1, len(turns), n_replicas))]
+
+
+def merging_factors(n_replicas: int, counts: np.ndarray) -> np.ndarray:
+    """Give the factor by which to multiply the sum of the replicas' changes to each feature.
+
+    Replicas learn different things about a rare feature, so their changes add up and its factor is
+    near 1. They all learn the same about a common one, so its factor is near `1 / n_replicas`,
+    which gives the mean. `counts` is how often one replica sees each feature.
+    """
+    return ((_SETTLING_COUNT + counts) / (_SETTLING_COUNT + n_replicas * counts)).astype(np.float32)
 
 
 def merged_rows(
-    before: np.ndarray, lanes: Sequence[np.ndarray], counts: np.ndarray, overshoot: float = 1
+    before: np.ndarray, replicas: Sequence[np.ndarray], counts: np.ndarray, overshoot: float = 1
 ) -> np.ndarray:
-    factors = overshoot * merging_factors(len(lanes), counts)
+    """Merge the replicas of a table that has a row per feature, which all started as `before`.
+
+    `counts` is as in `merging_factors`, and the merged change is multiplied by `overshoot`.
+    """
+    factors = overshoot * merging_factors(len(replicas), counts)
     merged = simd.copy(before)
-    for lane in lanes:
-        _add_change(before, lane, factors, merged)
+    for replica in replicas:
+        _add_change(before, replica, factors, merged)
     return merged
 
 

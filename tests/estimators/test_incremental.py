@@ -125,7 +125,7 @@ def test_replayed_rows_have_the_counts_of_the_real_ones():
     counts = model.training_summary_.counts
     made_up = replayed(counts, 0.5, np.random.default_rng(0))
     found = ClassCounts.empty(len(counts.table), 4)
-    found.add(replace(made_up, amounts=np.full(600, ONE_TEXT, np.uint32)), with_pieces=True)
+    found.add(replace(made_up, amounts=np.full(600, ONE_TEXT, np.uint32)), with_char_ngrams=True)
     assert (found.totals == counts.totals).all()
     assert (found.is_piece == counts.is_piece).all()
     assert abs(found.table.astype(int) - counts.table).sum() < 0.02 * counts.table.sum()

@@ -1,7 +1,8 @@
 """An n-gram scorer's weights, pruned and quantised for a small file.
 
-Every weight is rounded to a step that makes the same mean squared error in the scores, so a common
-feature's are fine and a rare one's coarse. One that would not earn its bits is dropped.
+Each weight is rounded to a step that causes the same mean squared error in the scores, so a common
+feature's steps are fine and a rare one's are coarse. A weight is dropped if it is too small to be
+worth its bits.
 """
 
 import zlib
@@ -11,7 +12,7 @@ from copy import replace
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, compress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
@@ -20,8 +21,10 @@ from dcq.conquer.linear.model import LinearScorer, NgramScorer
 from dcq.conquer.linear.ngrams import Ngrams
 from dcq.conquer.linear.vocabulary import Vocabulary
 
-_SCALE_STEPS = 4  # To a doubling.
-# In squared steps: what a weight must pass, and a column's in all.
+# A feature's scale is stored as its logarithm, with this many steps to a doubling.
+_SCALE_STEPS = 4
+# A weight is kept if its square exceeds the first of these, and a column if the excess of its
+# weights adds up to more than the second. Both are in squared steps.
 _MIN_SQUARE, _COLUMN_COST = 0.8, 1.0
 _MAX_STREAM_BYTES = 1 << 30
 
@@ -42,15 +45,25 @@ class SparseWeights(NamedTuple):
     values: np.ndarray
 
 
+class CommonFields(TypedDict):
+    """The fields that every scorer on n-grams takes unchanged from its packed form."""
+
+    vocabulary: Vocabulary
+    document_frequency: np.ndarray
+    names: dict[int, str]
+
+
 @dataclass(frozen=True, kw_only=True)
 class PackedScorer(ABC):
-    """What the file holds of any scorer on n-grams. Each stream is integers, deflated."""
+    """A compressed scorer on n-grams, as a file holds it. A stream is deflated integers."""
 
     ngrams: Ngrams
     step: float
-    stretch: float  # Makes up a text's length for the features that are gone.
-    columns: list[np.ndarray]  # Streams of gaps between buckets, of scales and of frequencies.
-    # Streams of weights per column, of gaps between places, and of steps.
+    stretch: float  # Makes up for the part of a text's norm that the dropped features had.
+    # Three streams with a value per column: gaps between buckets, scales and frequencies.
+    columns: list[np.ndarray]
+    # Three streams for each table: the number of weights in each column, the gaps between their
+    # places, and their values in steps.
     tables: list[list[np.ndarray]]
     names: dict[int, str]
 
@@ -63,6 +76,7 @@ class PackedScorer(ABC):
         return cls(**fields).scorer()
 
     def scorer(self) -> NgramScorer:
+        """Unpack the scorer, which remembers this form so that it is saved as small again."""
         gaps, scale_codes, frequency_codes = map(_inflated, self.columns)
         scale_codes, frequency_codes = (
             scale_codes.astype(np.uint8),
@@ -81,7 +95,10 @@ class PackedScorer(ABC):
 
     @abstractmethod
     def assemble(
-        self, scales: np.ndarray, tables: list[tuple[Ragged, np.ndarray]], **common: Any
+        self,
+        scales: np.ndarray,
+        tables: list[tuple[Ragged, np.ndarray]],
+        **common: Unpack[CommonFields],
     ) -> NgramScorer:
         """Build the scorer from each table's places and weights, and the `common` fields."""
 
@@ -91,7 +108,10 @@ class PackedLinear(PackedScorer):
     offsets: np.ndarray
 
     def assemble(
-        self, scales: np.ndarray, tables: list[tuple[Ragged, np.ndarray]], **common: Any
+        self,
+        scales: np.ndarray,
+        tables: list[tuple[Ragged, np.ndarray]],
+        **common: Unpack[CommonFields],
     ) -> LinearScorer:
         ((places, weights),) = tables
         table = np.zeros((len(scales), 1 + len(self.offsets)), np.float32)
@@ -101,6 +121,7 @@ class PackedLinear(PackedScorer):
 
 
 def packer_for(scorer: LinearScorer, exclusive: bool, n_bytes: int) -> Packer:
+    """Prepare the weights of a linear scorer for packing."""
     weights = scorer.table[:, 1:]
     if exclusive and weights.shape[1] > 2:  # Only differences between classes count.
         weights = weights - np.median(weights, axis=1, keepdims=True)
@@ -110,7 +131,10 @@ def packer_for(scorer: LinearScorer, exclusive: bool, n_bytes: int) -> Packer:
 
 
 class Packer:
-    """Packs a scorer's `tables` at any step. `left_out` names the parts that are not among them."""
+    """Packs a scorer's `tables` at any quantisation step.
+
+    `left_out` names the parts of the scorer that are not among the tables.
+    """
 
     def __init__(
         self,
@@ -134,32 +158,37 @@ class Packer:
             _Entries(columns, places, (weights * factors[columns]).astype(np.float32))
             for columns, places, weights in tables
         ]
-        greatest = max(float(abs(own.sizes).max(initial=1e-9)) for own in self._tables)
-        self.empty = self._pack(2 * greatest, [_passing(own, np.inf) for own in self._tables])
+        greatest = max(float(abs(entries.sizes).max(initial=1e-9)) for entries in self._tables)
+        self.empty = self._pack(
+            2 * greatest, [_passing(entries, np.inf) for entries in self._tables]
+        )
 
     def within(self, n_bytes: int) -> PackedScorer:
-        """At the finest step whose streams fit, or else with no weights at all."""
+        """Pack at the finest step that fits in `n_bytes`, or with no weights if none does.
+
+        The step is found by bisection on a logarithmic scale.
+        """
         best, coarse, tables = self.empty, self.empty.step, self._tables
         fine = coarse * 2.0**-24
         for _ in range(13):
             step = (fine * coarse) ** 0.5
-            passing = [_passing(own, step) for own in tables]
-            hopeless = sum(len(own.sizes) for own in passing) > 8 * n_bytes
+            passing = [_passing(entries, step) for entries in tables]
+            hopeless = sum(len(entries.sizes) for entries in passing) > 8 * n_bytes
             if not hopeless and (packed := self._pack(step, passing)).n_bytes <= n_bytes:
                 coarse, best = step, packed
-            else:  # No later step is finer, so the smaller weights need no more looking at.
+            else:  # No later step is finer, so the weights that this one drops can be forgotten.
                 fine, tables = step, passing
         return best
 
     def _pack(self, step: float, tables: list[_Entries]) -> PackedScorer:
         n_columns = len(self._buckets)
         worth = sum(
-            np.bincount(own.columns, (own.sizes / step) ** 2 - _MIN_SQUARE, n_columns)
-            for own in tables
+            np.bincount(entries.columns, (entries.sizes / step) ** 2 - _MIN_SQUARE, n_columns)
+            for entries in tables
         )
         kept, streams = np.asarray(worth > _COLUMN_COST), []
-        for own in tables:
-            columns, places, sizes = (part[kept[own.columns]] for part in own)
+        for entries in tables:
+            columns, places, sizes = (part[kept[entries.columns]] for part in entries)
             gaps = np.where(
                 np.diff(columns, prepend=-1) > 0, places, np.diff(places, prepend=0) - 1
             )
@@ -187,11 +216,13 @@ class Packer:
 
 
 def with_names_kept(packed: PackedScorer, names: dict[int, str]) -> PackedScorer:
+    """Add the names of those buckets that survived the packing."""
     kept = np.isin(list(names), _inflated(packed.columns[0]).cumsum() - 1)
     return replace(packed, names=dict(compress(names.items(), kept)))
 
 
 def _passing(entries: _Entries, step: float) -> _Entries:
+    """Keep the entries that are large enough to be worth storing at this step."""
     kept = np.flatnonzero(abs(entries.sizes) > step * _MIN_SQUARE**0.5)
     return _Entries._make(part[kept] for part in entries)
 
@@ -201,11 +232,12 @@ def _scales(codes: np.ndarray) -> np.ndarray:
 
 
 def _importance(scale_codes: np.ndarray, frequency_codes: np.ndarray) -> np.ndarray:
+    """Give how much an error in each column's weights matters to the scores."""
     return _scales(scale_codes) * np.exp2(frequency_codes / 2, dtype=np.float32)
 
 
 def _sparse(streams: list[np.ndarray], steps: np.ndarray) -> tuple[Ragged, np.ndarray]:
-    """Each column's places, and the weights there."""
+    """Decode one table into the places of each column's weights, and those weights."""
     counts, gaps, codes = map(_inflated, streams)
     if len(counts) != len(steps) or not counts.sum() == len(gaps) == len(codes):
         raise ValueError("the streams of its packed weights differ in length")
@@ -217,12 +249,15 @@ def _sparse(streams: list[np.ndarray], steps: np.ndarray) -> tuple[Ragged, np.nd
 
 
 def _deflated(numbers: np.ndarray) -> np.ndarray:
-    """The number of bytes that each takes, and then all their first bytes, and so on."""
+    """Compress integers by byte planes: all their first bytes, then their second, and so on.
+
+    The stream starts with the number of planes.
+    """
     width = (int(numbers.max(initial=1) or 1).bit_length() + 7) // 8
     planes = numbers.astype("<u4").view(np.uint8).reshape(-1, 4).T[:width]
     deflating = zlib.compressobj(memLevel=9, strategy=zlib.Z_RLE)
     content = b"".join(
-        deflating.compress(own.tobytes()) + deflating.flush(zlib.Z_BLOCK) for own in planes
+        deflating.compress(plane.tobytes()) + deflating.flush(zlib.Z_BLOCK) for plane in planes
     )
     return np.frombuffer(bytes([width]) + content + deflating.flush(), np.uint8)
 

@@ -7,11 +7,11 @@ import numpy as np
 from dcq.conquer.linear.model import NgramScorer
 from dcq.conquer.linear.naming import UNKNOWN_OWNER, owner_of
 from dcq.conquer.linear.ngrams import (
+    CHAR_NGRAM,
     FORM,
     PAIR,
-    PIECE,
-    SKIP,
-    TRIPLE,
+    SKIP_GRAM,
+    TRIGRAM,
     WORD,
     NgramSource,
     emit_row,
@@ -22,13 +22,15 @@ from dcq.conquer.linear.vocabulary import COUNT_BITS, Rows
 from dcq.text.tokens import Tokens, from_token_lists
 
 COLLISIONS = "<hash collisions>"
-_PHRASES = (PAIR, TRIPLE, SKIP)
+_PHRASES = (PAIR, TRIGRAM, SKIP_GRAM)
 
 
-def contributions(scorer: NgramScorer, tokens: Tokens, output: int, n: int | None) -> list[tuple]:
-    """The `n` terms of one text that move an output most, and by how much.
+def contributions(
+    scorer: NgramScorer, tokens: Tokens, output: int, n: int | None
+) -> list[tuple[str, float]]:
+    """List the `n` terms of one text that move an output most, each with its effect.
 
-    A word's effect includes those of its written form, its place and its characters.
+    A word's effect includes those of its written form, its place and its character n-grams.
     """
     tokens = scorer.vocabulary.ngrams.read(tokens)
     vocabulary, rows = scorer.vocabulary, scorer.vocabulary.encode(tokens)
@@ -41,7 +43,7 @@ def contributions(scorer: NgramScorer, tokens: Tokens, output: int, n: int | Non
     at = np.flatnonzero(columns >= 0)
     order = known.argsort()
     entries = order[known.searchsorted(columns[at], sorter=order)]
-    shares = (effects / np.bincount(entries, minlength=len(known)))[entries]
+    ngram_effects = (effects / np.bincount(entries, minlength=len(known)))[entries]
     owners = scorer.owners[columns[at]] if len(scorer.owners) else np.full(len(at), UNKNOWN_OWNER)
     colliding = (owners != UNKNOWN_OWNER) & (owners != owner_of(keys[at]))
 
@@ -51,7 +53,7 @@ def contributions(scorer: NgramScorer, tokens: Tokens, output: int, n: int | Non
     terms = np.where(is_phrase, keys[at], text.word_hashes[tokens.ids.values[places]])
     terms[colliding] = 0
     _, firsts, term = np.unique(terms, return_index=True, return_inverse=True)
-    totals, named = np.bincount(term, shares), defaultdict[str, float](float)
+    totals, named = np.bincount(term, ngram_effects), defaultdict[str, float](float)
     for best in np.argsort(-abs(totals), kind="stable")[:n]:
         first = firsts[best]
         kind = (families[at[first]], ordinals[at[first]]) if is_phrase[first] else None
@@ -63,18 +65,21 @@ def contributions(scorer: NgramScorer, tokens: Tokens, output: int, n: int | Non
 def _places(
     text: NgramSource, tokens: Tokens, families: np.ndarray, ordinals: np.ndarray
 ) -> np.ndarray:
-    """For each n-gram that is part of one word, that word's place in the text."""
+    """Find the position in the text of the word that each single-word n-gram comes from."""
     ids, places = tokens.ids.values, ordinals.copy()
     if (families == FORM).any():
         places[families == FORM] = np.flatnonzero(text.form_hashes[ids] != text.word_hashes[ids])
-    places[families == PIECE] = np.repeat(np.arange(len(ids)), text.pieces.lengths[ids])
+    places[families == CHAR_NGRAM] = np.repeat(np.arange(len(ids)), text.char_ngrams.lengths[ids])
     return places
 
 
 def counts_for(
     scorer: NgramScorer, words: list[str], outputs: np.ndarray, signs: np.ndarray
 ) -> np.ndarray:
-    """Whether each word, with its characters, moves its output that way: inside a text or alone."""
+    """Tell whether each word moves its output in the direction of its sign.
+
+    The word counts with its character n-grams, and must do so both inside a text and alone.
+    """
     rows = scorer.vocabulary.encode(from_token_lists([[word] for word in words], fold_width=False))
     row = rows.columns.row_of_each_value()
     effects = signs[row] * _effects(scorer, rows, outputs)
@@ -83,7 +88,7 @@ def counts_for(
 
 
 def _effects(scorer: NgramScorer, rows: Rows, outputs: np.ndarray) -> np.ndarray:
-    """What each entry adds to the output that is given for its row."""
+    """Compute what each entry adds to the output that is given for its row."""
     return scorer.values(rows) * scorer.weights(
         rows.columns.values, outputs[rows.columns.row_of_each_value()]
     )

@@ -21,13 +21,14 @@ class NgramScorer(Sized, ABC):
     vocabulary: Vocabulary
     table: np.ndarray  # A row per column of the vocabulary, which starts with its scale.
     document_frequency: np.ndarray
-    names: dict[int, str] = field(default_factory=dict)  # Of the strongest terms, by bucket.
+    # The readable names of the strongest terms, by bucket.
+    names: dict[int, str] = field(default_factory=dict)
     owners: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint16))  # See `naming`.
     # What a compressed scorer was unpacked from, and is saved as. `replace` does not copy it.
     saved_as: object = field(default=None, init=False)
     columns = ()
     folder: ClassVar[str]  # Its name among `SCORERS`.
-    scores_every_output: ClassVar[bool]  # Or else only the candidates that it finds.
+    scores_every_output: ClassVar[bool]  # If False, it scores only the candidates that it finds.
 
     @property
     @abstractmethod
@@ -40,24 +41,26 @@ class NgramScorer(Sized, ABC):
     @property
     @abstractmethod
     def shape(self) -> tuple[int, int]:
-        """Of one text's scores."""
+        """The shape of one text's scores: outputs or candidates, by kinds of score."""
 
     @abstractmethod
     def search(self, batch: Batch) -> tuple[np.ndarray | None, np.ndarray]:
-        """Each text's candidates, or None if they are the outputs, and the scores of those."""
+        """Give each text's candidates and their scores. None stands for all the outputs."""
 
     @abstractmethod
     def weights(self, columns: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """The weight of each column for the output beside it."""
+        """Look up the weight of each pair of a column and an output."""
 
     @abstractmethod
     def strongest(self, columns: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each class's best `n` of `columns`: their places there, the classes, and the strengths.
+        """Find each class's `n` strongest terms among `columns`, which has the commonest first.
 
-        A term is strong if it moves the score much, and is not rare. The commonest come first.
+        A term is strong if it moves the score much and is not rare. Return the terms' positions in
+        `columns`, their classes and their strengths.
         """
 
     def prominence(self, columns: np.ndarray) -> np.ndarray:
+        """Give the factor that turns a weight of each column into its strength."""
         return self.table[columns, 0] * np.sqrt(self.document_frequency[columns])
 
     def values(self, rows: Rows) -> np.ndarray:
@@ -65,6 +68,7 @@ class NgramScorer(Sized, ABC):
 
 
 def values_of(rows: Rows, table: np.ndarray) -> np.ndarray:
+    """Compute the feature value of each entry of `rows`, with the scales in `table`."""
     values = np.empty(len(rows.codes), np.float32)
     svm.feature_values(rows, table, values)
     return values
@@ -72,7 +76,7 @@ def values_of(rows: Rows, table: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, kw_only=True)
 class LinearScorer(NgramScorer):
-    """Its table has, after each scale, a weight for each output."""
+    """One-against-rest SVMs. A row of the table is a scale and then a weight for each output."""
 
     offsets: np.ndarray  # The SVMs' intercepts, which `scores` leaves to the calibrator.
     folder, scores_every_output = "linear", True
@@ -109,7 +113,7 @@ class LinearScorer(NgramScorer):
 
 
 def rounded(weights: np.ndarray, n_bits: int) -> np.ndarray:
-    """With so many bits of each fraction. The others are noise, and would swell the file."""
+    """Keep `n_bits` of each mantissa. The other bits are noise, and would swell the file."""
     return (weights.view(np.uint32) & ~np.uint32((1 << 23 - n_bits) - 1)).view(np.float32)
 
 
@@ -118,11 +122,12 @@ def _n_kinds(n_outputs: int) -> int:
 
 
 def room_for_a_row(rows: Rows) -> np.ndarray:
+    """Allocate a buffer that can hold the feature values of the longest row."""
     return np.empty(rows.columns.longest, np.float32)
 
 
 def linear_scores(table: np.ndarray, rows: Rows) -> np.ndarray:
-    """An array of rows x outputs x kinds, whose first kind is the score itself."""
+    """Score the rows, as rows x outputs x kinds. The first kind is the score itself."""
     n_rows, n_outputs = rows.columns.n_rows, table.shape[1] - 1
     n_kinds = _n_kinds(n_outputs)
     out = np.zeros((n_rows, n_outputs * n_kinds), np.float32)

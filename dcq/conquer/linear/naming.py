@@ -12,59 +12,67 @@ import numpy as np
 
 from dcq.compiled import inlined, kernel, simd
 from dcq.conquer.linear.model import NgramScorer
-from dcq.conquer.linear.ngrams import TRIPLE, WORD, NgramSource, emit, emit_row, name, source
+from dcq.conquer.linear.ngrams import TRIGRAM, WORD, NgramSource, emit, emit_row, name, source
 from dcq.conquer.linear.vocabulary import Vocabulary, look_up
 from dcq.text.tokens import Tokens
 
 TERMS_PER_CLASS = 30
 MIN_TEXTS_OF_A_WORD, MIN_TEXTS_OF_A_PHRASE = 2, 5  # A rarer term could give a text away.
 UNKNOWN_OWNER = 0
-_MAX_SHARE_OF_OTHERS = 0.02
+_MAX_FRACTION_OF_OTHERS = 0.02
 _NGRAMS_SEARCHED, _MAX_NGRAMS_SEARCHED_WHOLE = 1_500_000, 12_000_000
 _MAX_NAMES = 10_000
 _OWNER, _VOTES, _OTHERS, _TEXT = range(4)
 
 
 class Census(NamedTuple):
-    """What a sample shows of each column."""
+    """Which n-gram owns each column, according to a sample of the texts."""
 
     owners: np.ndarray
-    columns: np.ndarray  # Those that may be named,
-    texts: np.ndarray  # and for each a text that has its owner, counted through `batches`.
+    columns: np.ndarray  # The columns that may be named.
+    texts: np.ndarray  # For each of those, a text that has its owner, numbered through `batches`.
     batches: list[Tokens]
 
 
 def take_census(vocabulary: Vocabulary, batches: list[Tokens], whole: bool) -> Census:
-    """If the batches are the `whole` corpus and it is small, every n-gram is counted."""
+    """Find the owner of each column, and the columns that are common and pure enough to name.
+
+    If the batches are the `whole` corpus and it is small, every n-gram is counted.
+    """
     batches = list(map(vocabulary.ngrams.read, batches))
     sources = [source(tokens, vocabulary.ngrams, whole_keys=True) for tokens in batches]
     total = sum(size for _, size in sources)
-    share = 1 if whole and total <= _MAX_NGRAMS_SEARCHED_WHOLE else min(1, _NGRAMS_SEARCHED / total)
-    rows = _distinct_rows(batches, share)
+    fraction = (
+        1 if whole and total <= _MAX_NGRAMS_SEARCHED_WHOLE else min(1, _NGRAMS_SEARCHED / total)
+    )
+    rows = _distinct_rows(batches, fraction)
     firsts = np.cumsum([0, *(tokens.ids.n_rows for tokens in batches)])
     tallies = np.zeros((vocabulary.n_columns, 4), np.int32)
     shift = np.uint64(64 - vocabulary.ngrams.bits)
     for electing in (True, False):
         tallies[:, _VOTES] = 0
-        for (text, _), own, first in zip(sources, rows, firsts, strict=False):
-            _tally(text, own, first, vocabulary.index, shift, electing, tallies)
+        for (text, _), batch_rows, first in zip(sources, rows, firsts, strict=False):
+            _tally(text, batch_rows, first, vocabulary.index, shift, electing, tallies)
     owners, votes, others, texts = tallies.T
     enough = np.flatnonzero(votes >= MIN_TEXTS_OF_A_WORD * MIN_TEXTS_OF_A_PHRASE)
-    pure = enough[others[enough] * MIN_TEXTS_OF_A_WORD <= _MAX_SHARE_OF_OTHERS * votes[enough]]
+    pure = enough[others[enough] * MIN_TEXTS_OF_A_WORD <= _MAX_FRACTION_OF_OTHERS * votes[enough]]
     return Census(owners.astype(np.uint16), pure, texts[pure] - 1, batches)
 
 
-def _distinct_rows(batches: list[Tokens], share: float) -> list[np.ndarray]:
-    """Of the first rows of each batch, those whose words no earlier one has."""
-    hashes = [own.words(np.arange(math.ceil(share * own.ids.n_rows))).hashes() for own in batches]
+def _distinct_rows(batches: list[Tokens], fraction: float) -> list[np.ndarray]:
+    """Select, from the first `fraction` of each batch, the rows whose words are not duplicates."""
+    hashes = [
+        tokens.words(np.arange(math.ceil(fraction * tokens.ids.n_rows))).hashes()
+        for tokens in batches
+    ]
     distinct = np.zeros(sum(map(len, hashes)), bool)
     distinct[np.unique(np.concatenate(hashes), return_index=True)[1]] = True
-    parts = np.split(distinct, np.cumsum([len(own) for own in hashes])[:-1])
+    parts = np.split(distinct, np.cumsum([len(part) for part in hashes])[:-1])
     return [np.flatnonzero(part) for part in parts]
 
 
 def owner_of(keys: np.ndarray) -> np.ndarray:
-    """The bits of an n-gram's hash that tell it from others in its bucket."""
+    """Extract the bits of an n-gram's hash that tell it from the others in its bucket."""
     return (keys >> np.uint64(16) | np.uint64(1)) & np.uint64(0xFFFF)
 
 
@@ -100,13 +108,13 @@ def _tally(
                 tally[_VOTES] += 1 if tally[_OWNER] == owner else -1
             elif tally[_OWNER] != owner:
                 tally[_OTHERS] += 1
-            elif family <= TRIPLE and tally[_TEXT] != number:
+            elif family <= TRIGRAM and tally[_TEXT] != number:
                 tally[_VOTES] += MIN_TEXTS_OF_A_PHRASE if family == WORD else MIN_TEXTS_OF_A_WORD
                 tally[_TEXT] = number
 
 
 def with_names[Named: NgramScorer](scorer: Named, census: Census) -> Named:
-    """The scorer with the names of each class's strongest words and phrases, by bucket."""
+    """Give the scorer the names of each class's strongest words and phrases, by bucket."""
     order = np.argsort(-scorer.document_frequency[census.columns], kind="stable")
     places, _, strengths = scorer.strongest(census.columns[order], TERMS_PER_CLASS)
     places = places[np.argsort(-strengths, kind="stable")]
@@ -118,6 +126,7 @@ def with_names[Named: NgramScorer](scorer: Named, census: Census) -> Named:
 def _names(
     vocabulary: Vocabulary, census: Census, columns: np.ndarray, texts: np.ndarray
 ) -> dict[int, str]:
+    """Spell out the owner of each column, by finding it again in the text given for it."""
     names, ngrams, first = {}, vocabulary.ngrams, 0
     for tokens in census.batches:
         here = (first <= texts) & (texts < first + tokens.ids.n_rows)

@@ -1,4 +1,4 @@
-"""The shared model's features: which n-grams a text has, hashed into buckets."""
+"""The shared model's features: the n-grams of a text, hashed into buckets."""
 
 from typing import NamedTuple
 
@@ -7,33 +7,36 @@ import numpy as np
 from dcq.compiled import inlined, kernel
 from dcq.compiled.hashing import extend
 from dcq.compiled.ragged import Ragged
-from dcq.text.character_ngrams import piece_hashes
+from dcq.text.character_ngrams import char_ngram_hashes
 from dcq.text.links import with_links_opened
 from dcq.text.tokens import Tokens
 
-# A word; two and three in a row; two with one between; a word's form, where that differs; a word
-# with the third of the text that it is in; a run of characters of a word.
-WORD, PAIR, TRIPLE, SKIP, FORM, PLACE, PIECE = range(7)
+# The families of n-grams, in order: a word; a bigram; a trigram; a skip-gram, which is two words
+# with one between; a word as written, where that differs from its normal form; a word with the
+# third of the text that it is in; and a character n-gram of a word.
+WORD, PAIR, TRIGRAM, SKIP_GRAM, FORM, PLACE, CHAR_NGRAM = range(7)
 N_FAMILIES = 7
 EDGE = np.uint64(0)  # Stands for the word before a text and the word after it.
 
 
 class Ngrams(NamedTuple):
-    """Which n-grams a model has."""
+    """Which n-grams a model has. The model file calls a character n-gram a "piece"."""
 
     families: tuple[int, ...]
     bits: int  # There are 2 ** bits buckets.
     shortest_piece: int
     longest_piece: int
-    piece_share: float = 0.5  # Of a text's squared length. The rest is that of its words.
+    # The fraction of a text's squared norm that its character n-grams get. Its word n-grams get the
+    # rest.
+    piece_share: float = 0.5
     links: bool = False  # Whether the host and the path of a link are words of the text.
 
     def read(self, tokens: Tokens) -> Tokens:
-        """The tokens that the n-grams are made of."""
+        """Give the tokens that the n-grams are made of, with links split into words if need be."""
         return with_links_opened(tokens) if self.links else tokens
 
     @property
-    def piece_sizes(self) -> tuple[int, int]:
+    def char_ngram_range(self) -> tuple[int, int]:
         return self.shortest_piece, self.longest_piece
 
 
@@ -43,7 +46,7 @@ class NgramSource(NamedTuple):
     ids: Ragged
     word_hashes: np.ndarray
     form_hashes: np.ndarray
-    pieces: Ragged
+    char_ngrams: Ragged
     enabled: int  # A bit per family.
     shift: np.uint64
     words: np.ndarray
@@ -56,16 +59,19 @@ class NgramSource(NamedTuple):
         ngrams: Ngrams,
         ids: Ragged,
         hashes: tuple[np.ndarray, np.ndarray],
-        pieces: Ragged,
+        char_ngrams: Ragged,
         size: int,
         whole_keys: bool = False,
     ) -> NgramSource:
-        """`hashes` are of the words and of the forms. `size` bounds one text's n-grams."""
+        """Allocate the buffers for texts of up to `size` n-grams.
+
+        `hashes` are the hashes of the words and those of their written forms.
+        """
         enabled = sum(1 << family for family in ngrams.families)
         shift = np.uint64(0 if whole_keys else 64 - ngrams.bits)
         buckets = np.empty(size, np.uint64 if whole_keys else np.uint32)
         words, families = np.empty(size, np.uint64), np.empty(size, np.uint8)
-        return cls(ids, *hashes, pieces, enabled, shift, words, buckets, families)
+        return cls(ids, *hashes, char_ngrams, enabled, shift, words, buckets, families)
 
 
 def source(tokens: Tokens, ngrams: Ngrams, whole_keys: bool = False) -> tuple[NgramSource, int]:
@@ -75,15 +81,15 @@ def source(tokens: Tokens, ngrams: Ngrams, whole_keys: bool = False) -> tuple[Ng
     """
     tokens = ngrams.read(tokens)
     families, words = ngrams.families, tokens.types.words
-    pieces = Ragged(np.empty(0, np.uint64), np.zeros(words.n_rows + 1, np.int64))
-    total = len({WORD, *families} - {PIECE}) * len(tokens.ids.values) + tokens.ids.n_rows
+    char_ngrams = Ragged(np.empty(0, np.uint64), np.zeros(words.n_rows + 1, np.int64))
+    total = len({WORD, *families} - {CHAR_NGRAM}) * len(tokens.ids.values) + tokens.ids.n_rows
     size = (N_FAMILIES - 1) * tokens.ids.longest + 3
-    if PIECE in families:
-        pieces = piece_hashes(words, *ngrams.piece_sizes)
-        of_texts = Ragged(pieces.lengths[tokens.ids.values], tokens.ids.offsets).sums()
+    if CHAR_NGRAM in families:
+        char_ngrams = char_ngram_hashes(words, *ngrams.char_ngram_range)
+        of_texts = Ragged(char_ngrams.lengths[tokens.ids.values], tokens.ids.offsets).sums()
         total, size = total + int(of_texts.sum()), size + int(of_texts.max(initial=0))
     hashes = tokens.types.word_hashes, tokens.types.form_hashes
-    return NgramSource.of(ngrams, tokens.ids, hashes, pieces, size, whole_keys), total
+    return NgramSource.of(ngrams, tokens.ids, hashes, char_ngrams, size, whole_keys), total
 
 
 @inlined
@@ -105,13 +111,13 @@ def emit(text: NgramSource, row: int) -> np.int64:
     if text.enabled >> PAIR & 1:
         for at in range(length + (length > 0)):
             n = _put(text, n, np.int64(PAIR), extend(words[at], words[at + 1]))
-    if text.enabled >> TRIPLE & 1:
+    if text.enabled >> TRIGRAM & 1:
         for at in range(length):
-            pair = extend(words[at], words[at + 1])
-            n = _put(text, n, np.int64(TRIPLE), extend(pair, words[at + 2]))
-    if text.enabled >> SKIP & 1:
+            bigram = extend(words[at], words[at + 1])
+            n = _put(text, n, np.int64(TRIGRAM), extend(bigram, words[at + 2]))
+    if text.enabled >> SKIP_GRAM & 1:
         for at in range(length - 2):
-            n = _put(text, n, np.int64(SKIP), extend(~words[at + 1], words[at + 3]))
+            n = _put(text, n, np.int64(SKIP_GRAM), extend(~words[at + 1], words[at + 3]))
     if text.enabled >> FORM & 1:
         for at in range(length):
             form = text.form_hashes[np.uint64(ids[at])]
@@ -120,12 +126,12 @@ def emit(text: NgramSource, row: int) -> np.int64:
         for at in range(length):
             third = 1 + (3 * at >= length) + (3 * at >= 2 * length)
             n = _put(text, n, np.int64(PLACE), extend(words[at + 1], np.uint64(third)))
-    if text.enabled >> PIECE & 1:
+    if text.enabled >> CHAR_NGRAM & 1:
         for word in ids:
-            for piece in text.pieces.values[
-                text.pieces.offsets[word] : text.pieces.offsets[word + 1]
+            for key in text.char_ngrams.values[
+                text.char_ngrams.offsets[word] : text.char_ngrams.offsets[word + 1]
             ]:
-                n = _put(text, n, np.int64(PIECE), piece)
+                n = _put(text, n, np.int64(CHAR_NGRAM), key)
     return n
 
 
@@ -142,5 +148,5 @@ def name(tokens: Tokens, row: int, family: int, ordinal: int) -> str:
         edge = "<start>" if at < 0 else "<end>"
         return tokens.types.words.string(ids[at]) if 0 <= at < len(ids) else edge
 
-    steps = {WORD: [0], PAIR: [-1, 0], TRIPLE: [-1, 0, 1], SKIP: [0, 2]}[family]
-    return (" _ " if family == SKIP else " ").join(word(ordinal + step) for step in steps)
+    steps = {WORD: [0], PAIR: [-1, 0], TRIGRAM: [-1, 0, 1], SKIP_GRAM: [0, 2]}[family]
+    return (" _ " if family == SKIP_GRAM else " ").join(word(ordinal + step) for step in steps)

@@ -12,10 +12,10 @@ from dcq.compiled.hashing import hash_rows
 from dcq.compiled.ragged import Ragged
 from dcq.conquer.linear import svm
 from dcq.conquer.linear.model import LinearScorer
-from dcq.conquer.linear.ngrams import N_FAMILIES, PIECE, Ngrams, NgramSource
+from dcq.conquer.linear.ngrams import CHAR_NGRAM, N_FAMILIES, Ngrams, NgramSource
 from dcq.conquer.linear.vocabulary import Rows, encode_rows
 from dcq.conquer.repeats.model import NOT_REPEATED, RepeatedTexts, find_keys
-from dcq.text.character_ngrams import cut_pieces
+from dcq.text.character_ngrams import cut_char_ngrams
 from dcq.text.characters import characters
 from dcq.text.scanner import LINK
 from dcq.text.tokens import Scratch, Types, TypeTable, composed_row, normalise, scan
@@ -29,9 +29,10 @@ _of_thread = threading.local()
 def scores_of_text(
     scorer: LinearScorer, text: str, fold_width: bool, repeated: RepeatedTexts | None
 ) -> np.ndarray | None:
-    """As `scorer.scores`, for a text of up to MAX_CHARACTERS.
+    """Score one text of up to MAX_CHARACTERS, with the same result as `scorer.scores`.
 
-    It is None if the text needs the whole path: it has a link to open, or is among the `repeated`.
+    Return None if the text needs the general path, because it has a link to split into words or is
+    among the `repeated` texts.
     """
     key, kept = (scorer.vocabulary.ngrams, fold_width), vars(_of_thread).setdefault("buffers", {})
     if key not in kept:
@@ -40,6 +41,8 @@ def scores_of_text(
 
 
 class _Buffers:
+    """The arrays that scoring one text needs, each large enough for the longest text."""
+
     def __init__(self, ngrams: Ngrams, fold_width: bool) -> None:
         def rows(n_values: int, dtype: type, n_rows: int) -> Ragged:
             return Ragged(np.empty(n_values, dtype), np.zeros(n_rows + 1, np.int64))
@@ -47,15 +50,15 @@ class _Buffers:
         self.tables, self.scratch = characters(fold_width), Scratch.of(4 * _MAX_POINTS)
         self.types = TypeTable.of(_MAX_POINTS, _MAX_POINTS)
         self.words = rows(4 * _MAX_POINTS, np.int32, _MAX_POINTS)
-        self.piece_sizes = ngrams.piece_sizes if PIECE in ngrams.families else None
-        n_sizes = ngrams.longest_piece - ngrams.shortest_piece + 1 if self.piece_sizes else 0
-        n_pieces = n_sizes * (len(self.words.values) + 2 * _MAX_POINTS)
-        most = N_FAMILIES * _MAX_POINTS + n_pieces
+        self.char_ngram_range = ngrams.char_ngram_range if CHAR_NGRAM in ngrams.families else None
+        n_sizes = ngrams.longest_piece - ngrams.shortest_piece + 1 if self.char_ngram_range else 0
+        n_char_ngrams = n_sizes * (len(self.words.values) + 2 * _MAX_POINTS)
+        most = N_FAMILIES * _MAX_POINTS + n_char_ngrams
         self.source = NgramSource.of(
             ngrams,
             rows(_MAX_POINTS, np.int32, 1),
             (np.empty(_MAX_POINTS, np.uint64), np.empty(_MAX_POINTS, np.uint64)),
-            rows(n_pieces, np.uint64, _MAX_POINTS),
+            rows(n_char_ngrams, np.uint64, _MAX_POINTS),
             most,
         )
         columns, codes = rows(most, np.uint32, 1), np.empty(most, np.uint8)
@@ -65,7 +68,7 @@ class _Buffers:
         hashes = self.source.form_hashes, self.source.word_hashes
         self.named = Types(self.types.forms, self.words, *hashes, self.types.kinds)
         self.place = np.empty(1, np.int64)
-        kernels = scan, normalise, find_keys, cut_pieces, encode_rows, svm.score
+        kernels = scan, normalise, find_keys, cut_char_ngrams, encode_rows, svm.score
         self.kernels = list(map(Pinned, kernels))
 
     def scores(
@@ -87,10 +90,10 @@ class _Buffers:
             if self.place.item() != NOT_REPEATED:
                 return None
         most = N_FAMILIES * source.ids.offsets.item(1) + 1
-        if self.piece_sizes:
+        if self.char_ngram_range:
             used = Ragged(words.values, words.offsets[: n_types + 1])
-            cut.call(used, *self.piece_sizes, source.pieces, _NO_SPANS)
-            most += source.pieces.offsets.item(n_types)
+            cut.call(used, *self.char_ngram_range, source.char_ngrams, _NO_SPANS)
+            most += source.char_ngrams.offsets.item(n_types)
         positions = self.positions[: 2 << most.bit_length()]
         positions.fill(-1)
         encode.call(source, index, positions, rows.columns, rows.codes)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from dcq.compiled.ragged import Ragged
 from dcq.conquer.linear.steps import ClassCounts, Examples
-from dcq.conquer.linear.svm import FIRST_PIECE_CODE, ONE_TEXT
+from dcq.conquer.linear.svm import FIRST_CHAR_NGRAM_CODE, ONE_TEXT
 from dcq.conquer.linear.vocabulary import Rows
 from dcq.corpus.labels import Targets
 
@@ -20,14 +20,14 @@ _MIN_ROWS_OF_A_CLASS = 20
 
 
 def replayed(counts: ClassCounts, piece_share: float, random: np.random.Generator) -> Examples:
-    """The rows are shuffled, and each weighs as much as the real rows that it stands for."""
+    """Make up shuffled rows from the counts. Each weighs as much as the rows it stands for."""
     # The first stratum has the rows with no positive output, such as the first of two classes.
     table, totals = counts.table.astype(np.float32), counts.totals.astype(float)
     table[:, 0] = (table[:, 0] - table[:, 1:].sum(axis=1)).clip(0)
     totals[0] = max(0, totals[0] - totals[1:].sum())
     sizes, n_entries = totals / ONE_TEXT, table.sum() / ONE_TEXT
-    share = min(1, _MAX_ROWS / max(1, sizes.sum()), _MAX_ENTRIES / max(1.0, float(n_entries)))
-    n_rows = np.ceil(np.maximum(share * sizes, sizes.clip(max=_MIN_ROWS_OF_A_CLASS))).astype(int)
+    fraction = min(1, _MAX_ROWS / max(1, sizes.sum()), _MAX_ENTRIES / max(1.0, float(n_entries)))
+    n_rows = np.ceil(np.maximum(fraction * sizes, sizes.clip(max=_MIN_ROWS_OF_A_CLASS))).astype(int)
 
     columns, strata = np.nonzero(table)
     chances = table[columns, strata] / totals.clip(1)[strata]
@@ -44,7 +44,7 @@ def replayed(counts: ClassCounts, piece_share: float, random: np.random.Generato
 
 
 class _Entries(NamedTuple):
-    """The chance that a row of a stratum has a column."""
+    """For pairs of a column and a stratum, the chance that a row of the stratum has the column."""
 
     columns: np.ndarray
     strata: np.ndarray
@@ -58,7 +58,7 @@ def _dealt(
     piece_share: float,
     random: np.random.Generator,
 ) -> tuple[Rows, np.ndarray]:
-    """So many rows of each stratum, in a random order; and the stratum of each."""
+    """Deal the n-grams to `n_rows` rows per stratum. Return the shuffled rows and their strata."""
     (columns, strata, chances), n_columns = entries, len(is_piece)
     room = n_rows[strata]
     times = np.minimum(chances * room + random.random(len(room)), room).astype(np.int64)
@@ -70,10 +70,13 @@ def _dealt(
     places = (random.integers(room.clip(1))[entry] + steps) % room[entry]
     order = random.permutation(n_rows.sum())
     rows = order[(n_rows.cumsum() - n_rows)[strata][entry] + places]
-    ranked = (columns + n_columns * is_piece[columns])[entry]  # Pieces come last in a row.
+    # Character n-grams come last in a row.
+    ranked = (columns + n_columns * is_piece[columns])[entry]
     shape = len(order), 2 * n_columns
     matrix = sparse.csr_matrix((np.ones(len(rows), bool), (rows, ranked)), shape)
     flags, found = np.divmod(matrix.indices, n_columns)
     features = Ragged(found.astype(np.uint32), matrix.indptr.astype(np.int64))
     stratum = np.arange(len(n_rows), dtype=np.int32).repeat(n_rows)[order.argsort()]
-    return Rows(features, (FIRST_PIECE_CODE * flags + 1).astype(np.uint8), piece_share), stratum
+    return Rows(
+        features, (FIRST_CHAR_NGRAM_CODE * flags + 1).astype(np.uint8), piece_share
+    ), stratum

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from copy import replace
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from dcq.compiled.ragged import Ragged
 from dcq.conquer.linear import svm
 from dcq.conquer.linear.model import LinearScorer, linear_scores, room_for_a_row, rounded
 from dcq.conquer.linear.naming import Census, take_census
-from dcq.conquer.linear.ngrams import PIECE
+from dcq.conquer.linear.ngrams import CHAR_NGRAM
 from dcq.conquer.linear.plan import Plan, significant
 from dcq.conquer.linear.vocabulary import Rows, Vocabulary, count_buckets, select
+from dcq.conquer.prediction import Choices
 from dcq.conquer.replicas import merged_rows
 from dcq.corpus.labels import Targets
 from dcq.corpus.shards import Shard
@@ -22,11 +23,12 @@ from dcq.running.events import log_progress
 from dcq.support.bases import Sized
 
 _FEW_COLUMNS = 100_000
+_DIFFICULTY_RATE = 0.4  # The weight of the latest shard in the moving average of the difficulty.
 
 
 @dataclass(frozen=True)
 class Examples(Sized):
-    """A shard as the SVM sees it."""
+    """A shard that is encoded as features, ready for the SVM."""
 
     rows: Rows
     outputs: Ragged  # The outputs that should be positive.
@@ -53,18 +55,24 @@ class SvmState(Sized):
     table: np.ndarray
     average: np.ndarray
     offsets: np.ndarray
-    document_frequency: np.ndarray  # That have each feature.
+    document_frequency: np.ndarray  # The number of texts that have each feature.
     n_averaged: int = 0
-    difficulty: float = 0.4  # The recent loss on rows not seen before, as a share of chance's.
+    # The recent loss on rows not seen before, as a fraction of the loss of guessing by prevalence.
+    difficulty: float = 0.4
 
 
 def count_ngrams(earlier: np.ndarray | None, shards: list[Shard], plan: Plan) -> np.ndarray:
-    """A row of a rare class counts for more, so that its n-grams are kept however few they are."""
+    """Add the shards' n-grams to a copy of the `earlier` counts by bucket.
+
+    A row of a rare class counts for more, so that its n-grams are kept however few they are.
+    """
     release_unused()
     increments = [np.ones(shard.batch.n_rows, np.uint8) for shard in shards]
     if plan.increments is not None and plan.increments.max() > 1:
-        for own, (classes, _) in zip(increments, (shard.targets for shard in shards), strict=True):
-            np.maximum.at(own, classes.row_of_each_value(), plan.increments[classes.values])
+        for by_row, (classes, _) in zip(
+            increments, (shard.targets for shard in shards), strict=True
+        ):
+            np.maximum.at(by_row, classes.row_of_each_value(), plan.increments[classes.values])
     counts = None if earlier is None else earlier.copy()
     return count_buckets([shard.batch.tokens for shard in shards], plan.ngrams, increments, counts)
 
@@ -103,15 +111,15 @@ class ClassCounts(NamedTuple):
     def copy(self) -> ClassCounts:
         return ClassCounts._make(part.copy() for part in self)
 
-    def add(self, part: Examples, with_pieces: bool) -> None:
+    def add(self, part: Examples, with_char_ngrams: bool) -> None:
         svm.count_classes(part.rows, part.outputs, part.amounts, self.table)
         self.totals[0] += int(part.amounts.sum())
         amounts = part.amounts.repeat(part.outputs.lengths)
         self.totals[1:] += np.bincount(part.outputs.values, amounts, len(self.totals) - 1).astype(
             int
         )
-        if with_pieces:
-            svm.flag_pieces(part.rows, self.is_piece)
+        if with_char_ngrams:
+            svm.flag_char_ngrams(part.rows, self.is_piece)
 
 
 def count_classes(
@@ -120,7 +128,10 @@ def count_classes(
     vocabulary: Vocabulary,
     plan: Plan,
 ) -> ClassCounts:
-    """A `Shard` is encoded only for this, where keeping it encoded would take too much room."""
+    """Add the shards to a copy of the `earlier` counts by class.
+
+    A `Shard` is encoded just for this, where keeping it encoded would take too much memory.
+    """
     if vocabulary.n_columns > _FEW_COLUMNS:
         release_unused()  # Memory peaks here.
     counts = (
@@ -128,7 +139,7 @@ def count_classes(
     )
     for shard in shards:
         part = examples(vocabulary, shard, plan) if isinstance(shard, Shard) else shard
-        counts.add(part, with_pieces=PIECE in vocabulary.ngrams.families)
+        counts.add(part, with_char_ngrams=CHAR_NGRAM in vocabulary.ngrams.families)
     return counts
 
 
@@ -137,6 +148,7 @@ def added(parts: list[ClassCounts]) -> ClassCounts:
 
 
 def start(counts: ClassCounts, plan: Plan) -> SvmState:
+    """Make the state before any training: the features' scales, and weights of zero."""
     table = np.zeros(counts.table.shape, np.float32)
     svm.set_scales(counts.table, counts.n_rows, plan.priors, table)
     return SvmState(table, table, plan.offsets, counts.document_frequency)
@@ -149,13 +161,13 @@ def train(state: SvmState, shards: list[Examples], plan: Plan) -> SvmState:
 
 
 def start_and_train(counts: ClassCounts, shards: list[Examples], plan: Plan) -> SvmState:
-    """In one task, which spares copying the tables."""
+    """Start and train in one task, which spares copying the tables."""
     state = start(counts, plan)
     return train_in_place(replace(state, average=state.table.copy()), shards, plan)
 
 
 def fit(counts: ClassCounts, shards: list[Examples], plan: Plan) -> SvmState:
-    """All of the training, after which only the average is kept."""
+    """Do all of the training, and keep only the averaged weights."""
     state = start_and_train(counts, shards, plan)
     return replace(state, table=state.average)
 
@@ -164,26 +176,29 @@ def count_and_fit(vocabulary: Vocabulary, shards: list[Examples], plan: Plan) ->
     return fit(count_classes(None, shards, vocabulary, plan), shards, plan)
 
 
-def train_lane(state: SvmState, shards: list[Examples], plan: Plan) -> SvmState:
-    """With no average, as that is taken of the merged weights."""
-    lane = replace(state, table=state.table.copy(), average=np.empty(0, np.float32))
-    return train_in_place(lane, shards, plan)
+def train_replica(state: SvmState, shards: list[Examples], plan: Plan) -> SvmState:
+    """Train one replica. It keeps no running average, as that is taken of the merged weights."""
+    replica = replace(state, table=state.table.copy(), average=np.empty(0, np.float32))
+    return train_in_place(replica, shards, plan)
 
 
-def merge(before: SvmState, lanes: list[SvmState], share_of_lane: float) -> SvmState:
-    """Each lane has gone on from `before`, with that share of all the rows."""
-    counts = before.document_frequency * share_of_lane
-    table = merged_rows(before.table, [lane.table for lane in lanes], counts)
+def merge(before: SvmState, replicas: list[SvmState], fraction_per_replica: float) -> SvmState:
+    """Merge replicas that each started from `before` and saw that fraction of all the rows."""
+    counts = before.document_frequency * fraction_per_replica
+    table = merged_rows(before.table, [replica.table for replica in replicas], counts)
     average, n_averaged = before.average.copy(), before.n_averaged + 1
     _add_to_average(average, table, n_averaged)
-    difficulty = float(np.mean([lane.difficulty for lane in lanes]))
+    difficulty = float(np.mean([replica.difficulty for replica in replicas]))
     return replace(
         before, table=table, average=average, n_averaged=n_averaged, difficulty=difficulty
     )
 
 
 def _add_to_average(average: np.ndarray, table: np.ndarray, n_averaged: int) -> None:
-    """Later tables count for more. `n_averaged` includes this one."""
+    """Update the running average, in which later tables count for more.
+
+    `n_averaged` includes this table.
+    """
     svm.blend(average.ravel(), table.ravel(), np.float32(3 / (n_averaged + 2)))
 
 
@@ -195,20 +210,23 @@ def train_pass(problem: svm.Problem, table: np.ndarray) -> float:
 def train_in_place(
     state: SvmState, shards: list[Examples], plan: Plan, duals: list[np.ndarray] | None = None
 ) -> SvmState:
-    """`duals` are each shard's dual variables, if the weights already reflect its rows."""
+    """Make the plan's passes over the shards, changing the tables of `state`.
+
+    Pass `duals`, each shard's dual variables, if the weights already reflect the shards' rows.
+    """
     table, n_averaged, n_outputs = state.table, state.n_averaged, len(plan.priors)
     if duals is None:
         shards = mixed(shards) if plan.mixes_shards else shards
         duals = [np.zeros((shard.outputs.n_rows, n_outputs), np.float32) for shard in shards]
     turns, work = list(zip(shards, duals, strict=True)) * plan.passes, 0
     difficulty, loss_by_chance = state.difficulty, float((1 - state.offsets**2).sum())
-    for turn, (shard, own_duals) in enumerate(turns, 1):
+    for turn, (shard, shard_duals) in enumerate(turns, 1):
         costs = np.float32(plan.cost(difficulty)) * shard.targets.weights
-        problem = svm.Problem(shard.rows, shard.outputs, costs, state.offsets, own_duals)
+        problem = svm.Problem(shard.rows, shard.outputs, costs, state.offsets, shard_duals)
         loss = train_pass(problem, table)
         log_progress(turn / len(turns))
         if turn <= len(shards) and len(costs):
-            difficulty += 0.4 * (loss / len(costs) / loss_by_chance - difficulty)
+            difficulty += _DIFFICULTY_RATE * (loss / len(costs) / loss_by_chance - difficulty)
         work += len(shard.rows.codes)
         if work >= len(table) or turn == len(turns):  # So averaging costs less than training.
             n_averaged, work = n_averaged + 1, 0
@@ -217,7 +235,7 @@ def train_in_place(
 
 
 def mixed(shards: list[Examples]) -> list[Examples]:
-    """The same rows, shuffled into as many shards."""
+    """Shuffle the rows into the same number of shards."""
     whole = Examples.concatenate(shards)
     order = np.random.default_rng(0).permutation(whole.outputs.n_rows)
     return [whole.take(rows) for rows in np.array_split(order, len(shards))]
@@ -232,7 +250,7 @@ def census(vocabulary: Vocabulary, shards: list[Shard]) -> Census:
 
 
 def finish(vocabulary: Vocabulary, state: SvmState) -> LinearScorer:
-    """Its terms have no names yet."""
+    """Make the scorer from the averaged weights. Its terms have no names yet."""
     return LinearScorer(
         vocabulary=vocabulary,
         table=rounded(state.average, 11),
@@ -241,15 +259,16 @@ def finish(vocabulary: Vocabulary, state: SvmState) -> LinearScorer:
     )
 
 
-def choices(state: SvmState, plan: Plan) -> dict[str, tuple[Any, str]]:
-    """With the C that the first pass ended on."""
+def choices(state: SvmState, plan: Plan) -> Choices:
+    """Give the plan's choices, with the C that the first pass ended on."""
     return plan.choices | {"C": (significant(plan.cost(state.difficulty)), plan.choices["C"][1])}
 
 
 def fit_at_once(shards: list[Shard], plan: Plan) -> LinearScorer:
-    """Every step in turn, for a small model."""
+    """Run every step of training within one task, for a small model."""
     counts = count_buckets([shard.batch.tokens for shard in shards], plan.ngrams)
     vocabulary = choose_vocabulary(counts, plan)
     return finish(
-        vocabulary, count_and_fit(vocabulary, [examples(vocabulary, s, plan) for s in shards], plan)
+        vocabulary,
+        count_and_fit(vocabulary, [examples(vocabulary, shard, plan) for shard in shards], plan),
     )

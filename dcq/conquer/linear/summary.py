@@ -13,15 +13,17 @@ from dcq.corpus.labels import Labels
 
 
 class TrainingSummary(NamedTuple):
-    """It holds counts and scores, and no text. Predictions do not need it."""
+    """Counts and scores of the training rows, with no text. Predictions do not need it."""
 
     counts: ClassCounts
     cost: float  # The C that the weights were trained with.
     difficulty: float  # As in `SvmState`.
-    sampled: np.ndarray  # By class, the rows of those batches that were not chosen by class.
+    sampled: np.ndarray  # The rows of each class, in the batches that were not chosen by class.
     class_weights: np.ndarray  # These undo the lopsidedness that the other batches brought.
-    keeps_mix: bool = False  # Whether representative rows, and not the counts, give the shares.
-    pending: OutOfFoldScores | None = None  # Of small batches, until there are enough to use.
+    # Whether the class prevalence comes from the representative rows, and not from the counts.
+    keeps_mix: bool = False
+    # The scores of small batches, which are kept until there are enough to calibrate on.
+    pending: OutOfFoldScores | None = None
 
     @property
     def usual_cost(self) -> float:
@@ -38,10 +40,10 @@ class TrainingSummary(NamedTuple):
 
     @classmethod
     def of_weights(cls, scorer: LinearScorer, labels: Labels, n_rows: int) -> TrainingSummary:
-        """An estimate, for a model that was compressed or was saved without its summary.
+        """Estimate the summary of a model that was compressed, or was saved without one.
 
-        A feature's scale gives away how far it moves the odds of a class at most, as `set_scales`
-        shows. Its weights say which classes those are.
+        A feature's scale reveals how far it moves the odds of a class at most, so this inverts the
+        formula of `svm.set_scales`. Its weights say which classes those are.
         """
         frequencies, weights = scorer.document_frequency[:, None], scorer.table[:, 1:]
         priors = ((scorer.offsets + 1) / 2).clip(1e-6, 1 - 1e-6)
@@ -49,10 +51,10 @@ class TrainingSummary(NamedTuple):
         reach = ((scorer.table[:, :1] / rarity) ** 2 - 0.1).clip(0, 10)
         greatest = abs(weights) if labels.n_outputs == 1 else weights.max(axis=1, keepdims=True)
         odds = priors / (1 - priors) * np.exp((reach * weights / greatest.clip(1e-6)).clip(-10, 10))
-        shares = odds / (1 + odds)
+        fractions = odds / (1 + odds)
         if labels.n_outputs > 1 and not labels.multilabel:
-            shares /= shares.sum(axis=1, keepdims=True)
-        table = np.rint(ONE_TEXT * frequencies * np.insert(shares, 0, 1, axis=1))
+            fractions /= fractions.sum(axis=1, keepdims=True)
+        table = np.rint(ONE_TEXT * frequencies * np.insert(fractions, 0, 1, axis=1))
         totals = np.rint(ONE_TEXT * n_rows * np.r_[1, priors]).astype(np.int64)
         counts = ClassCounts(table.astype(np.uint32), totals, np.zeros(len(table), bool))
         sizes, cost = class_sizes(counts), np.mean(usual_costs(n_rows, len(labels.classes)))
@@ -60,6 +62,6 @@ class TrainingSummary(NamedTuple):
 
 
 def class_sizes(counts: ClassCounts) -> np.ndarray:
-    """The number of texts of each class. Two exclusive classes have counts for only the second."""
+    """Count the texts of each class. Two exclusive classes store counts for only the second."""
     n_rows, *sizes = counts.totals / ONE_TEXT
     return np.array(sizes if len(sizes) > 1 else [n_rows - sizes[0], sizes[0]])

@@ -1,7 +1,8 @@
 """Kernels of the linear scorer: one-against-rest linear SVMs, by dual coordinate descent.
 
-A feature's value is (1 + log count) x its scale, and a text's words and its pieces each get a share
-of a unit length. `table` has a row per column: the scale, then a weight per output.
+A feature's value is (1 + log count) x its scale. A text's word n-grams and its character n-grams
+are normalised separately, each to a fraction of a unit squared norm. `table` has a row per column
+of the vocabulary, which holds the scale and then a weight per output.
 """
 
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 
 from dcq.compiled import floats, inlined, kernel, simd
 from dcq.compiled.ragged import Ragged
-from dcq.conquer.linear.ngrams import N_FAMILIES, PIECE, PLACE, SKIP
+from dcq.conquer.linear.ngrams import CHAR_NGRAM, N_FAMILIES, PLACE, SKIP_GRAM
 from dcq.conquer.linear.vocabulary import COUNT_BITS, MAX_COUNT, Rows
 
 # For a single output, `score` also gives each family's part, and the greatest and least terms.
@@ -18,21 +19,24 @@ N_DETAILS = N_FAMILIES + 2
 # A row may count as part of a text. Counts are whole numbers of these parts, as those add up to the
 # same in any order.
 ONE_TEXT = 16
-FIRST_PIECE_CODE = PIECE << COUNT_BITS
+FIRST_CHAR_NGRAM_CODE = CHAR_NGRAM << COUNT_BITS
 _LENGTH_FLOOR = np.float32(60)  # Added to a squared length, so one weak word is not made strong.
 
 
 class Problem(NamedTuple):
+    """The rows that a pass trains on, with their targets and dual variables."""
+
     rows: Rows
-    outputs: Ragged  # Those that should be positive.
+    outputs: Ragged  # The outputs that should be positive in each row.
     costs: np.ndarray  # C, for each row.
     offsets: np.ndarray
     duals: np.ndarray  # By row and output.
 
 
 def _code_values() -> np.ndarray:
+    """Tabulate the value before scaling of each code, which is a family and a count."""
     families, counts = np.divmod(np.arange(256), MAX_COUNT + 1)
-    importance = np.where(np.isin(families, [SKIP, PLACE]), 0.6, 1)
+    importance = np.where(np.isin(families, [SKIP_GRAM, PLACE]), 0.6, 1)
     return (importance * (1 + np.log(np.maximum(counts, 1)))).astype(np.float32)
 
 
@@ -59,14 +63,18 @@ def count_classes(rows: Rows, outputs: Ragged, amounts: np.ndarray, counts: np.n
 
 
 @kernel
-def flag_pieces(rows: Rows, is_piece: np.ndarray) -> None:
+def flag_char_ngrams(rows: Rows, is_piece: np.ndarray) -> None:
     for at, code in enumerate(rows.codes):
-        is_piece[rows.columns.values[at]] |= code >= FIRST_PIECE_CODE
+        is_piece[rows.columns.values[at]] |= code >= FIRST_CHAR_NGRAM_CODE
 
 
 @kernel
 def set_scales(counts: np.ndarray, n_rows: float, priors: np.ndarray, table: np.ndarray) -> None:
-    """Inverse document frequency, times the root of how far a feature moves the odds of a class."""
+    """Set each feature's scale in the first column of `table`.
+
+    It is the inverse document frequency, times the square root of the greatest log odds ratio that
+    the feature gives a class. The odds are smoothed by two texts of the usual prevalence.
+    """
     for column in range(len(counts)):
         document_frequency, greatest = counts[column, 0] / ONE_TEXT, 1.0
         if not document_frequency:
@@ -93,10 +101,14 @@ def load_row(
     start, stop = rows.columns.offsets[row], rows.columns.offsets[row + 1]
     columns, codes = rows.columns.values[start:stop], rows.codes[start:stop]
     n_words = len(codes)
-    while n_words and codes[n_words - 1] >= FIRST_PIECE_CODE:  # Pieces come last.
+    # Character n-grams come last in a row.
+    while n_words and codes[n_words - 1] >= FIRST_CHAR_NGRAM_CODE:
         n_words -= 1
     ahead, last = 48, len(rows.codes) - 1
-    share, squared_length = np.float32(1 - rows.piece_share * (n_words < len(codes))), np.float32(0)
+    fraction, squared_length = (
+        np.float32(1 - rows.piece_share * (n_words < len(codes))),
+        np.float32(0),
+    )
     for first, end in ((np.int64(0), n_words), (n_words, len(codes))):
         total = np.float32(0)
         for at in range(np.uint64(first), np.uint64(end)):
@@ -106,17 +118,21 @@ def load_row(
                 simd.prefetch(table, upcoming * table.shape[1] + floats.LANES)
             values[at] = value = _CODE_VALUES[codes[at]] * table[columns[at], 0]
             total += value * value
-        factor = np.sqrt(share / (total + _LENGTH_FLOOR))
+        factor = np.sqrt(fraction / (total + _LENGTH_FLOOR))
         for at in range(np.uint64(first), np.uint64(end)):
             values[at] *= factor
         squared_length = squared_length + total * factor * factor
-        share = np.float32(rows.piece_share)
+        fraction = np.float32(rows.piece_share)
     return columns, squared_length
 
 
 @inlined
 def _multiply(columns: np.ndarray, values: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
-    """`out` is laid out as a row of the table, so that vectors line up. Its first is no score."""
+    """Multiply one row's features by the weights, into `out`.
+
+    `out` is laid out as a row of the table, so that SIMD vectors line up. Its first element is
+    therefore not a score.
+    """
     width = table.shape[1]
     if len(out) == 2:
         total = np.float32(0)
@@ -140,7 +156,10 @@ def _multiply(columns: np.ndarray, values: np.ndarray, table: np.ndarray, out: n
 
 @inlined
 def _update(columns: np.ndarray, values: np.ndarray, steps: np.ndarray, table: np.ndarray) -> None:
-    """`steps` are laid out as a row of the table, with 0 for the scale."""
+    """Add each output's step times one row's features to the weights.
+
+    `steps` is laid out as a row of the table, with 0 for the scale.
+    """
     for first in range(0, len(steps), floats.LANES):
         count, n_moved = min(floats.LANES, len(steps) - first), 0
         for output in range(np.uint64(first), np.uint64(first + count)):
@@ -150,11 +169,14 @@ def _update(columns: np.ndarray, values: np.ndarray, steps: np.ndarray, table: n
             for at in range(len(columns)):
                 table[columns[at], 1] += step * values[at]
         elif n_moved:
-            own = floats.load(steps, first, count)
+            step_vector = floats.load(steps, first, count)
             for at in range(len(columns)):
                 index = np.int64(columns[at]) * table.shape[1] + first
-                room = min(floats.LANES, table.size - index)  # Any of the next row gain 0.
-                weights = floats.add_scaled(floats.load(table, index, room), values[at], own)
+                # The vector may reach into the next row of the table, to which it adds 0.
+                room = min(floats.LANES, table.size - index)
+                weights = floats.add_scaled(
+                    floats.load(table, index, room), values[at], step_vector
+                )
                 floats.store(table, index, room, weights)
 
 
@@ -162,7 +184,8 @@ def _update(columns: np.ndarray, values: np.ndarray, steps: np.ndarray, table: n
 def train_pass(problem: Problem, table: np.ndarray, values: np.ndarray, room: np.ndarray) -> float:
     """Solve for each row's dual variables in turn, under the squared hinge loss.
 
-    `room` has two rows as wide as the table's. Return the sum of the losses as the turns came.
+    `room` is a buffer of two rows as wide as the table's. Return the sum of the rows' losses, each
+    measured just before training on that row.
     """
     (rows, outputs, costs, offsets, duals), loss = problem, 0.0
     sums, steps, signs = room[0], room[0, 1:], room[1, 1:]
@@ -173,23 +196,23 @@ def train_pass(problem: Problem, table: np.ndarray, values: np.ndarray, room: np
             signs[output] = -1
         for output in outputs.values[outputs.offsets[row] : outputs.offsets[row + 1]]:
             signs[output] = 1
-        softness, own_loss = np.float32(0.5) / costs[row], np.float32(0)
+        softness, row_loss = np.float32(0.5) / costs[row], np.float32(0)
         for output in range(len(steps)):
             dual, margin = duals[row, output], signs[output] * (steps[output] + offsets[output])
             shortfall = np.float32(1) - margin - softness * dual
             change = max(-dual, shortfall / (squared_length + softness))
             duals[row, output], steps[output] = dual + change, change * signs[output]
-            own_loss += max(np.float32(1) - margin, np.float32(0)) ** 2
-        loss += float(own_loss)
+            row_loss += max(np.float32(1) - margin, np.float32(0)) ** 2
+        loss += float(row_loss)
         sums[0] = 0
         _update(columns, values, sums, table)
     return loss
 
 
 @kernel
-def blend(average: np.ndarray, latest: np.ndarray, share: np.float32) -> None:
+def blend(average: np.ndarray, latest: np.ndarray, rate: np.float32) -> None:
     for at in range(len(average)):
-        average[at] += share * (latest[at] - average[at])
+        average[at] += rate * (latest[at] - average[at])
 
 
 @kernel

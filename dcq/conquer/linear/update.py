@@ -13,7 +13,7 @@ import numpy as np
 from dcq.conquer.linear import class_mix as mix
 from dcq.conquer.linear import steps
 from dcq.conquer.linear.model import LinearScorer, linear_scores
-from dcq.conquer.linear.ngrams import PIECE
+from dcq.conquer.linear.ngrams import CHAR_NGRAM
 from dcq.conquer.linear.plan import Plan, offsets_for
 from dcq.conquer.linear.replay import replayed
 from dcq.conquer.linear.steps import ClassCounts, Examples
@@ -23,8 +23,9 @@ from dcq.conquer.update import Update, old_columns
 from dcq.corpus.labels import indicator
 from dcq.corpus.shards import SHARDS_IN_MEMORY
 
-# Rows of a class that has enough already teach mostly that their rare n-grams count for it, as no
-# other class had the chance to show them. At full weight they cost up to 3 points of accuracy.
+# The weight of further rows of a class that has enough already. They teach mostly that their rare
+# n-grams count for that class, as no other class had the chance to show them. At full weight they
+# cost up to 3 points of accuracy.
 _WEIGHT_OF_SURPLUS = 0.3
 # An old class meets a new one's real rows, but the new one meets only replayed rows, which are less
 # like its own, so the last class to come would win. Old classes therefore make only half of their
@@ -33,15 +34,20 @@ _YIELDING = (0.05, 0.25), (0.5, 1.0)
 
 
 class Learnt(NamedTuple):
+    """The scorer and its summary, at some point in an update."""
+
     scorer: LinearScorer
     summary: TrainingSummary
-    shrinkage: float = 1.0  # What fading has left of the scores' size.
+    shrinkage: float = 1.0  # The factor by which fading has shrunk the scores.
 
 
 def with_room(
     old: LinearScorer, summary: TrainingSummary, vocabulary: Vocabulary, update: Update
 ) -> Learnt:
-    """With the new n-grams and classes. `old` has room for the classes already."""
+    """Widen the weights and counts for the new n-grams and classes.
+
+    `old` already has outputs for the new classes.
+    """
     columns, (table, totals, is_piece) = old_columns(old, vocabulary), summary.counts
     places = np.arange(table.shape[1])
     if update.adds_classes:
@@ -73,10 +79,11 @@ class Rehearsal(NamedTuple):
 
     rows: Examples
     signs: np.ndarray  # By row and output: 1 where the score should be high, and otherwise -1.
-    margins: np.ndarray  # Without the offsets.
+    margins: np.ndarray  # The scores times the signs, without the intercepts.
 
 
 def rehearse(before: Learnt) -> Rehearsal:
+    """Make up rows that stand in for the old ones, and score them with the old weights."""
     scorer, counts = before.scorer, before.summary.counts
     random = np.random.default_rng(int(counts.totals[0]))  # Each update gets other rows.
     rows = replayed(counts, scorer.vocabulary.ngrams.piece_share, random)
@@ -87,7 +94,10 @@ def rehearse(before: Learnt) -> Rehearsal:
 def learn(
     before: Learnt, rehearsal: Rehearsal, shards: list[Examples], plan: Plan, update: Update
 ) -> Learnt:
-    """`plan.costs` are those of a C that the user gave, or else 0."""
+    """Train on the new shards together with the replayed rows.
+
+    `plan.costs` holds the C that the user gave, or else 0.
+    """
     (scorer, old, shrinkage), (replay, signs, margins) = before, rehearsal
     summary, kept = _with_rows(old, shards, scorer.vocabulary, update), 1 - update.fade
     sizes, cost = class_sizes(summary.counts), plan.costs[0] or _cost(old, summary)
@@ -115,9 +125,9 @@ def learn(
     state = steps.train_in_place(state, turns, plan, all_duals)
     if update.adds_classes and not (update.is_sample or update.after.multilabel):
         absent = 1 + np.flatnonzero(update.after.counts == 0)
-        new_share = 1 - kept * old.counts.n_rows / summary.counts.n_rows
-        share, earlier = np.interp(new_share, *_YIELDING), kept * scorer.table[:, absent]
-        state.average[:, absent] = earlier + share * (state.average[:, absent] - earlier)
+        new_fraction = 1 - kept * old.counts.n_rows / summary.counts.n_rows
+        kept_change, earlier = np.interp(new_fraction, *_YIELDING), kept * scorer.table[:, absent]
+        state.average[:, absent] = earlier + kept_change * (state.average[:, absent] - earlier)
     if update.fade and margins.sum() > 0:
         after = signs * steps.score(state, replay)[:, :, 0]
         shrinkage *= float(np.clip(after.sum() / margins.sum(), kept, 1))
@@ -127,6 +137,7 @@ def learn(
 def _with_rows(
     old: TrainingSummary, shards: list[Examples], vocabulary: Vocabulary, update: Update
 ) -> TrainingSummary:
+    """Fade the old counts, add the new rows, and work out the class weights again."""
     counts, kept = old.counts.copy(), 1 - update.fade
     if update.fade:
         counts.table[:], counts.totals[:] = (
@@ -135,7 +146,7 @@ def _with_rows(
         )
     earlier = class_sizes(counts)
     for shard in shards:
-        counts.add(shard, with_pieces=PIECE in vocabulary.ngrams.families)
+        counts.add(shard, with_char_ngrams=CHAR_NGRAM in vocabulary.ngrams.families)
     sizes = class_sizes(counts)
     sampled = kept * old.sampled + (sizes - earlier) * (update.is_sample and not old.keeps_mix)
     weights = (
@@ -147,7 +158,7 @@ def _with_rows(
 
 
 def _cost(old: TrainingSummary, new: TrainingSummary) -> float:
-    """The old C, changed as the usual one changes with the numbers of rows and of classes."""
+    """Scale the old C as the usual C changes with the numbers of rows and of classes."""
     return old.cost * new.usual_cost / old.usual_cost
 
 
@@ -162,7 +173,7 @@ def _weighted(shard: Examples, by_class: np.ndarray) -> Examples:
 def _interleaved(
     replay: Examples, duals: np.ndarray, shards: list[Examples]
 ) -> tuple[list[Examples], list[np.ndarray]]:
-    """Old and new rows in a random order, with their dual variables."""
+    """Shuffle the replayed and the new rows into shards, each with its dual variables."""
     whole = Examples.concatenate([replay, *shards])
     n_rows = whole.outputs.n_rows
     duals = np.pad(duals.astype(np.float32), [(0, n_rows - len(duals)), (0, 0)])

@@ -1,8 +1,8 @@
-"""The buckets that are common enough to get a weight, and texts as rows of their columns."""
+"""The hash buckets that are common enough to get a weight, and texts encoded by them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -16,7 +16,7 @@ MAX_COUNT = (1 << COUNT_BITS) - 1
 _ROWS_AHEAD = 16
 _ENTRIES_PER_SLICE = 1 << 18
 _FEW_SLOTS = 1 << 16
-_PIECE_BYTES = 1 << 18  # So much of a table of counts stays in the cache.
+_BLOCK_BYTES = 1 << 18  # So much of a table of counts stays in the cache.
 
 
 class Rows(NamedTuple):
@@ -24,16 +24,21 @@ class Rows(NamedTuple):
 
     columns: Ragged
     codes: np.ndarray
-    piece_share: float
+    piece_share: float  # As in `Ngrams`.
 
     @classmethod
     def concatenate(cls, parts: list[Rows]) -> Rows:
-        columns, codes, shares = zip(*parts, strict=True)
-        return cls(Ragged.concatenate(columns), np.concatenate(codes), shares[0])
+        columns, codes, char_fractions = zip(*parts, strict=True)
+        return cls(Ragged.concatenate(columns), np.concatenate(codes), char_fractions[0])
 
     def take(self, rows: np.ndarray) -> Rows:
         codes = Ragged(self.codes, self.columns.offsets).take(rows).values
         return Rows(self.columns.take(rows), codes, self.piece_share)
+
+
+class _Pickled(TypedDict):
+    ngrams: Ngrams
+    flags: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -60,10 +65,10 @@ class Vocabulary:
         np.bitwise_or.at(flags, buckets >> 5, np.uint32(1) << (buckets & 31).astype(np.uint32))
         return cls.from_flags(ngrams, flags)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> _Pickled:
         return {"ngrams": self.ngrams, "flags": self.flags}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: _Pickled) -> None:
         vars(self).update(vars(self.from_flags(**state)))
 
     def __sizeof__(self) -> int:
@@ -79,13 +84,13 @@ class Vocabulary:
         return (last >> 32) + (last & 0xFFFFFFFF).bit_count()
 
     def columns_of(self, buckets: np.ndarray) -> np.ndarray:
-        """Each bucket's column, or -1."""
+        """Look up each bucket's column, which is -1 if the bucket is not kept."""
         columns = np.empty(len(buckets), np.int64)
         _look_up_all(self.index, buckets.astype(np.uint32), columns)
         return columns
 
     def buckets(self) -> np.ndarray:
-        """Each column's bucket."""
+        """List the bucket of each column."""
         return np.flatnonzero(np.unpackbits(self.flags.view(np.uint8), bitorder="little"))
 
     def encode(self, tokens: Tokens, empty: Callable[..., np.ndarray] = np.empty) -> Rows:
@@ -93,7 +98,10 @@ class Vocabulary:
         return self._encode(text, empty(most, np.uint32), empty(most, np.uint8))
 
     def encode_in_slices(self, tokens: Tokens) -> Iterator[Rows]:
-        """Each overwrites the last, in buffers that stay in the cache."""
+        """Encode a few texts at a time, in buffers that stay in the cache.
+
+        Each slice overwrites the one before.
+        """
         text, most = source(tokens, self.ngrams)
         step = max(1, _ENTRIES_PER_SLICE * tokens.ids.n_rows // max(1, most))
         room = min(most, step * len(text.buckets))
@@ -122,13 +130,17 @@ def count_buckets(
     """Add each row's increment to `counts`, up to 255, at each bucket that the row hits."""
     counts = np.zeros(1 << ngrams.bits, np.uint8) if counts is None else counts
     for number, tokens in enumerate(batches):
-        own = increments[number] if increments else np.ones(tokens.ids.n_rows, np.uint8)
-        _count(source(tokens, ngrams)[0], own, counts)
+        by_row = increments[number] if increments else np.ones(tokens.ids.n_rows, np.uint8)
+        _count(source(tokens, ngrams)[0], by_row, counts)
     return counts
 
 
 def select(counts: np.ndarray, ngrams: Ngrams, max_if_rare: int, max_columns: int) -> Vocabulary:
-    """Keep all buckets seen, if few; else those seen twice, or as often as makes them fit."""
+    """Choose the buckets that get a column.
+
+    All that were seen are kept if there are at most `max_if_rare`. Otherwise a bucket must have
+    been seen twice, or as often as it takes to leave at most `max_columns`.
+    """
     minimum = 1 if max_if_rare else 2
     while True:
         flags, room = _flags(counts, minimum), max_columns if minimum > 1 else max_if_rare
@@ -138,7 +150,7 @@ def select(counts: np.ndarray, ngrams: Ngrams, max_if_rare: int, max_columns: in
 
 
 def added_counts(counts: list[np.ndarray]) -> np.ndarray:
-    """Up to 255."""
+    """Add up tables of counts, saturating at 255."""
     total, *others = counts
     total = total.copy() if others else total
     for other in others:
@@ -153,8 +165,8 @@ def _add_counts(counts: np.ndarray, total: np.ndarray) -> None:
 
 
 def _flags(counts: np.ndarray, minimum: int) -> np.ndarray:
-    pieces = (counts[at : at + _PIECE_BYTES] for at in range(0, len(counts), _PIECE_BYTES))
-    flags = [np.packbits(piece >= minimum, bitorder="little") for piece in pieces]
+    blocks = (counts[at : at + _BLOCK_BYTES] for at in range(0, len(counts), _BLOCK_BYTES))
+    flags = [np.packbits(block >= minimum, bitorder="little") for block in blocks]
     return np.concatenate(flags).view("<u4")
 
 
@@ -170,7 +182,7 @@ def _count(text: NgramSource, increments: np.ndarray, counts: np.ndarray) -> Non
 
 @inlined
 def look_up(index: np.ndarray, bucket: np.uint32) -> tuple[np.uint64, np.uint64]:
-    """The bucket's rank, and 1 if it is kept."""
+    """Return the bucket's rank among those that are kept, and 1 if it is kept itself."""
     entry, bit, one = index[np.uint64(bucket >> 5)], np.uint64(bucket & 31), np.uint64(1)
     rank = (entry >> np.uint64(32)) + simd.count_bits(entry & ((one << bit) - one))
     return rank, (entry >> bit) & one
@@ -187,7 +199,11 @@ def _look_up_all(index: np.ndarray, buckets: np.ndarray, columns: np.ndarray) ->
 def encode_rows(
     text: NgramSource, index: np.ndarray, positions: np.ndarray, columns: Ragged, codes: np.ndarray
 ) -> None:
-    """A few rows' buckets are written first, so that their columns are fetched meanwhile."""
+    """Fill `columns` and `codes` with each text's n-grams that are in the vocabulary.
+
+    The buckets of a few rows are written first, so that their entries of the index are prefetched
+    by the time that they are looked up.
+    """
     (values, offsets), n_rows, one = columns, len(columns.offsets) - 1, np.uint64(1)
     for first in range(0, n_rows, _ROWS_AHEAD):
         start = end = np.uint64(offsets[first])
@@ -211,7 +227,10 @@ def encode_rows(
 def _merge_repeats(
     columns: np.ndarray, codes: np.ndarray, start: int, stop: int, positions: np.ndarray
 ) -> int:
-    """Return the row's new end. `positions` is a hash table of where columns were written."""
+    """Merge a row's repeated columns into counts, and return the row's new end.
+
+    `positions` is a hash table of where each column was written.
+    """
     end, mask = start, np.uint64(len(positions) - 1)
     for at in range(np.uint64(start), np.uint64(stop)):
         column = columns[at]

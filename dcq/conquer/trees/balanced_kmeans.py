@@ -1,4 +1,4 @@
-"""Spherical k-means on sparse vectors, with clusters that prices keep about equal in size."""
+"""Spherical k-means on sparse vectors, with a price per cluster to keep their sizes about equal."""
 
 import numpy as np
 from scipy import sparse
@@ -6,14 +6,15 @@ from scipy import sparse
 from dcq.compiled.balance import cheapest, fit_prices
 from dcq.compiled.ragged import Ragged
 
-_ROUNDS = 8
-_UNITS = 100  # Of distance, to a cosine of 1. Ties within one unit are broken at random.
+_ITERATIONS = 8
+# A cosine of 1 is this many units of distance. Ties within one unit are broken at random.
+_UNITS = 100
 
 
 def balanced_kmeans(
     vectors: sparse.csr_matrix, n_clusters: int, random: np.random.Generator
 ) -> np.ndarray:
-    """The cluster of each row, which has length 1 or 0. Clusters are numbered without gaps."""
+    """Assign a cluster to each row, whose norm must be 1 or 0. No cluster number is skipped."""
     used = np.bincount(vectors.indices, minlength=1) > 0
     n_rows, columns = vectors.shape[0], (used.cumsum(dtype=np.int32) - 1)[vectors.indices]
     vectors = sparse.csr_matrix(
@@ -22,9 +23,9 @@ def balanced_kmeans(
     fingerprints = random.integers(1 << 63, size=n_rows, dtype=np.uint64)
     centroids = vectors[random.permutation(n_rows)[:n_clusters]]
     clusters = np.zeros(n_rows, np.int32)
-    for turn in range(_ROUNDS):
+    for iteration in range(_ITERATIONS):
         cosines = vectors @ unit_rows(centroids).T.toarray(order="C")
-        if turn:  # Or a row would be held in its cluster by its own weight.
+        if iteration:  # Leave each row out of its centroid, or its own weight would hold it there.
             at, lengths = (np.arange(n_rows), clusters), _lengths(centroids)[clusters]
             products = cosines[at] * lengths
             cosines[at] = (products - 1) / np.sqrt(np.maximum(lengths**2 - 2 * products + 1, 1e-3))

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from dcq.compiled.ragged import Ragged
-from dcq.conquer.linear.compression import PackedScorer, Packer, SparseWeights
+from dcq.conquer.linear.compression import CommonFields, PackedScorer, Packer, SparseWeights
 from dcq.conquer.trees.model import LabelTrees
 from dcq.conquer.trees.tree import WEIGHT_UNIT, Tree
 
@@ -22,7 +22,10 @@ class PackedTrees(PackedScorer):
     cost: float
 
     def assemble(
-        self, scales: np.ndarray, tables: list[tuple[Ragged, np.ndarray]], **common: Any
+        self,
+        scales: np.ndarray,
+        tables: list[tuple[Ragged, np.ndarray]],
+        **common: Unpack[CommonFields],
     ) -> LabelTrees:
         trees = []
         for (children, classes, offsets), (nodes, weights) in zip(self.trees, tables, strict=True):

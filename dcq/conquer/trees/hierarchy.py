@@ -18,11 +18,11 @@ _DIMENSIONS = 1 << 17
 _MAX_ENTRIES, _MAX_ENTRIES_PER_CLASS = 10_000_000, 300
 # Narrow nodes make better groups. But a text with several labels is in many, at every level.
 _MAX_CHILDREN, _MAX_CHILDREN_IF_MULTILABEL = 48, 128
-_FLAT_CLASSES = 31  # So few need no groups.
+_FLAT_CLASSES = 31  # Up to this many classes are all children of the root.
 
 
 def class_sums(examples: Examples, table: np.ndarray, counts: np.ndarray) -> sparse.csr_matrix:
-    """For each class, the sum of the feature vectors of a sample of its rows."""
+    """Add up the feature vectors of a sample of each class's rows."""
     classes = examples.targets.classes
     draws = np.random.default_rng(0).random(len(classes.values))
     classes = classes.where(draws * counts[classes.values] < _ROWS_PER_CLASS)
@@ -43,16 +43,17 @@ def add_sums(parts: list[sparse.csr_matrix]) -> sparse.csr_matrix:
 
 
 def _strongest(sums: sparse.csr_matrix) -> sparse.csr_matrix:
+    """Keep only the largest entries of each class's sum."""
     kept = min(_MAX_ENTRIES_PER_CLASS, _MAX_ENTRIES // sums.shape[0])
     for row in np.flatnonzero(np.diff(sums.indptr) > kept):
         values = sums.data[sums.indptr[row] : sums.indptr[row + 1]]
         values[values.argpartition(-kept)[:-kept]] = 0
     sums.eliminate_zeros()
-    return sums.sorted_indices()  # A copy, without the room that it had.
+    return sums.sorted_indices()  # This makes a copy, which frees the dropped entries' memory.
 
 
 def branching(labels: Labels) -> tuple[int, int]:
-    """The depth of a tree, and about how many children its nodes have."""
+    """Choose the depth of a tree, and about how many children its nodes have."""
     n_classes = len(labels.classes)
     widest = _MAX_CHILDREN_IF_MULTILABEL if labels.multilabel else _MAX_CHILDREN
     depth = (
@@ -62,7 +63,7 @@ def branching(labels: Labels) -> tuple[int, int]:
 
 
 def empty_tree(sums: sparse.csr_matrix, shape: tuple[int, int], seed: tuple[int, int]) -> Tree:
-    """With its nodes, and no weights."""
+    """Build a tree with no weights yet, by clustering the classes level by level."""
     vectors, random = unit_rows(sums), np.random.default_rng(seed)
     (depth, width), sizes = shape, []
     level = [np.arange(sums.shape[0])]

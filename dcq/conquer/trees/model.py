@@ -58,7 +58,7 @@ class LabelTrees(NgramScorer):
         return np.mean([tree.path_weights(columns, outputs) for tree in self.trees], axis=0)
 
     def strongest(self, columns: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """By the leaves of one tree: what tells a class from those that are most like it."""
+        """Judge by one tree's leaves, which tell a class from those that are most like it."""
         tree = self.trees[0]
         nodes = tree.nodes.take(columns)
         weights = Ragged(tree.weights, tree.nodes.offsets).take(columns).values
@@ -73,7 +73,10 @@ class LabelTrees(NgramScorer):
 
 @kernel
 def _average(by_tree: Ranking, sums: np.ndarray, best: Ranking) -> None:
-    """`sums` has a zero for each class, and is left so."""
+    """Rank each text's classes by their mean probability over the trees, into `best`.
+
+    `sums` is a buffer with a zero for each class, and is left that way.
+    """
     n_trees, n_rows, width = by_tree.numbers.shape
     for row in range(n_rows):
         for tree in range(n_trees):

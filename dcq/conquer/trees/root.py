@@ -1,4 +1,4 @@
-"""Training the root of a large corpus's tree in lanes, one for each shard, and merging them."""
+"""Training the root of a large corpus's tree by parameter mixing, with a replica per shard."""
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from dcq.conquer.trees.weights import Weights, pruned
 _PASSES = 2
 
 
-def train_lane(layout: Layout, base: LabelTrees, shard: Examples, block: int) -> Weights | None:
+def train_replica(layout: Layout, base: LabelTrees, shard: Examples, block: int) -> Weights | None:
+    """Train one block of the root's children on one shard."""
     for children in blocks(layout.tree, 0)[block : block + 1]:
         (problem,) = problems_of(layout, [shard], 0, children)
         table = empty_table(base.table[:, 0], len(children))
@@ -23,15 +24,18 @@ def train_lane(layout: Layout, base: LabelTrees, shard: Examples, block: int) ->
     return None  # The classes made fewer groups than were asked for.
 
 
-def merge_lanes(layout: Layout, base: LabelTrees, lanes: list[Weights]) -> Weights | None:
-    if lanes[0] is None:
+def merge_replicas(layout: Layout, base: LabelTrees, replicas: list[Weights]) -> Weights | None:
+    """Merge the replicas' weights as `replicas.merged_rows` does, and prune the result."""
+    if replicas[0] is None:
         return None
-    offsets = np.mean([lane.offsets for lane in lanes], axis=0)
-    factors = WEIGHT_UNIT * merging_factors(len(lanes), base.document_frequency / len(lanes))
+    offsets = np.mean([replica.offsets for replica in replicas], axis=0)
+    factors = WEIGHT_UNIT * merging_factors(len(replicas), base.document_frequency / len(replicas))
     table = empty_table(base.table[:, 0], len(offsets))
-    for lane in lanes:
-        _add(lane.columns, lane.children, lane.values, factors, table)
-    return _strongest(layout, table, range(lanes[0].first, lanes[0].first + len(offsets)), offsets)
+    for replica in replicas:
+        _add(replica.columns, replica.children, replica.values, factors, table)
+    return _strongest(
+        layout, table, range(replicas[0].first, replicas[0].first + len(offsets)), offsets
+    )
 
 
 def _strongest(layout: Layout, table: np.ndarray, children: range, offsets: np.ndarray) -> Weights:

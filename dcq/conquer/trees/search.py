@@ -25,7 +25,10 @@ _PASSES = 3
 def choose_cost(
     run: Run, plan: Delayed, inputs: tuple[Delayed, Delayed, list[Delayed], list[Delayed]]
 ) -> Delayed:
-    """`inputs` are an empty tree, the scales, and the shards to train on and to score."""
+    """Lay out the tasks that try each C, and return one that gives the plan with the best.
+
+    `inputs` are an empty tree, the scales, the shards to train on and the shards to score.
+    """
     task = partial(run.task, "trial", priority=URGENT + 1)
     groups = task(_groups, *inputs)
     return task(_with_best, plan, [task(_losses, groups, cost=cost) for cost in _COSTS])
@@ -40,6 +43,7 @@ class _Group(NamedTuple):
 def _groups(
     tree: Tree, table: np.ndarray, rest: list[Examples], held_out: list[Examples]
 ) -> list[_Group]:
+    """Draw groups of sibling classes at random, until there are enough rows to train or score."""
     paths, groups, room = tree.paths(), [], np.array([_MAX_ROWS, _ENOUGH_HELD_OUT_ROWS])
     level = len(paths) - 1
     for node in np.random.default_rng(0).permutation(np.unique(paths[-2])) if level else [0]:
@@ -65,6 +69,7 @@ def _first_rows(parts: list[Examples], n_rows: int, select: Callable | None) -> 
 
 
 def _losses(groups: list[_Group], cost: float) -> np.ndarray:
+    """Train each group at this C, and give the loss of each held-out row."""
     margins, weights = [], []
     for ((train,), (test,), scales, _), path, children in groups:
         if len(children) < 2:
@@ -83,7 +88,8 @@ def _losses(groups: list[_Group], cost: float) -> np.ndarray:
 
 
 def _with_best(plan: Plan, losses: list[np.ndarray]) -> Plan:
-    gains = [gain_over(losses[0], own, n_errors=1.5) for own in losses]
+    """Put the best C in the plan. The usual one stays unless another is clearly better."""
+    gains = [gain_over(losses[0], candidate, n_errors=1.5) for candidate in losses]
     best = max(range(len(gains)), key=lambda number: gains[number][1])
     reason = f"{_COSTS[1]} and {_COSTS[2]} were not clearly better"
     if best:

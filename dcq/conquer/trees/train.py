@@ -10,7 +10,7 @@ from dask.delayed import Delayed
 
 from dcq.compiled.ragged import Ragged
 from dcq.conquer.held_out import is_large
-from dcq.conquer.linear.ngrams import PIECE
+from dcq.conquer.linear.ngrams import CHAR_NGRAM
 from dcq.conquer.linear.options import Linear
 from dcq.conquer.linear.plan import Plan
 from dcq.conquer.linear.steps import ClassCounts, Examples, added
@@ -31,24 +31,28 @@ MAX_TREE_COLUMNS, MAX_TREE_COLUMNS_IF_RARE = 2_000_000, 300_000
 MAX_TREE_WEIGHTS = 27_000_000  # In all the trees together.
 _N_CANDIDATES = 32
 _ROWS_PER_SEARCH = 2_000
-_IDF_POWER_WITH_PIECES, _USUAL_IDF = 0.6, 8.0  # Rare runs of characters are mostly noise.
+# Rare character n-grams are mostly noise, so this power draws the IDF towards its usual value.
+_IDF_POWER_WITH_CHAR_NGRAMS, _USUAL_IDF = 0.6, 8.0
 
 
 def train_trees(
     tasks: LinearTasks, held: list[int], n_trees: int, seed: int, fixed: Linear
 ) -> tuple[TrainedScorer, Delayed]:
-    """For a held-out shard it gives candidates and their scores. Also return the choices made."""
+    """Lay out the tasks that train the trees. Also return one that gives the choices made.
+
+    The task of each `held` shard gives its rows' candidates and their scores.
+    """
     corpus, run, vocabulary = tasks.corpus, tasks.corpus.run, tasks.vocabulary()
     examples = tasks.examples(vocabulary)
     count = partial(run.task, "scales", count_texts, vocabulary, priority=URGENT)
-    counts = [count(examples[:COUNTED_SHARDS][lane::4]) for lane in range(4)]
+    counts = [count(examples[:COUNTED_SHARDS][first::4]) for first in range(4)]
     base = tasks.task("scales", treeless, vocabulary, counts)
     table = run.task("scales", attrgetter("table"), base, priority=URGENT)
     sums = corpus.map(
         "group", class_sums, examples, table, priority=URGENT, counts=corpus.labels.counts
     )
     sums_of_all, trees = run.reduce("group", add_sums, sums), []
-    plan, rest = tasks.plan, [own for n, own in enumerate(examples) if n not in held]
+    plan, rest = tasks.plan, [shard for n, shard in enumerate(examples) if n not in held]
     held_out, shape = [examples[n] for n in held], branching(corpus.labels)
     for number in range(n_trees):
         task = partial(run.task, priority=URGENT - number)  # A tree at a time takes least memory.
@@ -63,32 +67,40 @@ def train_trees(
             sides = rest[:COUNTED_SHARDS], held_out
             if is_large(corpus) and shape[0] > 1:  # It need not wait for the groups' C.
                 usual = lay_out(tree, tasks.plan, cost=USUAL_COST if fixed.C is None else fixed.C)
-                trained.append(_root_in_lanes(train, (usual, base), *sides, block))
+                trained.append(_root_by_replicas(train, (usual, base), *sides, block))
             else:
                 trained.append(train(nodes.train_root, layout, table, *sides, block=block))
         trees.append([train(_filled, tree, trained, table, side=side) for side in (0, 1)])
     without, whole = (
-        run.task("trees", _with_trees, base, list(own), plan) for own in zip(*trees, strict=True)
+        run.task("trees", _with_trees, base, list(forest), plan)
+        for forest in zip(*trees, strict=True)
     )
     search, out_of_fold = partial(run.task, "validate", priority=URGENT), {}
     n_parts = -(-corpus.rows_per_shard // _ROWS_PER_SEARCH) or 1
     for n in held:
-        part = partial(search, _search, without, examples[n], n_parts=n_parts)
-        out_of_fold[n] = search(_joined, [part(part=own) for own in range(n_parts)])
+        search_part = partial(search, _search, without, examples[n], n_parts=n_parts)
+        out_of_fold[n] = search(_joined, [search_part(part=number) for number in range(n_parts)])
     choices = run.task("trial", attrgetter("choices"), plan)
     return TrainedScorer(tasks.named(vocabulary, whole), out_of_fold), choices
 
 
-def _root_in_lanes(
+def _root_by_replicas(
     task: Callable[..., Delayed],
-    inputs: tuple,
+    inputs: tuple[Delayed, Delayed],
     rest: list[Delayed],
     held_out: list[Delayed],
     block: int,
 ) -> Delayed:
-    lanes = [task(root.train_lane, *inputs, own, block=block) for own in (*rest, *held_out)]
+    """Train a replica on each shard, and merge them without the held-out shards and with them."""
+    replicas = [
+        task(root.train_replica, *inputs, shard, block=block) for shard in (*rest, *held_out)
+    ]
     return task(
-        _as_trained, *(task(root.merge_lanes, *inputs, own) for own in (lanes[: len(rest)], lanes))
+        _as_trained,
+        *(
+            task(root.merge_replicas, *inputs, merged)
+            for merged in (replicas[: len(rest)], replicas)
+        ),
     )
 
 
@@ -104,16 +116,19 @@ def _group_tasks(
     rest: list[Delayed],
     held_out: list[Delayed],
 ) -> list[Delayed]:
+    """Make a task for each child of the root, which trains all the nodes below that child."""
     depth, width = branching(corpus.labels)
     by_group = [rest] * (width if depth > 1 else 0)
     if by_group and len(corpus.shards) > SHARDS_IN_MEMORY:
         pairs = [task("trees", _pair, layout, part) for part in rest]
         into = Grouping(width, _of_group, Examples.concatenate)
-        by_group = [[own] for own in regroup(corpus.run, "trees", pairs, 4 * corpus.n_bytes, into)]
+        by_group = [
+            [group] for group in regroup(corpus.run, "trees", pairs, 4 * corpus.n_bytes, into)
+        ]
     rows = corpus.n_rows // width
     return [
-        task("trees", nodes.train_group, layout, table, own, held_out, node=node, rows=rows)
-        for node, own in enumerate(by_group, 1)
+        task("trees", nodes.train_group, layout, table, shards, held_out, node=node, rows=rows)
+        for node, shards in enumerate(by_group, 1)
     ]
 
 
@@ -129,18 +144,18 @@ def count_texts(vocabulary: Vocabulary, shards: list[Examples]) -> ClassCounts:
     counts = ClassCounts.empty(vocabulary.n_columns, 0)
     for shard in shards:
         no_outputs = Ragged(np.empty(0, np.int32), 0 * shard.outputs.offsets)
-        counts.add(replace(shard, outputs=no_outputs), with_pieces=False)
+        counts.add(replace(shard, outputs=no_outputs), with_char_ngrams=False)
     return counts
 
 
 def treeless(
     vocabulary: Vocabulary, parts: list[ClassCounts], plan: Plan, n_earlier_rows: int = 0
 ) -> LabelTrees:
-    """With the scales of its features, from their inverse document frequency."""
+    """Make a scorer with no trees yet, whose scales come from inverse document frequency."""
     counts = added(parts)
     frequencies = counts.document_frequency
     idf = 1 + np.log(np.float32(1 + n_earlier_rows + counts.n_rows) / (1 + frequencies[:, None]))
-    power = _IDF_POWER_WITH_PIECES if PIECE in plan.ngrams.families else 1
+    power = _IDF_POWER_WITH_CHAR_NGRAMS if CHAR_NGRAM in plan.ngrams.families else 1
     return LabelTrees(
         cost=float(plan.costs[0]),
         vocabulary=vocabulary,
@@ -152,7 +167,8 @@ def treeless(
 
 
 def _filled(tree: Tree, trained: list[nodes.Trained], table: np.ndarray, side: int) -> Tree:
-    return filled(tree, [pair[side] for own in trained for pair in own], len(table))
+    """Fill the tree with the weights trained without the held-out rows (side 0) or with them."""
+    return filled(tree, [pair[side] for blocks in trained for pair in blocks], len(table))
 
 
 def _with_trees(base: LabelTrees, trees: list[Tree], plan: Plan) -> LabelTrees:

@@ -15,18 +15,18 @@ _MAX_GAP = np.float32(3.5)  # A node that scores so far below the best is not wo
 class Tree(NamedTuple):
     """Nodes are numbered level by level from the root, which is 0. All leaves are at one level."""
 
-    children: np.ndarray  # Those of node n are from children[n] up to children[n + 1].
-    classes: np.ndarray  # Of the leaves.
+    children: np.ndarray  # Node n has the children from children[n] up to children[n + 1].
+    classes: np.ndarray  # The class of each leaf.
     offsets: np.ndarray  # Each node's intercept.
-    nodes: Ragged  # For each column, in order, the nodes that have a weight for it,
-    weights: np.ndarray  # and those weights, in units.
+    nodes: Ragged  # For each column, the nodes that have a weight for it, in order.
+    weights: np.ndarray  # Those weights, as multiples of WEIGHT_UNIT.
 
     @property
     def first_leaf(self) -> int:
         return len(self.children) - 1
 
     def paths(self) -> np.ndarray:
-        """A row for each level below the root, with each class's node there."""
+        """Give a row for each level below the root, with each class's node at that level."""
         parents = np.append(0, np.arange(self.first_leaf).repeat(np.diff(self.children)))
         levels = [self.first_leaf + self.classes.argsort()]
         while (above := parents[levels[0]]).any():
@@ -34,7 +34,7 @@ class Tree(NamedTuple):
         return np.array(levels, np.int32)
 
     def path_weights(self, columns: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        """Each column's weight, added over the nodes that lead to the class beside it."""
+        """Add up each column's weights over the nodes that lead to the class paired with it."""
         sums = np.zeros(len(columns), np.float32)
         for level in self.paths():
             _add_weights(self, columns.astype(np.int64), level[classes], sums)
@@ -42,7 +42,7 @@ class Tree(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """The best few of something for each text, best first, and -1 where there are no more."""
+    """The best few nodes or classes for each text, best first, padded with -1."""
 
     numbers: np.ndarray
     scores: np.ndarray  # The logarithm of a rough probability.
@@ -53,7 +53,7 @@ class Ranking(NamedTuple):
 
 
 def search(tree: Tree, columns: Ragged, values: np.ndarray, out: Ranking) -> None:
-    """Fill `out` with each text's best classes."""
+    """Fill `out` with each text's best classes, by beam search."""
     margins = np.empty(len(tree.offsets), np.float32)
     _search(tree, columns, values, margins, Ranking.empty(2, BEAM), out)
 
@@ -83,6 +83,7 @@ def clear(best: Ranking, row: int) -> None:
 
 @inlined
 def offer(best: Ranking, row: int, number: int, score: np.float32) -> None:
+    """Insert a node or class in a row of the ranking, if it scores above the last."""
     numbers, scores = best.numbers[row], best.scores[row]
     at = len(numbers) - 1
     if score > scores[at]:

@@ -20,7 +20,7 @@ from dcq.conquer.trees.model import LabelTrees
 from dcq.conquer.trees.train import count_texts, treeless
 from dcq.conquer.trees.tree import WEIGHT_UNIT, Tree
 from dcq.conquer.trees.weights import pruned
-from dcq.conquer.update import Update, old_columns, shares_of_evidence, stretch
+from dcq.conquer.update import Update, fraction_of_evidence, old_columns, stretch
 from dcq.corpus.shards import SHARDS_IN_MEMORY
 
 _PASSES = 2
@@ -29,6 +29,7 @@ _PASSES = 2
 def update_trees(
     tasks: LinearTasks, old: Delayed, vocabulary: Delayed, update: Update
 ) -> TrainedScorer:
+    """Lay out the tasks that add any new classes to the trees and train them on the new rows."""
     examples = tasks.examples(vocabulary)
     steps = [
         examples[at : at + SHARDS_IN_MEMORY] for at in range(0, len(examples), SHARDS_IN_MEMORY)
@@ -43,7 +44,7 @@ def update_trees(
 def _start(
     old: LabelTrees, vocabulary: Vocabulary, shards: list[Examples], plan: Plan, update: Update
 ) -> LabelTrees:
-    """The old weights, with the new columns and the new classes in their places."""
+    """Widen the old trees for the new columns and classes, and fade their weights."""
     new = treeless(vocabulary, [count_texts(vocabulary, shards)], plan, update.n_old_rows)
     columns = old_columns(old, vocabulary)
     new.table[columns], new.document_frequency[:] = old.table, 0
@@ -69,7 +70,7 @@ def _start(
 
 
 def _neighbours(old: LabelTrees, batch: Examples, added: np.ndarray) -> np.ndarray:
-    """For each new class, the old one that most of its rows are given."""
+    """Find for each new class the old one that is predicted for most of its rows."""
     classes = batch.targets.classes
     entries = np.flatnonzero(np.isin(classes.values, added))
     given = old.search_rows(batch.rows.take(classes.row_of_each_value()[entries]))[0][:, 0]
@@ -79,6 +80,7 @@ def _neighbours(old: LabelTrees, batch: Examples, added: np.ndarray) -> np.ndarr
 
 
 def _with_leaves(tree: Tree, places: np.ndarray, added: np.ndarray, neighbours: np.ndarray) -> Tree:
+    """Renumber the old classes by `places`, and add a leaf beside each new class's neighbour."""
     after = 1 + tree.paths()[-1][neighbours]  # The node that each new leaf goes before.
     order = after.argsort(kind="stable")
     after, added = after[order], added[order]
@@ -100,22 +102,24 @@ def _learn(
 ) -> LabelTrees:
     batch = Examples.concatenate(shards)
     counts = np.bincount(batch.rows.columns.values, minlength=len(scorer.table)).astype(np.float32)
-    shares = shares_of_evidence(scorer.document_frequency, counts)
+    fractions = fraction_of_evidence(scorer.document_frequency, counts)
     trees = [
-        _Lesson(batch, scorer.table, shares, plan.costs[0], is_new).teach(tree)
+        _TreeUpdate(batch, scorer.table, fractions, plan.costs[0], is_new).apply(tree)
         for tree in scorer.trees
     ]
     return replace(scorer, trees=trees, document_frequency=scorer.document_frequency + counts)
 
 
-class _Lesson(NamedTuple):
+class _TreeUpdate(NamedTuple):
+    """A batch of new rows, and the settings with which every tree learns from it."""
+
     batch: Examples
     table: np.ndarray
-    shares: np.ndarray
+    fractions: np.ndarray  # How much of their change the weights of each column keep.
     cost: float
-    is_new: np.ndarray
+    is_new: np.ndarray  # Flags for the classes that the trees have not been trained on.
 
-    def teach(self, tree: Tree) -> Tree:
+    def apply(self, tree: Tree) -> Tree:
         paths, shape = tree.paths(), (len(self.table), len(tree.offsets))
         weights = sparse.csr_matrix((tree.weights * WEIGHT_UNIT, *tree.nodes), shape)
         by_node, changes = weights.tocsc(), []
@@ -146,21 +150,21 @@ class _Lesson(NamedTuple):
         children: range,
         before: np.ndarray,
     ) -> tuple[np.ndarray, ...]:
-        """The values, columns and nodes of the changes that are large enough to keep."""
+        """Train some children, and give the values, columns and nodes of the large changes."""
         (part,), offsets = rows.rest, tree.offsets[children.start : children.stop]
         problem = nodes.problem(part, nodes.positives(part, path, children), offsets, self.cost)
         table = np.column_stack([rows.scales, before])
         for _ in range(_PASSES):
             train_pass(problem, table)
-        table[:, 1:] = self.shares[rows.columns, None] * (table[:, 1:] - before)
+        table[:, 1:] = self.fractions[rows.columns, None] * (table[:, 1:] - before)
         if children.start >= tree.first_leaf:
             classes = tree.classes[
                 children.start - tree.first_leaf : children.stop - tree.first_leaf
             ]
             for child in np.flatnonzero(self.is_new[classes]):
-                own = problem.outputs.row_of_each_value()[problem.outputs.values == child]
-                if len(own):
-                    gained = linear_scores(table, part.rows.take(own))[:, child, 0].mean()
+                class_rows = problem.outputs.row_of_each_value()[problem.outputs.values == child]
+                if len(class_rows):
+                    gained = linear_scores(table, part.rows.take(class_rows))[:, child, 0].mean()
                     table[:, 1 + child] *= stretch(gained, offsets[child])
         columns, places, units = pruned(table, rows.columns, np.inf)
         return units * WEIGHT_UNIT, columns, children.start + places.astype(np.int32)

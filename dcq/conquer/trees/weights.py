@@ -14,17 +14,17 @@ _MIN_WEIGHT = np.float32(56 * WEIGHT_UNIT)
 
 @dataclass(frozen=True)
 class Weights(Sized):
-    """Those of some consecutive nodes."""
+    """The sparse weights and the intercepts of consecutive nodes, starting at node `first`."""
 
     first: int
     offsets: np.ndarray
     columns: np.ndarray
-    children: np.ndarray  # Counted from the first.
+    children: np.ndarray  # The node of each weight, counted from `first`.
     values: np.ndarray
 
 
 def pruned(table: np.ndarray, columns: np.ndarray, allowance: float) -> tuple[np.ndarray, ...]:
-    """The columns, children and values of the greatest weights."""
+    """Give the columns, children and values of a table's largest weights, up to `allowance`."""
     room = _count_strong(table.ravel())
     out = [np.empty(room, dtype) for dtype in (np.int32, np.uint8, np.int16)]
     kept: slice | np.ndarray = slice(n_strong := _collect(table, columns, *out))
@@ -32,7 +32,7 @@ def pruned(table: np.ndarray, columns: np.ndarray, allowance: float) -> tuple[np
         sizes = np.abs(out[-1][kept])
         n_too_weak = np.count_nonzero(np.bincount(sizes)[::-1].cumsum() > allowance)
         kept = np.flatnonzero(sizes >= n_too_weak)
-    return tuple(own[kept].copy() for own in out)
+    return tuple(array[kept].copy() for array in out)
 
 
 @kernel
@@ -46,7 +46,7 @@ def _count_strong(values: np.ndarray) -> int:
 @kernel
 def _collect(
     table: np.ndarray,
-    own: np.ndarray,
+    row_columns: np.ndarray,
     columns: np.ndarray,
     children: np.ndarray,
     values: np.ndarray,
@@ -60,14 +60,14 @@ def _collect(
             flags &= ~np.int64(first == 0)  # The scale is no weight.
             while flags:
                 at = first + simd.count_bits(~flags & flags - 1)
-                columns[n], children[n] = own[row], at - 1
+                columns[n], children[n] = row_columns[row], at - 1
                 values[n] = min(max(np.rint(table[row, at] / WEIGHT_UNIT), -32767), 32767)
                 flags, n = flags & flags - 1, n + 1
     return n
 
 
 def filled(tree: Tree, parts: list[Weights], n_columns: int) -> Tree:
-    """The tree with these weights, which cover all its nodes."""
+    """Fill the tree with these weights, which must cover all its nodes."""
     offsets, counts = np.zeros_like(tree.offsets), np.zeros(n_columns, np.int32)
     for part in parts:
         offsets[part.first : part.first + len(part.offsets)] = part.offsets
@@ -75,8 +75,8 @@ def filled(tree: Tree, parts: list[Weights], n_columns: int) -> Tree:
     nodes = Ragged.from_lengths(np.empty(counts.sum(), np.int32), counts)
     weights, ends = np.empty(len(nodes.values), np.int16), nodes.offsets.copy()
     for part in sorted(parts, key=lambda part: part.first):
-        own = part.children.astype(np.int32) + part.first
-        _place(part.columns, own, part.values, ends, nodes.values, weights)
+        part_nodes = part.children.astype(np.int32) + part.first
+        _place(part.columns, part_nodes, part.values, ends, nodes.values, weights)
     return tree._replace(offsets=offsets, nodes=nodes, weights=weights)
 
 
@@ -89,7 +89,7 @@ def count_columns(columns: np.ndarray, counts: np.ndarray) -> None:
 @kernel
 def _place(
     columns: np.ndarray,
-    own: np.ndarray,
+    entry_nodes: np.ndarray,
     values: np.ndarray,
     ends: np.ndarray,
     nodes: np.ndarray,
@@ -97,4 +97,4 @@ def _place(
 ) -> None:
     for entry in range(len(columns)):
         at = ends[columns[entry]]
-        nodes[at], weights[at], ends[columns[entry]] = own[entry], values[entry], at + 1
+        nodes[at], weights[at], ends[columns[entry]] = entry_nodes[entry], values[entry], at + 1

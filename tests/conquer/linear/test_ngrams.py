@@ -9,12 +9,21 @@ from hypothesis import strategies as st
 
 from dcq.compiled.ragged import Ragged
 from dcq.conquer.linear import ngrams
-from dcq.conquer.linear.ngrams import FORM, PAIR, PIECE, PLACE, SKIP, TRIPLE, WORD, Ngrams
+from dcq.conquer.linear.ngrams import (
+    CHAR_NGRAM,
+    FORM,
+    PAIR,
+    PLACE,
+    SKIP_GRAM,
+    TRIGRAM,
+    WORD,
+    Ngrams,
+)
 from dcq.conquer.linear.vocabulary import COUNT_BITS, MAX_COUNT, Vocabulary, count_buckets
-from dcq.text.character_ngrams import named_pieces, piece_hashes
+from dcq.text.character_ngrams import char_ngram_hashes, named_pieces
 from dcq.text.tokens import from_token_lists
 
-FAMILIES = (WORD, PAIR, TRIPLE, SKIP, FORM, PLACE, PIECE)
+FAMILIES = (WORD, PAIR, TRIGRAM, SKIP_GRAM, FORM, PLACE, CHAR_NGRAM)
 TOKENS = st.sampled_from(["a", "A", "b", "ab", "Ab", "ba", "banana", "é", "É", "好", "!"])
 TEXTS = st.lists(st.lists(TOKENS, max_size=9), min_size=1, max_size=20)
 
@@ -36,11 +45,11 @@ def plain_ngrams(forms, families):
     by_family = {
         WORD: words,
         PAIR: [tuple(edged[at : at + 2]) for at in range(len(edged) - 1)],
-        TRIPLE: [tuple(edged[at : at + 3]) for at in range(len(edged) - 2)],
-        SKIP: list(zip(words, words[2:], strict=False)),
+        TRIGRAM: [tuple(edged[at : at + 3]) for at in range(len(edged) - 2)],
+        SKIP_GRAM: list(zip(words, words[2:], strict=False)),
         FORM: [form for form in forms if form != form.lower()],
         PLACE: [(word, 3 * at // len(words)) for at, word in enumerate(words)],
-        PIECE: [piece for word in words for piece in plain_pieces(word, 2, 4)],
+        CHAR_NGRAM: [piece for word in words for piece in plain_pieces(word, 2, 4)],
     }
     return [(family, ngram) for family in families for ngram in by_family[family]]
 
@@ -87,7 +96,7 @@ def test_pieces_are_the_runs_of_characters(words, shortest, extra):
     numbers, names = named_pieces(words, *sizes)
     assert [[names[number] for number in row] for row in numbers.to_lists()] == expected
     assert names == list(dict.fromkeys(flat))
-    hashes = piece_hashes(Ragged.from_strings(words), *sizes)
+    hashes = char_ngram_hashes(Ragged.from_strings(words), *sizes)
     assert hashes.lengths.tolist() == list(map(len, expected))
     assert_one_to_one(flat, hashes.values.tolist())
 
