@@ -21,7 +21,7 @@ from dcq.dashboard.live import DaskPagesOnDemand, add_dashboard
 from dcq.dashboard.loopback import GuardWorkerPages, refuse_other_sites
 from dcq.running.sizes import bytes_in
 from dcq.support.errors import DCQError, check_count
-from dcq.support.process import own_default_client
+from dcq.support.process import usable_default_client
 
 _LOOPBACK = "127.0.0.1"
 _USUAL_PORT = 8787
@@ -75,7 +75,7 @@ class _OwningClient(Client):
             _restore(self.environment)
             with _STARTING:  # Clients that close out of order put each other's setting back.
                 stale = dask.config.get("scheduler", None) == "dask.distributed"
-                if stale and own_default_client() is None:
+                if stale and usable_default_client() is None:
                     dask.config.set(scheduler=None)
         return closing
 

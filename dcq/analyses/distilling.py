@@ -60,14 +60,14 @@ def label_transfer_set(
         raise DCQError(f"distilling needs at least {_MIN_TEXTS} distinct texts, not {len(sample)}")
     sample, broadcast_teacher, predictions = (
         sample.drop_columns(_KEY),
-        run.share(teacher),
+        run.broadcast(teacher),
         list[Prediction](),
     )
     chunks = in_chunks(sample, max_rows=min(teacher.max_chunk_rows, teacher.max_batch_rows))
     for first in range(0, len(chunks), step := 2 * run.n_threads if max_seconds else len(chunks)):
         task = partial(run.task, "teach", Model.predict_unrouted, broadcast_teacher)
         predictions += run.compute(
-            *(task(run.share(chunk), rows=len(chunk)) for chunk in chunks[first : first + step])
+            *(task(run.broadcast(chunk), rows=len(chunk)) for chunk in chunks[first : first + step])
         )
         if time.monotonic() > deadline:
             break
@@ -128,7 +128,7 @@ def _with_teachers_priors(student: Model, teacher: Model, transfer: TransferSet)
     labels, wanted = teacher.labels, transfer.answers.probabilities
     errors = np.square(_answers(student, transfer.unseen).probabilities - wanted).mean(axis=0)
     unexplained = (errors / (wanted.var(axis=0) + _NEGLIGIBLE)).clip(0, 1)
-    correction = teacher.stacked.share_correction
+    correction = teacher.stacked.prevalence_correction
     priors = correction.priors if correction else labels.counts / teacher.cluster_sizes.sum()
     to_log = logit if labels.multilabel else np.log
     bounds = _NEGLIGIBLE, 1 - _NEGLIGIBLE
@@ -147,11 +147,11 @@ def finished_student(student: Model, teacher: Model, transfer: TransferSet) -> t
     agreement = float(np.mean(prediction.classes().hashes() == transfer.answers.classes().hashes()))
     why = f"it gave its teacher's answer for this share of {len(transfer.unseen):,} unseen texts"
     choices = {name: choice for name, choice in student.choices.items() if name != "encoder"}
-    correction = teacher.stacked.share_correction
+    correction = teacher.stacked.prevalence_correction
     classifier = replace(
         student.stacked,
         choices=choices | {"agreement": (round(agreement, 4), why)},
-        share_correction=correction
+        prevalence_correction=correction
         and correction_for_student(correction, transfer.answers, prediction),
     )
     return replace(student, classifier=classifier, seen=teacher.seen), agreement

@@ -79,7 +79,7 @@ def is_training_rows(run: Run, model: Model, sample: LabelledSample, texts: Text
     )
     if sum(fractions) <= _MAX_SEEN_FRACTION:
         return False
-    broadcast_model, chunks = run.share(model), paired_chunks(run, chunked(texts, ()))
+    broadcast_model, chunks = run.broadcast(model), paired_chunks(run, chunked(texts, ()))
     of_texts = np.sum(
         run.compute(*(run.task("read", _count_seen, broadcast_model, inputs) for inputs in chunks)),
         axis=0,

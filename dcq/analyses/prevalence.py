@@ -82,7 +82,7 @@ def estimate_shares(
     """Build the table that `DCQClassifier.estimate_shares` returns."""
     model, classes = query.models[0], query.labels.classes
     known = np.empty(0, np.uint64) if query.sample is None else hashes_of(query.sample.rows)
-    inputs = run.share(query._replace(sample=None)), run.share(known)
+    inputs = run.broadcast(query._replace(sample=None)), run.broadcast(known)
     paired = paired_chunks(run, chunked(texts, model.columns, model.max_chunk_rows), *by.values())
     parts = [run.task("predict", _sums, *inputs, chunk) for chunk in paired]
     (found,) = run.compute(run.reduce("predict", _added, parts))
@@ -97,7 +97,7 @@ def estimate_shares(
     else:
         chunks = _chunks_of(query.sample, model.max_chunk_rows)
         parts = [
-            run.task("predict", _labelled_sums, inputs[0], run.share(chunk)) for chunk in chunks
+            run.task("predict", _labelled_sums, inputs[0], run.broadcast(chunk)) for chunk in chunks
         ]
         (labelled,) = run.compute(run.reduce("predict", GroupSums.added, parts))
         figures = _with_labels(found, labelled, query.labels)
@@ -121,7 +121,7 @@ def _without_labels(model: Model, totals: _Totals) -> np.ndarray:
     Repeats of training texts are counted as they are, since the model seldom mistakes them.
     """
     n_new, n_texts = totals.n_new.clip(1), totals.n_texts.clip(1)[:, None]
-    of_new = model.share_correction.estimate(
+    of_new = model.prevalence_correction.estimate(
         totals.of_new / n_new[:, None], totals.n_independent.clip(1), not model.labels.multilabel
     )
     n_repeats = totals.n_repeats.clip(1)[:, None]

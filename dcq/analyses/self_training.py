@@ -24,7 +24,7 @@ def confident_rows(
 
     The surest texts are not preferred, as the model has least to learn from them.
     """
-    broadcast_model = run.share(model)
+    broadcast_model = run.broadcast(model)
     chunks = paired_chunks(run, chunked(texts, model.columns, model.max_chunk_rows))
     parts = [
         run.task(

@@ -11,7 +11,7 @@ from dcq.cli.common import say
 from dcq.cli.row_writer import RowWriter, start_workers
 from dcq.cli.streaming import Keep
 from dcq.files.table import BadLines
-from dcq.support.errors import check_share
+from dcq.support.errors import check_fraction
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    check_share("--above", options.above)
+    check_fraction("--above", options.above)
     model = dcq.load_predictor(options.model, options.trust).model_
     keep = Keep(model.labels.numbers(options.keep), options.above, options.rejected is not None)
     with start_workers(options) as workers:

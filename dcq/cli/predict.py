@@ -12,7 +12,7 @@ from dcq.cli.row_writer import RowWriter, start_workers
 from dcq.files.table import BadLines
 from dcq.pipeline.answers import Answers
 from dcq.pipeline.outputs import threshold
-from dcq.support.errors import check_count, check_share
+from dcq.support.errors import check_count, check_fraction
 from dcq.support.locations import without_secrets
 
 
@@ -29,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    check_share("--min-probability", options.min_probability or 0)
+    check_fraction("--min-probability", options.min_probability or 0)
     check_count("--top", 1 if options.top is None else options.top)
     model = dcq.load_predictor(options.model, options.trust).model_
     answers = Answers.of(

@@ -70,7 +70,7 @@ class OutOfFoldScores(NamedTuple):
     targets: Targets
     # Each row's fraction of its group of duplicates. A group is one piece of evidence even if its
     # labels disagree, so its fractions add up to 1.
-    shares: np.ndarray
+    fractions: np.ndarray
     # The class that each score is for, or None if there is a score for every output.
     candidates: np.ndarray | None = None
 
@@ -91,7 +91,7 @@ class OutOfFoldScores(NamedTuple):
         first, *others = (_first_rows(part, n_rows) for part in (first, *scores[1:]))
         joined = side_by_side([first, *(at_candidates(part, candidates) for part in others)])
         targets = shard.targets.take(np.arange(n_rows))
-        return cls(joined, targets, shard.repeats.shares[:n_rows].astype(float), candidates)
+        return cls(joined, targets, shard.repeats.fractions[:n_rows].astype(float), candidates)
 
     @classmethod
     def pooled(cls, parts: list[OutOfFoldScores]) -> OutOfFoldScores:
@@ -107,7 +107,7 @@ class OutOfFoldScores(NamedTuple):
     def take(self, rows: np.ndarray) -> OutOfFoldScores:
         candidates = None if self.candidates is None else self.candidates[rows]
         return OutOfFoldScores(
-            self.scores[rows], self.targets.take(rows), self.shares[rows], candidates
+            self.scores[rows], self.targets.take(rows), self.fractions[rows], candidates
         )
 
     def first(self, max_scores: int, min_rows: int) -> OutOfFoldScores:

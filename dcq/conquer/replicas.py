@@ -15,7 +15,7 @@ from dcq.compiled import kernel, simd
 _SETTLING_COUNT = 30
 
 
-def in_rounds[Turn](turns: Sequence[Turn], n_replicas: int) -> list[Sequence[Turn]]:
+def mixing_schedule[Turn](turns: Sequence[Turn], n_replicas: int) -> list[Sequence[Turn]]:
     """Group the turns of training into those that run in parallel between two merges.
 
     The first turn runs alone, because replicas that start from zero weights would diverge.

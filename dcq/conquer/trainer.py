@@ -37,7 +37,7 @@ class TrainedScorer(NamedTuple):
     ...     def __init__(self, scorer):
     ...         self.scorer, self.columns = scorer, scorer.columns
     ...     def train(self, corpus, folds):
-    ...         scorer = corpus.run.share(self.scorer)
+    ...         scorer = corpus.run.broadcast(self.scorer)
     ...         out_of_fold = {
     ...             number: corpus.run.task("validate", score_shard, scorer, corpus.shards[number])
     ...             for fold in folds

@@ -54,7 +54,7 @@ class Thinned(NamedTuple):
     selections: list[Delayed]
 
 
-def without_copies(corpus: Corpus, by_row: list[Delayed]) -> Thinned:
+def without_duplicates(corpus: Corpus, by_row: list[Delayed]) -> Thinned:
     """Thin each group of duplicates to a few weighted rows.
 
     `by_row` has an array for each shard, which loses the same rows as the shard.
@@ -199,7 +199,7 @@ def _select_within(shard: Shard, multilabel: bool) -> Selection:
 def _selection(outcomes: Outcomes, weighed: np.ndarray) -> Selection:
     shard, (weights, *fields), flags = outcomes.shard, weighed, None
     repeats = Repeats(*fields)
-    rows = np.flatnonzero(repeats.shares)
+    rows = np.flatnonzero(repeats.fractions)
     if shard.representative is not None:  # A group is representative if any of its rows is.
         flags = np.isin(shard.copies[rows], shard.copies[shard.representative])
         rows, flags = np.r_[rows[flags], rows[~flags]], np.sort(flags)[::-1]

@@ -39,7 +39,10 @@ def paired_chunks(run: Run, texts: Any, *others: Any) -> list[Any]:
     parts = {at: kept[start:stop] for at, (start, stop) in spans.items()}
     bounds = {at: _bounds(sizes[start:stop]) for at, (start, stop) in spans.items()}
     if not is_dask(texts):
-        parts[0], bounds[0] = [run.share(part) for part in texts], _bounds(list(map(len, texts)))
+        parts[0], bounds[0] = (
+            [run.broadcast(part) for part in texts],
+            _bounds(list(map(len, texts))),
+        )
 
     columns: list[Sequence[Any]] = [parts[0]]
     for at, other in enumerate(others, 1):
@@ -53,7 +56,7 @@ def paired_chunks(run: Run, texts: Any, *others: Any) -> list[Any]:
                 other if hasattr(other, "shape") else as_arrow(other, "labels, weights or groups")
             )
             check_length(n_rows(values), bounds[0][-1])
-            columns.append([run.share(_rows(values, *span)) for span in pairwise(bounds[0])])
+            columns.append([run.broadcast(_rows(values, *span)) for span in pairwise(bounds[0])])
     return [list(pair) for pair in zip(*columns, strict=True)]
 
 

@@ -34,7 +34,7 @@ _PSEUDO_TEXTS = 5
 class Repeats(NamedTuple):
     """What each row stands for, once a group of duplicates has been thinned to a few rows."""
 
-    shares: np.ndarray  # The fraction of its group. These add up to 1 in each group.
+    fractions: np.ndarray  # The fraction of its group. These add up to 1 in each group.
     sizes: np.ndarray  # The number of rows that its group had.
     counts: np.ndarray  # The representative rows with its label that it stands for.
 
@@ -167,7 +167,7 @@ class Corpus:
     ) -> list[Delayed]:
         """Call `function` on enough shards for a sample of `n_rows`.
 
-        Its argument `share` is the fraction of the shard to take.
+        Its argument `fraction` says how much of the shard to take.
         """
         n_shards = min(
             len(self.shards), max(_MIN_SAMPLED_SHARDS, 1 + n_rows // max(1, self.rows_per_shard))
@@ -175,7 +175,7 @@ class Corpus:
         fraction = n_rows / self.n_rows * len(self.shards) / n_shards
         first = zip(*(by_shard[:n_shards] for by_shard in inputs), strict=True)
         return [
-            self.run.task(stage, function, *arguments, share=fraction, **settings)
+            self.run.task(stage, function, *arguments, fraction=fraction, **settings)
             for arguments in first
         ]
 
@@ -193,7 +193,7 @@ class Corpus:
             if self._whole is not None:
                 shared, tags = self._whole[0].annotated(annotator)
                 return shared, self.map("split", Tags.take, tags, self._whole[1])
-            shared = self.run.share(annotator)
+            shared = self.run.broadcast(annotator)
             tags = self.map("tag", _annotate, shared, self.shards)
             return shared, self.run.persist(tags) if self._keeps_tags else tags
 
@@ -237,12 +237,12 @@ class Corpus:
             _whole=(self, rows),
         )
 
-    def distinct_copies(self, shards: list[Delayed]) -> Delayed:
+    def duplicate_groups(self, shards: list[Delayed]) -> Delayed:
         """Return a task that lists the groups of duplicates that these shards have."""
         return self.run.task("split", _distinct, self.map("split", attrgetter("copies"), shards))
 
     def _count_distinct(self, shards: list[Delayed]) -> int:
-        return self.run.compute(self.run.task("split", len, self.distinct_copies(shards)))[0]
+        return self.run.compute(self.run.task("split", len, self.duplicate_groups(shards)))[0]
 
 
 def _distinct(parts: list[np.ndarray]) -> np.ndarray:
@@ -268,7 +268,7 @@ def turn(shard: int) -> int:
     return -100 * max(0, shard + 1 - COUNTED_SHARDS)
 
 
-def share_of(n_rows: int, fraction: float) -> int:
+def n_sampled_rows(n_rows: int, fraction: float) -> int:
     """Return how many rows make this fraction of a shard.
 
     Shards are shuffled, so that many first rows of each are a sample of the corpus.

@@ -7,7 +7,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from dcq.conquer.per_cluster.terms import Terms
-from dcq.corpus.shards import Corpus, share_of
+from dcq.corpus.shards import Corpus, n_sampled_rows
 from dcq.divide.assignment import counted
 from dcq.divide.centroids import CentroidRouter
 from dcq.divide.partitioner import Partition
@@ -99,8 +99,8 @@ def _assign(router: CentroidRouter, vectors: sparse.csr_matrix) -> np.ndarray:
     return counted(router.assign(vectors))
 
 
-def _head(vectors: sparse.csr_matrix, share: float) -> sparse.csr_matrix:
-    return vectors[: share_of(vectors.shape[0], share)]
+def _head(vectors: sparse.csr_matrix, fraction: float) -> sparse.csr_matrix:
+    return vectors[: n_sampled_rows(vectors.shape[0], fraction)]
 
 
 def _fit(

@@ -9,7 +9,7 @@ from dask.delayed import Delayed
 
 from dcq.compiled.balance import cheapest, fit_prices
 from dcq.compiled.ragged import Ragged
-from dcq.corpus.shards import Corpus, Shard, share_of
+from dcq.corpus.shards import Corpus, Shard, n_sampled_rows
 from dcq.divide.assignment import assign
 from dcq.divide.levenshtein import check_matrix_fits, distances
 from dcq.divide.medoids import pam
@@ -203,8 +203,10 @@ class _Pool(Sized):
 _Replica = tuple[np.ndarray, np.ndarray]
 
 
-def _first_rows(shard: Shard, tags: Tags, share: float, max_tags: int) -> tuple[Tags, np.ndarray]:
-    size = share_of(shard.batch.n_rows, share)
+def _first_rows(
+    shard: Shard, tags: Tags, fraction: float, max_tags: int
+) -> tuple[Tags, np.ndarray]:
+    size = n_sampled_rows(shard.batch.n_rows, fraction)
     first = Tags(tags.ids.slice(0, size).truncate(max_tags), tags.names)
     return first, shard.batch.tokens.fingerprints[:size]
 

@@ -14,8 +14,7 @@ from dcq.compiled.ragged import Ragged
 from dcq.divide.levenshtein import distances
 from dcq.support.bases import Sized
 from dcq.support.errors import DCQError
-from dcq.text.batch import Annotator, Batch, Tags
-from dcq.text.tagger import UPOS
+from dcq.text.batch import UPOS, Annotator, Batch, Tags
 
 _CELLS_PER_STEP = 1 << 25
 
@@ -91,7 +90,7 @@ class MedoidRouter(Sized):
     max_tags: int
     medoids: Ragged
     prices: np.ndarray | None
-    replica_shares: np.ndarray  # Each replica's cluster sizes without prices, as fractions.
+    replica_fractions: np.ndarray  # Each replica's cluster sizes without prices, as fractions.
     is_hashed: bool = False
 
     def __post_init__(self) -> None:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 def _medoid_router_is_sound(part: MedoidRouter) -> bool:
     known = within(part.medoids.values, len(part.alphabet))
-    return known and part.medoids.n_rows == part.replica_shares.shape[1] and part.max_tags > 0
+    return known and part.medoids.n_rows == part.replica_fractions.shape[1] and part.max_tags > 0
 
 
 def _reference_router_is_sound(part: ReferenceRouter) -> bool:
@@ -38,7 +38,7 @@ PARTS: Schema = {
         max_tags=int,
         medoids=tuple,
         prices=Array("f4", ("clusters",), optional=True),
-        replica_shares=Array.of("f8", "replicas", "clusters"),
+        replica_fractions=Array.of("f8", "replicas", "clusters"),
         is_hashed=bool,
     ),
     "reference router": part(

@@ -56,7 +56,7 @@ from dcq.pipeline.types import (
 from dcq.running.run import Run
 from dcq.running.sizes import bytes_in
 from dcq.support.columns import LABEL
-from dcq.support.errors import DCQError, check_count, check_share
+from dcq.support.errors import DCQError, check_count, check_fraction
 from dcq.text.inputs import collected
 
 _COMPRESSION_COST_BYTES = 200  # The room that `compression_cost_` needs in the file.
@@ -363,7 +363,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
         >>> model.self_train(test["text"], min_probability=0.5, max_rows=50).n_self_taught_
         50
         """
-        check_share("min_probability", min_probability)
+        check_fraction("min_probability", min_probability)
         check_count("max_rows", max_rows)
         state = self._state
         _ = state.model.stacked  # Refuse a model with an estimator before the work.
@@ -614,7 +614,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
         model, groups = self.model_, group_columns(X, by, every)
         sample, models = None, [model]
         if labelled is None:
-            _ = model.share_correction  # Refuse a model that has none before the work.
+            _ = model.prevalence_correction  # Refuse a model that has none before the work.
         else:
             sample = LabelledSample.of(labelled, model, list(groups), every)
             with self._state.new_run("shares") as run:

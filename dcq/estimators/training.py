@@ -25,7 +25,7 @@ from dcq.pipeline.update import UpdateOptions, update_model
 from dcq.running.run import Run
 from dcq.running.work_dir import WorkDir
 from dcq.support.columns import LABEL
-from dcq.support.errors import check_share
+from dcq.support.errors import check_fraction
 from dcq.text.inputs import text_columns_of
 
 # Each update keeps a sample of its texts' hashes, so this bounds how the model's file grows.
@@ -55,7 +55,7 @@ def update(
     old: FittedState, parameters: Parameters, rows: LabelledRows, fade: float, source: Source
 ) -> FittedState:
     """Train an existing model on more rows. `source` says who labelled them."""
-    check_share("fade", fade)
+    check_fraction("fade", fade)
     model, settings = old.model, Settings.of(parameters)
     options = settings.load_options._replace(
         columns=model.columns, classes=model.labels, fold_width=model.folds_width
@@ -141,8 +141,8 @@ def _as_used(parameters: Parameters, settings: Settings, model: Model) -> dict[s
 
 def _validation_counts(model: Model, validation: Validation | None) -> PlainTally | None:
     """Tally the held-out rows, leaving out any that the hyperparameter search scored."""
-    if validation is None or validation.judged_trial.all():
+    if validation is None or validation.used_in_search.all():
         return None
-    scored = Scored(*validation.take(np.flatnonzero(~validation.judged_trial))[:4])
+    scored = Scored(*validation.take(np.flatnonzero(~validation.used_in_search))[:4])
     counted = tally(scored, model.labels, len(model.cluster_sizes), [])
     return counted._replace(with_repeats=validation.with_repeats).to_plain()

@@ -18,7 +18,7 @@ def of_model(model: Model, validation: Tally | None) -> Figures:
     }
     if isinstance(router, MedoidRouter):
         figures["tags"] = router.descriptions
-        figures["replicas"] = router.replica_shares.tolist()
+        figures["replicas"] = router.replica_fractions.tolist()
     return figures
 
 

@@ -34,7 +34,7 @@ def stratified_folds(corpus: Corpus, folds: int) -> Iterator[tuple[Corpus, Corpu
         test = corpus.subset(corpus.map("split", _rows, fold_of_rows, fold=fold, inside=True))
         rows = corpus.map("split", _rows, fold_of_rows, fold=fold, inside=False)
         if corpus.n_groups is not None and corpus.n_copies:  # Duplicates can span groups.
-            tested = corpus.distinct_copies(test.shards)
+            tested = corpus.duplicate_groups(test.shards)
             rows = corpus.map("split", _without_duplicates_of, tested, corpus.shards, rows)
         train = corpus.subset(rows)
         if not train.n_rows:
@@ -177,7 +177,7 @@ def _with_test_vectors(model: Delayed, encoder: Encoder, test: Corpus) -> Delaye
         *test.first_rows(dict.fromkeys(range(len(test.shards)), test.n_rows)), strict=True
     )
     known = VectorStore.of(run, encoder).known(pa.concat_arrays(texts))
-    return run.task("evaluate", _with_known_vectors, model, run.share(known))
+    return run.task("evaluate", _with_known_vectors, model, run.broadcast(known))
 
 
 def _with_known_vectors(model: Model, known: KnownVectors) -> Model:

@@ -97,7 +97,7 @@ def tally_all(
     """Predict for labelled texts chunk by chunk, and count the outcomes."""
     if labels is None:
         raise DCQError("evaluation requires y to be passed, but the target y is None")
-    broadcast_model = run.share(model)
+    broadcast_model = run.broadcast(model)
     labels = with_lists_of_flags_read(labels)
     chunks = paired_chunks(
         run, chunked(texts, model.columns, model.max_chunk_rows), labels, weights

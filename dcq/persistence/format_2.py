@@ -1,4 +1,4 @@
-"""The migration from format 2, whose parts lack a few fields."""
+"""The migration from format 2, whose parts lack a few fields, and name others differently."""
 
 from dcq.persistence.parts import Node
 
@@ -6,6 +6,15 @@ _ADDED_FIELDS: dict[str, dict[str, Node]] = {
     "medoid router": {"is_hashed": False},
     "n-grams": {"links": False},
     "stacked classifier": {"repeated": None},
+}
+_RENAMED_FIELDS = {
+    "longest_piece": "longest_char_ngram",
+    "own": "word_model",
+    "pairs": "bigrams",
+    "piece_share": "char_ngram_weight",
+    "replica_shares": "replica_fractions",
+    "share_correction": "prevalence_correction",
+    "shortest_piece": "shortest_char_ngram",
 }
 
 
@@ -17,7 +26,9 @@ def _migrated(node: Node) -> Node:
     match node:
         case dict():
             added = _ADDED_FIELDS.get(node.get("kind", ""), {})
-            part = {key: _migrated(value) for key, value in node.items()} | added
+            part = {
+                _RENAMED_FIELDS.get(key, key): _migrated(value) for key, value in node.items()
+            } | added
             return _reshaped(part)
         case list():
             return list(map(_migrated, node))

@@ -32,7 +32,7 @@ def compress_model(model: Model, n_bytes: int, file_size: Callable[[Model], int]
     given_up = list(packer.left_out)
     seen = tuple(sample.thinned(n_bytes // _BYTES_PER_SEEN_TEXT) for sample in model.seen[:1])
     model = replace(model, seen=seen)
-    model = _with(model, linear=packer.empty.scorer(), share_correction=None)
+    model = _with(model, linear=packer.empty.scorer(), prevalence_correction=None)
     without_repeats = _with(model, repeated=None)
     if file_size(model) - file_size(without_repeats) > _MAX_FOR_REPEATS * n_bytes:
         model = without_repeats
@@ -43,7 +43,7 @@ def compress_model(model: Model, n_bytes: int, file_size: Callable[[Model], int]
         given_up.append("the scorers beside that on n-grams")
     max_for_clusters = (
         _MAX_FOR_CLUSTER_WORDS
-        if any(cluster.own for cluster in model.stacked.clusters)
+        if any(cluster.word_model for cluster in model.stacked.clusters)
         else _MAX_FOR_TAGGER
     )
     if file_size(model) - file_size(model.undivided()) > max_for_clusters * n_bytes:

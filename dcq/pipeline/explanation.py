@@ -61,11 +61,11 @@ def explain(model: Model, text: str | InMemoryTexts, n: int, label: Label | None
     tokens = Batch.from_table(table, (), model.folds_width).tokens
     local = model.stacked.clusters[cluster]
     effects = defaultdict(
-        float, contributions(linear, tokens, output, n if local.own is None else None)
+        float, contributions(linear, tokens, output, n if local.word_model is None else None)
     )
-    if local.own is not None:
+    if local.word_model is not None:
         ratio = local.calibrator.slopes[-1] / local.calibrator.slopes[0]
-        for term, effect in contributions(local.own, tokens, output, None):
+        for term, effect in contributions(local.word_model, tokens, output, None):
             effects[term] += ratio * effect
     terms = sorted(effects.items(), key=lambda item: -abs(item[1]))[:n]
     frame = pd.DataFrame(

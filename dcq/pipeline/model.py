@@ -12,7 +12,7 @@ from dcq.conquer.encoder.encoder import ROWS_PER_TASK
 from dcq.conquer.prediction import Choices, Prediction
 from dcq.conquer.repeats.model import RepeatedTexts
 from dcq.conquer.stacking.model import ClusterClassifier, StackedClassifier
-from dcq.conquer.stacking.prevalence import ShareCorrection
+from dcq.conquer.stacking.prevalence import PrevalenceCorrection
 from dcq.corpus.labels import Labels
 from dcq.divide.routing import HashRouter, Router, checked_route
 from dcq.pipeline.seen import SeenSample
@@ -130,8 +130,8 @@ class Model(Sized):
         return ROWS_PER_TASK if self.encodes else ROWS_PER_CHUNK
 
     @property
-    def share_correction(self) -> ShareCorrection:
-        if (correction := self.stacked.share_correction) is None:
+    def prevalence_correction(self) -> PrevalenceCorrection:
+        if (correction := self.stacked.prevalence_correction) is None:
             raise DCQError(
                 "this model has no record of its held-out errors, as it is from dcq 0.1.0, was "
                 "compressed, or was updated with new classes or with rows that are no random "

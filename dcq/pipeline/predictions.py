@@ -34,8 +34,8 @@ def apply_model(model: Model, texts: Texts, output: Output, name: str, identity:
 
 def _predict_all(model: Model, output: Output, identity: str, chunks: list[pa.Table]) -> tuple:
     with Run("predict", identity) as run:
-        task = partial(run.task, "predict", predict_rows, run.share(model), output=output)
-        return run.compute(*(task(run.share(chunk), rows=len(chunk)) for chunk in chunks))
+        task = partial(run.task, "predict", predict_rows, run.broadcast(model), output=output)
+        return run.compute(*(task(run.broadcast(chunk), rows=len(chunk)) for chunk in chunks))
 
 
 def _lazily(

@@ -32,7 +32,7 @@ from dcq.pipeline.types import (
     Trusted,
 )
 from dcq.support.arrow import pa
-from dcq.support.errors import DCQError, check_count, check_share
+from dcq.support.errors import DCQError, check_count, check_fraction
 from dcq.support.process import in_threads
 from dcq.text.inputs import is_dask
 
@@ -253,7 +253,7 @@ class Predictor:
 def _abstaining(output: Callable[..., Rows], min_probability: float | None) -> Output:
     if min_probability is None:
         return output
-    check_share("min_probability", min_probability)
+    check_fraction("min_probability", min_probability)
     return partial(output, min_probability=min_probability)
 
 

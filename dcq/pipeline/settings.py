@@ -21,7 +21,7 @@ from dcq.divide.clara import Clara
 from dcq.divide.partitioner import Partitioner
 from dcq.pipeline.model import columns_of
 from dcq.pipeline.types import Estimator
-from dcq.support.errors import DCQError, check_choice, check_count, check_kind, check_share
+from dcq.support.errors import DCQError, check_choice, check_count, check_fraction, check_kind
 from dcq.text.batch import Annotator
 
 MAX_CLUSTERS = 1_024
@@ -90,7 +90,7 @@ class Settings:
         check_choice("preset", self.preset, PRESETS)
         check_choice("metric", self.metric, METRICS)
         if self.min_precision is not None:
-            check_share("min_precision", self.min_precision)
+            check_fraction("min_precision", self.min_precision)
         if self.n_clusters is not None:
             check_count("n_clusters", self.n_clusters, 1, MAX_CLUSTERS)
         check_kind("partitioner", self.partitioner, Partitioner, "Clara()")

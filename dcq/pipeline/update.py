@@ -23,7 +23,7 @@ from dcq.conquer.trees.model import LabelTrees
 from dcq.conquer.trees.train import MAX_TREE_COLUMNS, MAX_TREE_COLUMNS_IF_RARE
 from dcq.conquer.trees.update import update_trees
 from dcq.conquer.update import Source, Update, with_old_names
-from dcq.corpus.distinct import without_copies
+from dcq.corpus.distinct import without_duplicates
 from dcq.corpus.labels import Labels
 from dcq.corpus.shards import Corpus
 from dcq.divide.assignment import assign
@@ -42,11 +42,11 @@ class UpdateOptions(NamedTuple):
 def update_model(
     model: Model, summary: TrainingSummary | None, whole: Corpus, options: UpdateOptions
 ) -> Fit:
-    run, router, n_clusters = whole.run, whole.run.share(model.router), len(model.cluster_sizes)
+    run, router, n_clusters = whole.run, whole.run.broadcast(model.router), len(model.cluster_sizes)
     clusters = assign(whole, router, model.router.annotator, n_clusters)
-    thinned, linear = without_copies(whole, clusters), model.stacked.linear
+    thinned, linear = without_duplicates(whole, clusters), model.stacked.linear
     update = _describe(model, whole, options)
-    old = run.task("shared", with_classes, run.share(model.stacked), update=update)
+    old = run.task("shared", with_classes, run.broadcast(model.stacked), update=update)
     tasks = _linear_tasks(model.stacked, thinned.corpus, update, options.settings)
     old_scorer = run.task("shared", attrgetter("linear"), old)
     vocabulary = _vocabulary(tasks, old_scorer, _room(linear, thinned.corpus, update))
@@ -68,7 +68,9 @@ def update_model(
         scorer = run.task("shared", attrgetter("linear"), updated)
     else:
         updated, new_summary = (
-            old if update.is_sample else run.task("shared", replace, old, share_correction=None),
+            old
+            if update.is_sample
+            else run.task("shared", replace, old, prevalence_correction=None),
             None,
         )
         scorer = update_trees(tasks, old_scorer, vocabulary, update).scorer
@@ -125,7 +127,7 @@ def _linear_tasks(
         priors=priors[-corpus.labels.n_outputs :],
         costs=(cost, cost),
     )
-    return LinearTasks(corpus, corpus.run.share(plan))
+    return LinearTasks(corpus, corpus.run.broadcast(plan))
 
 
 def _vocabulary(tasks: LinearTasks, old: Delayed, room: int) -> Delayed:

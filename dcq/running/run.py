@@ -19,7 +19,7 @@ from dask.system import CPU_COUNT
 from dcq.running import events, usage
 from dcq.running.broadcast import broadcast
 from dcq.running.work_dir import WorkDir
-from dcq.support.process import own_default_client
+from dcq.support.process import usable_default_client
 
 if TYPE_CHECKING:
     from distributed import Future
@@ -34,7 +34,7 @@ def current_client() -> Any:
 
     Inside a task it is always None, as waiting for other tasks there could deadlock.
     """
-    return own_default_client() if events.current_worker() is None else None
+    return usable_default_client() if events.current_worker() is None else None
 
 
 def _local_threads() -> int:
@@ -153,7 +153,7 @@ class Run:
             parts = [self.task(stage, combine, group, priority=priority) for group in groups]
         return parts[0]
 
-    def share(self, value: object) -> Delayed:
+    def broadcast(self, value: object) -> Delayed:
         """Broadcast a large value to the workers, and return a task that gives it."""
         self._shared.append(shared := broadcast(self.client, value))
         return shared
@@ -169,7 +169,7 @@ class Run:
         if self.work_dir is None:
             return task
         if (earlier := self.work_dir.load(name)) is not None:
-            return self.share(earlier)
+            return self.broadcast(earlier)
         return self.saving(task, partial(self.work_dir.save, name))
 
     def saving[T](self, task: Delayed, save: Callable[[T], T]) -> Delayed:

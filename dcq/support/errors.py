@@ -37,7 +37,7 @@ def check_count(name: str, value: object, minimum: int = 1, maximum: int | None 
         raise DCQError(f"{name} must be a whole number {limits}, not {value!r}")
 
 
-def check_share(name: str, value: object) -> None:
+def check_fraction(name: str, value: object) -> None:
     if not isinstance(value, Real) or not 0 <= float(value) <= 1:
         raise DCQError(f"{name} must be a number from 0 to 1, not {value!r}")
 

@@ -22,7 +22,7 @@ def is_forked_child() -> bool:
     return bool(_inherited_clients)
 
 
-def own_default_client() -> Client | None:
+def usable_default_client() -> Client | None:
     """Return Dask's default client, or None if there is none that this process can use."""
     client = _default_client()
     return None if client in _inherited_clients else client

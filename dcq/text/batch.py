@@ -14,6 +14,9 @@ from dcq.support.columns import TEXT
 from dcq.text.fields import with_fields_apart
 from dcq.text.tokens import Tokens, Types, tokenise, tokenise_one
 
+_TAG_NAMES = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X"
+UPOS = tuple(_TAG_NAMES.split())
+
 type Columns = dict[str, pa.Array]  # An alias is evaluated lazily, so this does not import Arrow.
 
 

@@ -17,10 +17,12 @@ def char_ngram_hashes(words: Ragged, shortest: int, longest: int) -> Ragged:
     return _hashes_and_spans(words, shortest, longest, with_spans=False)[0]
 
 
-def named_pieces(words: Sequence[str], shortest: int, longest: int) -> tuple[Ragged, list[str]]:
+def named_char_ngrams(
+    words: Sequence[str], shortest: int, longest: int
+) -> tuple[Ragged, list[str]]:
     """List the distinct character n-grams, and give each word's as indices into that list.
 
-    >>> named_pieces(["ab"], 3, 4)[1]
+    >>> named_char_ngrams(["ab"], 3, 4)[1]
     [' ab', ' ab ', 'ab ']
     """
     hashes, spans = _hashes_and_spans(

@@ -13,9 +13,9 @@ import pandas as pd
 from dcq.compiled.ragged import Ragged
 from dcq.support.errors import DCQError
 from dcq.support.locations import location
-from dcq.text.batch import Batch, Tags
+from dcq.text.batch import UPOS, Batch, Tags
 from dcq.text.expressions import Expressions
-from dcq.text.tagger import UPOS, PosTagger, tag_tokens
+from dcq.text.tagger import PosTagger, tag_tokens
 from dcq.text.words import lemma
 
 Item = tuple[str, str, str]  # A token, its lemma and its part of speech.

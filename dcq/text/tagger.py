@@ -22,15 +22,13 @@ from dcq.compiled.ragged import Ragged
 from dcq.support.errors import DCQError, check_kind
 from dcq.support.locations import opened_file
 from dcq.text.ascii import NINE, ZERO
-from dcq.text.batch import Annotator, Batch, Tags, TakesLanguage
+from dcq.text.batch import UPOS, Annotator, Batch, Tags, TakesLanguage
 from dcq.text.characters import DIGIT, LETTER, Characters, characters, class_of, to_lower
 from dcq.text.fields import BREAK_POINT
 from dcq.text.inputs import as_texts
 from dcq.text.scanner import LINK, MENTION
 from dcq.text.tokens import Tokens, Types, from_token_lists, tokenise
 
-_TAG_NAMES = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X"
-UPOS = tuple(_TAG_NAMES.split())
 LANGUAGES = ("en", "pt")
 TABLE_BITS = 18
 GAP = 2  # The tokens that count on each side of the one being tagged.

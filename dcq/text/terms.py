@@ -12,7 +12,7 @@ from scipy import sparse
 from dcq.compiled.ragged import Ragged
 from dcq.support.bases import Sized
 from dcq.text.batch import Annotator, Tags
-from dcq.text.character_ngrams import named_pieces
+from dcq.text.character_ngrams import named_char_ngrams
 
 Sizes = tuple[int, int] | None
 
@@ -33,7 +33,7 @@ def term_matrix(tags: Tags, ngrams: Sizes, characters: Sizes) -> TermMatrix:
     names, ids = pa.array(tags.names, pa.large_string()), tags.ids
     parts = list(_ngrams(names, ids, *ngrams)) if ngrams else []
     if characters:
-        character_ngrams, spelt = named_pieces(tags.names, *characters)
+        character_ngrams, spelt = named_char_ngrams(tags.names, *characters)
         counts = count_matrix(ids, len(names)) @ count_matrix(character_ngrams, len(spelt))
         parts.append(
             TermMatrix(pa.array([f"[{ngram}]" for ngram in spelt], pa.large_string()), counts)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import fsspec
 
 from dcq.support.errors import DCQError
+from dcq.text.batch import UPOS
 from dcq.text.inputs import as_texts
-from dcq.text.tagger import UPOS, PosTagger
+from dcq.text.tagger import PosTagger
 from dcq.text.tokens import tokenise
 
 Tagged = list[tuple[str, str]]

@@ -14,11 +14,11 @@ import pandas as pd
 from dcq.compiled.ragged import Ragged
 from dcq.support.bases import Parameters
 from dcq.support.errors import DCQError, check_choice
-from dcq.text.batch import Batch, Tags
+from dcq.text.batch import UPOS, Batch, Tags
 from dcq.text.fields import mark_and_word
 from dcq.text.inputs import as_texts
 from dcq.text.scanner import EMOTICON, LINK, MENTION
-from dcq.text.tagger import UPOS, PosTagger, tag_tokens
+from dcq.text.tagger import PosTagger, tag_tokens
 from dcq.text.tokens import tokenise
 
 if TYPE_CHECKING:

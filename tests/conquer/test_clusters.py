@@ -63,7 +63,7 @@ def test_an_adjective_is_explained_by_its_sense_in_the_cluster(divided):
 
 
 def test_clusters_keep_no_words_of_their_own_where_words_have_one_sense(model):
-    assert [cluster.own for cluster in model.model_.stacked.clusters] == [None] * 4
+    assert [cluster.word_model for cluster in model.model_.stacked.clusters] == [None] * 4
 
 
 def test_each_cluster_is_calibrated_to_its_own_base_rate():
@@ -75,7 +75,7 @@ def test_each_cluster_is_calibrated_to_its_own_base_rate():
 
     partitioner = dcq.Clara(dcq.TagColumn("tags"), equal_sizes=False)
     model = dcq.DCQClassifier(2, partitioner=partitioner).fit(*rows(0))
-    assert [cluster.own for cluster in model.model_.stacked.clusters] == [None, None]
+    assert [cluster.word_model for cluster in model.model_.stacked.clusters] == [None, None]
     report = model.evaluate(*rows(1))
     assert report.shared["accuracy"] < 0.55 < 0.63 < report.accuracy
 

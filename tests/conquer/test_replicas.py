@@ -8,7 +8,7 @@ import dcq
 from dcq.conquer import held_out
 from dcq.conquer.linear import steps
 from dcq.conquer.linear import train as trainer
-from dcq.conquer.replicas import in_rounds, merged_rows
+from dcq.conquer.replicas import merged_rows, mixing_schedule
 from dcq.conquer.trees.root import merge_replicas
 from dcq.conquer.trees.tree import WEIGHT_UNIT
 from dcq.conquer.trees.weights import Weights, pruned
@@ -17,7 +17,7 @@ from dcq.corpus.generated import generate_classes
 
 
 def test_every_turn_is_taken_once_and_the_first_alone():
-    assert in_rounds(list(range(8)), 3) == [[0], [1, 2, 3], [4, 5, 6], [7]]
+    assert mixing_schedule(list(range(8)), 3) == [[0], [1, 2, 3], [4, 5, 6], [7]]
 
 
 def test_changes_add_up_for_a_rare_feature_and_average_for_a_common_one():

@@ -127,7 +127,7 @@ def test_replayed_rows_have_the_counts_of_the_real_ones():
     found = ClassCounts.empty(len(counts.table), 4)
     found.add(replace(made_up, amounts=np.full(600, ONE_TEXT, np.uint32)), with_char_ngrams=True)
     assert (found.totals == counts.totals).all()
-    assert (found.is_piece == counts.is_piece).all()
+    assert (found.is_char_ngram == counts.is_char_ngram).all()
     assert abs(found.table.astype(int) - counts.table).sum() < 0.02 * counts.table.sum()
 
 

@@ -103,7 +103,7 @@ def test_strict_clara_keeps_the_most_balanced_replica_and_the_nearest_medoid(row
     assert all(medoid in tags for medoid in router.medoid_tags)
     nearest = cdist(tags, router.medoid_tags, scorer=Levenshtein.distance).argmin(axis=1)
     assert model.predict_cluster(rows["text"]).tolist() == nearest.tolist()
-    assert (model.cluster_sizes_ / len(rows)).std() == router.replica_shares.std(axis=1).min()
+    assert (model.cluster_sizes_ / len(rows)).std() == router.replica_fractions.std(axis=1).min()
 
 
 @pytest.mark.parametrize("routing", ["mean", "neighbour"])

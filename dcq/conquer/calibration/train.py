@@ -58,7 +58,7 @@ class _Problem(NamedTuple):
             np.ascontiguousarray(used.scores.T, np.float32),
             np.ascontiguousarray(used.truth(labels).T, np.float32),
             used.targets.weights.astype(np.float32),
-            used.shares,
+            used.fractions,
             labels.n_outputs > 1 and not labels.multilabel,
             used.candidates is not None,
         )

@@ -92,7 +92,7 @@ class _ProbeTrainer:
         texts, targets = zip(*self.corpus.first_rows(counts), strict=True)
         shards = np.repeat(list(counts), list(map(len, texts)))
         vectors, self.n_encoded = self.store.vectors(pa.concat_arrays(texts)), len(shards)
-        rows = run.share(Encoded(vectors, Targets.concatenate(list(targets)), shards))
+        rows = run.broadcast(Encoded(vectors, Targets.concatenate(list(targets)), shards))
         fits = [
             partial(run.task, "probe", fit_probe, rows, labels=labels, cost=cost)
             for cost in costs_to_try(len(labels.classes))

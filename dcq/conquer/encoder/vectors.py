@@ -27,7 +27,7 @@ class VectorStore:
     """A cache of vectors by the hash of the text. It is in the client, and in any work folder."""
 
     def __init__(self, run: Run, encoder: Encoder) -> None:
-        self._run, self.encoder = run, run.share(encoder)
+        self._run, self.encoder = run, run.broadcast(encoder)
         self._vectors: dict[int, np.ndarray] = {}
         self._folder = run.work_dir and run.work_dir.beside(
             ("vectors", encoder.checksum, encoder.prompt)
@@ -49,7 +49,7 @@ class VectorStore:
         for number in np.random.default_rng(0).permutation(n_tasks):  # So that the pace is even.
             rows = parts[number]
             task = run.task(
-                "encode", _encode, self.encoder, run.share(texts.take(rows)), rows=len(rows)
+                "encode", _encode, self.encoder, run.broadcast(texts.take(rows)), rows=len(rows)
             )
             if self._folder:
                 task = run.saving(task, partial(self._folder.save, f"{hashes[rows].sum():x}"))

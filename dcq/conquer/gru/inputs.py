@@ -34,11 +34,11 @@ class Lexicon(Sized):
     """Numbers a network's inputs: 0 for an unknown word, then the words, styles and bigrams."""
 
     word_hashes: np.ndarray  # The sorted hashes of the known words, prefixes and suffixes.
-    pairs: Vocabulary | None  # The bigrams. Models of format 1 have none, and no styles.
+    bigrams: Vocabulary | None  # Models of format 1 have none, and no styles.
 
     @property
     def n_inputs(self) -> int:
-        others = 0 if self.pairs is None else _N_STYLES + self.pairs.n_columns
+        others = 0 if self.bigrams is None else _N_STYLES + self.bigrams.n_columns
         return 1 + len(self.word_hashes) + others
 
     def read(self, tokens: Tokens, backwards: bool, draws: np.ndarray | None = None) -> Ragged:
@@ -49,7 +49,7 @@ class Lexicon(Sized):
         """
         ids, types = tokens.ids.truncate(MAX_WORDS), tokens.types
         word, prefix, suffix = self._numbers(keys_of(types))
-        styles = _styles(types) if self.pairs else np.zeros_like(word)
+        styles = _styles(types) if self.bigrams else np.zeros_like(word)
         by_type = np.column_stack(
             [
                 np.where(word, word, np.where(prefix, prefix, suffix)),
@@ -57,7 +57,9 @@ class Lexicon(Sized):
                 np.where(styles, len(self.word_hashes) + styles, 0),
             ]
         ).astype(np.int32)
-        index, bits = (self.pairs.index, self.pairs.ngrams.bits) if self.pairs else _NO_BIGRAMS
+        index, bits = (
+            (self.bigrams.index, self.bigrams.ngrams.bits) if self.bigrams else _NO_BIGRAMS
+        )
         bigrams = index, np.uint64(64 - bits), 1 + len(self.word_hashes) + _N_STYLES
         draws = np.full(len(ids.values), 255, np.uint8) if draws is None else draws
         out = np.empty((len(ids.values), 3), np.int32)

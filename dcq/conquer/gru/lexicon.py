@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from dcq.conquer.gru.inputs import Lexicon, keys_of
-from dcq.conquer.linear.ngrams import PAIR, WORD, Ngrams
+from dcq.conquer.linear.ngrams import BIGRAM, WORD, Ngrams
 from dcq.conquer.linear.vocabulary import count_buckets, select
 from dcq.corpus.shards import Shard
 
 # For each kind of input: the least count that one needs, and the most that are kept.
 _WORDS, _PREFIXES, _SUFFIXES, _BIGRAMS = (4, 30_000), (8, 12_000), (30, 4_000), (10, 45_000)
-_NGRAMS = Ngrams((WORD, PAIR), 24, 1, 1)
+_NGRAMS = Ngrams((WORD, BIGRAM), 24, 1, 1)
 
 
 def common_words(shards: list[Shard]) -> np.ndarray:

@@ -22,7 +22,7 @@ PARTS: Schema = {
         weights=tuple,
     ),
     "lexicon": part(
-        "dcq.conquer.gru.inputs:Lexicon", word_hashes=Array.of("u8", "words"), pairs=object
+        "dcq.conquer.gru.inputs:Lexicon", word_hashes=Array.of("u8", "words"), bigrams=object
     ),
     "recurrent weights": part(
         "dcq.conquer.gru.kernels:Weights",

@@ -10,7 +10,7 @@ from dcq.conquer.gru import steps
 from dcq.conquer.gru.lexicon import choose_lexicon, common_words, count_bigrams
 from dcq.conquer.gru.model import GruScorer
 from dcq.conquer.held_out import Folds, is_large
-from dcq.conquer.replicas import in_rounds
+from dcq.conquer.replicas import mixing_schedule
 from dcq.conquer.trainer import TrainedScorer, score_shards
 from dcq.corpus.shards import COUNTED_SHARDS, Corpus
 from dcq.running.run import URGENT
@@ -83,7 +83,7 @@ def _train_serially(corpus: Corpus, state: Delayed, shards: list[Delayed], numbe
 def _train_replicas(corpus: Corpus, state: Delayed, shards: list[Delayed], number: int) -> Delayed:
     """Train replicas of a network side by side, and mix their parameters after each shard."""
     order = _reading_order(len(shards), number)[: max(len(shards), _MAX_SHARD_READS)]
-    schedule = in_rounds(order, _N_REPLICAS)
+    schedule = mixing_schedule(order, _N_REPLICAS)
     rates = np.linspace(_REPLICA_RATE, 0, len(schedule) + 1).tolist()
     for step, shard_numbers in enumerate(schedule):
         # If the shards fit in memory, one network goes after another. Otherwise they keep in step.

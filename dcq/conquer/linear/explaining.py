@@ -7,9 +7,9 @@ import numpy as np
 from dcq.conquer.linear.model import NgramScorer
 from dcq.conquer.linear.naming import UNKNOWN_OWNER, owner_of
 from dcq.conquer.linear.ngrams import (
+    BIGRAM,
     CHAR_NGRAM,
     FORM,
-    PAIR,
     SKIP_GRAM,
     TRIGRAM,
     WORD,
@@ -22,7 +22,7 @@ from dcq.conquer.linear.vocabulary import COUNT_BITS, Rows
 from dcq.text.tokens import Tokens, from_token_lists
 
 COLLISIONS = "<hash collisions>"
-_PHRASES = (PAIR, TRIGRAM, SKIP_GRAM)
+_PHRASES = (BIGRAM, TRIGRAM, SKIP_GRAM)
 
 
 def contributions(

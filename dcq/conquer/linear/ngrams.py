@@ -14,7 +14,7 @@ from dcq.text.tokens import Tokens
 # The families of n-grams, in order: a word; a bigram; a trigram; a skip-gram, which is two words
 # with one between; a word as written, where that differs from its normal form; a word with the
 # third of the text that it is in; and a character n-gram of a word.
-WORD, PAIR, TRIGRAM, SKIP_GRAM, FORM, PLACE, CHAR_NGRAM = range(7)
+WORD, BIGRAM, TRIGRAM, SKIP_GRAM, FORM, PLACE, CHAR_NGRAM = range(7)
 N_FAMILIES = 7
 EDGE = np.uint64(0)  # Stands for the word before a text and the word after it.
 
@@ -24,11 +24,11 @@ class Ngrams(NamedTuple):
 
     families: tuple[int, ...]
     bits: int  # There are 2 ** bits buckets.
-    shortest_piece: int
-    longest_piece: int
+    shortest_char_ngram: int
+    longest_char_ngram: int
     # The fraction of a text's squared norm that its character n-grams get. Its word n-grams get the
     # rest.
-    piece_share: float = 0.5
+    char_ngram_weight: float = 0.5
     links: bool = False  # Whether the host and the path of a link are words of the text.
 
     def read(self, tokens: Tokens) -> Tokens:
@@ -37,7 +37,7 @@ class Ngrams(NamedTuple):
 
     @property
     def char_ngram_range(self) -> tuple[int, int]:
-        return self.shortest_piece, self.longest_piece
+        return self.shortest_char_ngram, self.longest_char_ngram
 
 
 class NgramSource(NamedTuple):
@@ -108,9 +108,9 @@ def emit(text: NgramSource, row: int) -> np.int64:
         words[at + 1] = text.word_hashes[np.uint64(ids[at])]
     for at in range(length):
         n = _put(text, n, np.int64(WORD), words[at + 1])
-    if text.enabled >> PAIR & 1:
+    if text.enabled >> BIGRAM & 1:
         for at in range(length + (length > 0)):
-            n = _put(text, n, np.int64(PAIR), extend(words[at], words[at + 1]))
+            n = _put(text, n, np.int64(BIGRAM), extend(words[at], words[at + 1]))
     if text.enabled >> TRIGRAM & 1:
         for at in range(length):
             bigram = extend(words[at], words[at + 1])
@@ -148,5 +148,5 @@ def name(tokens: Tokens, row: int, family: int, ordinal: int) -> str:
         edge = "<start>" if at < 0 else "<end>"
         return tokens.types.words.string(ids[at]) if 0 <= at < len(ids) else edge
 
-    steps = {WORD: [0], PAIR: [-1, 0], TRIGRAM: [-1, 0, 1], SKIP_GRAM: [0, 2]}[family]
+    steps = {WORD: [0], BIGRAM: [-1, 0], TRIGRAM: [-1, 0, 1], SKIP_GRAM: [0, 2]}[family]
     return (" _ " if family == SKIP_GRAM else " ").join(word(ordinal + step) for step in steps)

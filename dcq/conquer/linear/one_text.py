@@ -51,7 +51,11 @@ class _Buffers:
         self.types = TypeTable.of(_MAX_POINTS, _MAX_POINTS)
         self.words = rows(4 * _MAX_POINTS, np.int32, _MAX_POINTS)
         self.char_ngram_range = ngrams.char_ngram_range if CHAR_NGRAM in ngrams.families else None
-        n_sizes = ngrams.longest_piece - ngrams.shortest_piece + 1 if self.char_ngram_range else 0
+        n_sizes = (
+            ngrams.longest_char_ngram - ngrams.shortest_char_ngram + 1
+            if self.char_ngram_range
+            else 0
+        )
         n_char_ngrams = n_sizes * (len(self.words.values) + 2 * _MAX_POINTS)
         most = N_FAMILIES * _MAX_POINTS + n_char_ngrams
         self.source = NgramSource.of(
@@ -62,7 +66,7 @@ class _Buffers:
             most,
         )
         columns, codes = rows(most, np.uint32, 1), np.empty(most, np.uint8)
-        self.rows = Rows(columns, codes, float(ngrams.piece_share))
+        self.rows = Rows(columns, codes, float(ngrams.char_ngram_weight))
         self.positions = np.empty(2 << most.bit_length(), np.int64)
         self.values = np.empty(most, np.float32)
         hashes = self.source.form_hashes, self.source.word_hashes

@@ -12,7 +12,7 @@ from dcq.support.errors import DCQError, check_choice, check_count
 
 FAMILIES = {
     "words": kinds.WORD,
-    "pairs": kinds.PAIR,
+    "pairs": kinds.BIGRAM,
     "triples": kinds.TRIGRAM,
     "skips": kinds.SKIP_GRAM,
     "forms": kinds.FORM,

@@ -76,7 +76,7 @@ def priors_of(shards: list[Shard], n_outputs: int) -> np.ndarray:
     positives, n_rows = np.zeros(n_outputs), 0.0
     for shard in shards:
         outputs = shard.targets.positive_outputs(n_outputs)
-        amounts = shard.repeats.shares * shard.emphasis
+        amounts = shard.repeats.fractions * shard.emphasis
         positives += np.bincount(outputs.values, amounts.repeat(outputs.lengths), n_outputs)
         n_rows += amounts.sum(dtype=float)
     return (positives + 0.5) / (n_rows + 1)
@@ -92,7 +92,9 @@ def draft_plan(corpus: Corpus, preset: str) -> Plan:
     labels, passes = corpus.labels, _n_passes(corpus, preset)
     max_columns = max(_MIN_COLUMN_BUDGET, min(MAX_COLUMNS, MAX_WEIGHTS // labels.n_outputs))
     return Plan(
-        ngrams=Ngrams((WORD,), _hash_bits(corpus, preset), shortest_piece=2, longest_piece=5),
+        ngrams=Ngrams(
+            (WORD,), _hash_bits(corpus, preset), shortest_char_ngram=2, longest_char_ngram=5
+        ),
         max_columns=max_columns,
         max_columns_if_rare=min(max_columns, _MAX_COLUMNS_IF_RARE) if passes > 1 else 0,
         passes=passes,

@@ -19,7 +19,9 @@ _MAX_ROWS, _MAX_ENTRIES = 40_000, 4_000_000
 _MIN_ROWS_OF_A_CLASS = 20
 
 
-def replayed(counts: ClassCounts, piece_share: float, random: np.random.Generator) -> Examples:
+def replayed(
+    counts: ClassCounts, char_ngram_weight: float, random: np.random.Generator
+) -> Examples:
     """Make up shuffled rows from the counts. Each weighs as much as the rows it stands for."""
     # The first stratum has the rows with no positive output, such as the first of two classes.
     table, totals = counts.table.astype(np.float32), counts.totals.astype(float)
@@ -32,7 +34,7 @@ def replayed(counts: ClassCounts, piece_share: float, random: np.random.Generato
     columns, strata = np.nonzero(table)
     chances = table[columns, strata] / totals.clip(1)[strata]
     rows, stratum = _dealt(
-        _Entries(columns, strata, chances), n_rows, counts.is_piece, piece_share, random
+        _Entries(columns, strata, chances), n_rows, counts.is_char_ngram, char_ngram_weight, random
     )
     singles = np.arange(len(stratum) + 1)
     outputs = Ragged(stratum - 1, singles).where(stratum > 0)
@@ -54,12 +56,12 @@ class _Entries(NamedTuple):
 def _dealt(
     entries: _Entries,
     n_rows: np.ndarray,
-    is_piece: np.ndarray,
-    piece_share: float,
+    is_char_ngram: np.ndarray,
+    char_ngram_weight: float,
     random: np.random.Generator,
 ) -> tuple[Rows, np.ndarray]:
     """Deal the n-grams to `n_rows` rows per stratum. Return the shuffled rows and their strata."""
-    (columns, strata, chances), n_columns = entries, len(is_piece)
+    (columns, strata, chances), n_columns = entries, len(is_char_ngram)
     room = n_rows[strata]
     times = np.minimum(chances * room + random.random(len(room)), room).astype(np.int64)
     runs = Ragged.from_lengths(np.empty(0), times)
@@ -71,12 +73,12 @@ def _dealt(
     order = random.permutation(n_rows.sum())
     rows = order[(n_rows.cumsum() - n_rows)[strata][entry] + places]
     # Character n-grams come last in a row.
-    ranked = (columns + n_columns * is_piece[columns])[entry]
+    ranked = (columns + n_columns * is_char_ngram[columns])[entry]
     shape = len(order), 2 * n_columns
     matrix = sparse.csr_matrix((np.ones(len(rows), bool), (rows, ranked)), shape)
     flags, found = np.divmod(matrix.indices, n_columns)
     features = Ragged(found.astype(np.uint32), matrix.indptr.astype(np.int64))
     stratum = np.arange(len(n_rows), dtype=np.int32).repeat(n_rows)[order.argsort()]
     return Rows(
-        features, (FIRST_CHAR_NGRAM_CODE * flags + 1).astype(np.uint8), piece_share
+        features, (FIRST_CHAR_NGRAM_CODE * flags + 1).astype(np.uint8), char_ngram_weight
     ), stratum

@@ -35,9 +35,9 @@ def _ngrams_are_sound(part: Ngrams) -> bool:
     known = set(part.families) <= set(range(N_FAMILIES))
     return (
         known
-        and 0 < part.piece_share < 1
+        and 0 < part.char_ngram_weight < 1
         and 5 <= part.bits <= 32
-        and 1 <= part.shortest_piece <= part.longest_piece <= 32
+        and 1 <= part.shortest_char_ngram <= part.longest_char_ngram <= 32
     )
 
 
@@ -55,9 +55,9 @@ PARTS: Schema = {
         _ngrams_are_sound,
         families=tuple,
         bits=int,
-        shortest_piece=int,
-        longest_piece=int,
-        piece_share=float,
+        shortest_char_ngram=int,
+        longest_char_ngram=int,
+        char_ngram_weight=float,
         links=bool,
     ),
     "hashed vocabulary": part(
@@ -91,6 +91,6 @@ PARTS: Schema = {
         "dcq.conquer.linear.steps:ClassCounts",
         table=Array("u4", ("columns", "width")),
         totals=Array("i8", ("width",)),
-        is_piece=Array("?", ("columns",)),
+        is_char_ngram=Array("?", ("columns",)),
     ),
 }

@@ -20,9 +20,9 @@ from dcq.compiled.ragged import Ragged
 from dcq.conquer.linear import steps
 from dcq.conquer.linear.margins import STANDARD_ERRORS, gain_over, losses_of, margins_of
 from dcq.conquer.linear.ngrams import (
+    BIGRAM,
     CHAR_NGRAM,
     FORM,
-    PAIR,
     PLACE,
     SKIP_GRAM,
     TRIGRAM,
@@ -37,16 +37,16 @@ from dcq.corpus.shards import COUNTED_SHARDS, Corpus, Shard
 from dcq.running.run import FIRST
 from dcq.text.links import rows_with_links
 
-MIN_TRIAL_ROWS = 200  # With fewer rows there is no search.
+MIN_SEARCH_ROWS = 200  # With fewer rows there is no search.
 _SAMPLE_BYTES, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_BYTES = 300_000, 1_200, 1_000_000
 _HELD_OUT_FRACTION = 0.3
 _MAX_CLASSES = 192  # Of more classes, the sample has only this many.
 # The candidates are small models, so that the search is quick.
 _CANDIDATE_BITS, _CANDIDATE_PASSES, _CANDIDATE_WEIGHTS = 21, 2, MAX_WEIGHTS // 4
 
-_PLAIN = (WORD, PAIR)  # With few rows to a class, the way that a word is written is noise.
-_BASIC = (WORD, PAIR, FORM)
-_CONTEXT = (WORD, PAIR, TRIGRAM, SKIP_GRAM, FORM, PLACE)  # "Context" is what these add to _BASIC.
+_PLAIN = (WORD, BIGRAM)  # With few rows to a class, the way that a word is written is noise.
+_BASIC = (WORD, BIGRAM, FORM)
+_CONTEXT = (WORD, BIGRAM, TRIGRAM, SKIP_GRAM, FORM, PLACE)  # "Context" is what these add to _BASIC.
 # Each is the shortest length, the longest, and their fraction of a text's squared norm. In order,
 # they are the standard range, a shorter one with more weight, and a cheap one of a single length.
 _CHAR_NGRAMS = ((2, 5, 0.5), (2, 4, 0.65), (4, 4, 0.5))
@@ -134,7 +134,7 @@ class HyperparameterSearch:
     def __init__(self, corpus: Corpus, config: SearchConfig) -> None:
         self._run, self._config = corpus.run, config
         self._task = partial(corpus.run.task, "trial", priority=FIRST + 1)
-        self._sample = _sample(corpus, config) if corpus.n_rows >= MIN_TRIAL_ROWS else None
+        self._sample = _sample(corpus, config) if corpus.n_rows >= MIN_SEARCH_ROWS else None
         self._tried = [
             self._task(_evaluate, self._sample, ngrams=candidate, factor=1)
             for candidate in _candidates(config)
@@ -145,7 +145,7 @@ class HyperparameterSearch:
         if self._sample is None:
             return 0
         sample, *results = self._run.compute(self._sample, *self._tried)
-        self._sample, *self._tried = map(self._run.share, [sample, *results])
+        self._sample, *self._tried = map(self._run.broadcast, [sample, *results])
         return results[_best_ngrams(results, self._config).nearest].accuracy
 
     def plan(self, chooses_cost: bool) -> Delayed:
@@ -193,7 +193,7 @@ def _ngrams(config: SearchConfig, families: tuple[int, ...], characters: _Charac
     )
 
 
-def judges_trial(groups: np.ndarray) -> np.ndarray:
+def is_held_out_in_search(groups: np.ndarray) -> np.ndarray:
     """Flag the rows on which the search may score its candidates, given their groups."""
     return groups % np.uint64(1000) < 1000 * _HELD_OUT_FRACTION
 
@@ -259,7 +259,7 @@ def _draw(
             shard.take(np.arange(min(shard.batch.n_rows, -(-size // len(shards))))).compacted()
         )
     whole = Shard.concatenate(parts).compacted()
-    held = judges_trial(whole.groups)
+    held = is_held_out_in_search(whole.groups)
     train, held_out = (whole.take(np.flatnonzero(side)) for side in (~held, held))
     return Sample(
         train,

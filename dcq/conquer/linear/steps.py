@@ -84,7 +84,7 @@ def choose_vocabulary(counts: np.ndarray, plan: Plan) -> Vocabulary:
 def examples(vocabulary: Vocabulary, shard: Shard, plan: Plan) -> Examples:
     rows = vocabulary.encode(shard.batch.tokens, on_small_pages)
     targets = shard.targets._replace(weights=shard.targets.weights * (emphasis := shard.emphasis))
-    amounts = np.rint(svm.ONE_TEXT * shard.repeats.shares * emphasis).clip(1).astype(np.uint32)
+    amounts = np.rint(svm.ONE_TEXT * shard.repeats.fractions * emphasis).clip(1).astype(np.uint32)
     return Examples(rows, targets.positive_outputs(len(plan.priors)), targets, amounts)
 
 
@@ -93,7 +93,7 @@ class ClassCounts(NamedTuple):
 
     table: np.ndarray  # A row for each column of the vocabulary, as `svm.count_classes` fills it.
     totals: np.ndarray  # One such row, for all the texts.
-    is_piece: np.ndarray  # Flags for the columns of character n-grams.
+    is_char_ngram: np.ndarray  # Flags for the columns of character n-grams.
 
     @classmethod
     def empty(cls, n_columns: int, n_outputs: int) -> ClassCounts:
@@ -119,7 +119,7 @@ class ClassCounts(NamedTuple):
             int
         )
         if with_char_ngrams:
-            svm.flag_char_ngrams(part.rows, self.is_piece)
+            svm.flag_char_ngrams(part.rows, self.is_char_ngram)
 
 
 def count_classes(

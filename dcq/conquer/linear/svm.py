@@ -63,9 +63,9 @@ def count_classes(rows: Rows, outputs: Ragged, amounts: np.ndarray, counts: np.n
 
 
 @kernel
-def flag_char_ngrams(rows: Rows, is_piece: np.ndarray) -> None:
+def flag_char_ngrams(rows: Rows, is_char_ngram: np.ndarray) -> None:
     for at, code in enumerate(rows.codes):
-        is_piece[rows.columns.values[at]] |= code >= FIRST_CHAR_NGRAM_CODE
+        is_char_ngram[rows.columns.values[at]] |= code >= FIRST_CHAR_NGRAM_CODE
 
 
 @kernel
@@ -106,7 +106,7 @@ def load_row(
         n_words -= 1
     ahead, last = 48, len(rows.codes) - 1
     fraction, squared_length = (
-        np.float32(1 - rows.piece_share * (n_words < len(codes))),
+        np.float32(1 - rows.char_ngram_weight * (n_words < len(codes))),
         np.float32(0),
     )
     for first, end in ((np.int64(0), n_words), (n_words, len(codes))):
@@ -122,7 +122,7 @@ def load_row(
         for at in range(np.uint64(first), np.uint64(end)):
             values[at] *= factor
         squared_length = squared_length + total * factor * factor
-        fraction = np.float32(rows.piece_share)
+        fraction = np.float32(rows.char_ngram_weight)
     return columns, squared_length
 
 

@@ -12,7 +12,7 @@ from dcq.conquer.linear import steps
 from dcq.conquer.linear.naming import with_names
 from dcq.conquer.linear.summary import TrainingSummary
 from dcq.conquer.linear.vocabulary import added_counts
-from dcq.conquer.replicas import in_rounds
+from dcq.conquer.replicas import mixing_schedule
 from dcq.conquer.trainer import TrainedScorer
 from dcq.corpus.shards import COUNTED_SHARDS, SHARDS_IN_MEMORY, Corpus
 from dcq.running.run import URGENT
@@ -99,7 +99,7 @@ class LinearTasks:
         step = self._shards_per_step
         batches = [rest[first : first + step] for first in range(0, len(rest), step)]
         n_replicas = min(_MAX_REPLICAS, 1 + len(batches) // _MIN_MERGES)
-        (first,), *schedule = in_rounds(batches, n_replicas)
+        (first,), *schedule = mixing_schedule(batches, n_replicas)
         state = self.train(steps.start_and_train, counts, first)
         merge = partial(steps.merge, fraction_per_replica=step / len(rest))
         for parallel_batches in schedule:

@@ -48,7 +48,7 @@ def with_room(
 
     `old` already has outputs for the new classes.
     """
-    columns, (table, totals, is_piece) = old_columns(old, vocabulary), summary.counts
+    columns, (table, totals, is_char_ngram) = old_columns(old, vocabulary), summary.counts
     places = np.arange(table.shape[1])
     if update.adds_classes:
         places = np.r_[0, 1 + update.places]
@@ -57,7 +57,7 @@ def with_room(
             totals = np.insert(totals, 1, totals[0] - totals[1])
     counts = ClassCounts.empty(vocabulary.n_columns, len(old.offsets))
     counts.table[columns[:, None], places], counts.totals[places] = table, totals
-    counts.is_piece[columns] = is_piece
+    counts.is_char_ngram[columns] = is_char_ngram
     weights = np.zeros(counts.table.shape, np.float32)
     weights[columns] = old.table
     summary = summary._replace(
@@ -86,7 +86,7 @@ def rehearse(before: Learnt) -> Rehearsal:
     """Make up rows that stand in for the old ones, and score them with the old weights."""
     scorer, counts = before.scorer, before.summary.counts
     random = np.random.default_rng(int(counts.totals[0]))  # Each update gets other rows.
-    rows = replayed(counts, scorer.vocabulary.ngrams.piece_share, random)
+    rows = replayed(counts, scorer.vocabulary.ngrams.char_ngram_weight, random)
     signs = 2 * indicator(rows.outputs, len(scorer.offsets)).astype(np.float32) - 1
     return Rehearsal(rows, signs, signs * linear_scores(scorer.table, rows.rows)[:, :, 0])
 

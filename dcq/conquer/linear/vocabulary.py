@@ -24,7 +24,7 @@ class Rows(NamedTuple):
 
     columns: Ragged
     codes: np.ndarray
-    piece_share: float  # As in `Ngrams`.
+    char_ngram_weight: float  # As in `Ngrams`.
 
     @classmethod
     def concatenate(cls, parts: list[Rows]) -> Rows:
@@ -33,7 +33,7 @@ class Rows(NamedTuple):
 
     def take(self, rows: np.ndarray) -> Rows:
         codes = Ragged(self.codes, self.columns.offsets).take(rows).values
-        return Rows(self.columns.take(rows), codes, self.piece_share)
+        return Rows(self.columns.take(rows), codes, self.char_ngram_weight)
 
 
 class _Pickled(TypedDict):
@@ -118,7 +118,9 @@ class Vocabulary:
         positions = np.full(1 << n_slots.bit_length(), -1, np.int64)
         encode_rows(text, self.index, positions, Ragged(values, offsets), codes)
         used = offsets[-1]
-        return Rows(Ragged(values[:used], offsets), codes[:used], float(self.ngrams.piece_share))
+        return Rows(
+            Ragged(values[:used], offsets), codes[:used], float(self.ngrams.char_ngram_weight)
+        )
 
 
 def count_buckets(

@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, clone
 from dcq.conquer.per_cluster.model import FittedEstimator, PerClusterEstimators, takes_sparse
 from dcq.conquer.per_cluster.terms import Terms
 from dcq.corpus.labels import Labels, Targets, indicator
-from dcq.corpus.shards import Corpus, Shard, share_of
+from dcq.corpus.shards import Corpus, Shard, n_sampled_rows
 from dcq.running.regroup import Grouping, regroup
 from dcq.support.bases import Sized
 from dcq.support.errors import DCQError
@@ -80,8 +80,8 @@ def _with_targets(vectors: sparse.csr_matrix, shard: Shard, clusters: np.ndarray
     return _Rows(vectors, shard.targets, clusters)
 
 
-def _first_rows(part: _Rows, share: float) -> _Rows:
-    return part.take(np.arange(share_of(len(part.clusters), share)))
+def _first_rows(part: _Rows, fraction: float) -> _Rows:
+    return part.take(np.arange(n_sampled_rows(len(part.clusters), fraction)))
 
 
 def _of_cluster(part: _Rows, target: int) -> _Rows:

@@ -101,10 +101,10 @@ class _Cluster(NamedTuple):
         held: dict[int, np.ndarray],
     ) -> bool:
         """Test whether the errors go with certain words, by a score test. They seldom do."""
-        if scored.shares.sum() < MIN_TEXTS_OF_A_CLUSTER or scored.candidates is not None:
+        if scored.fractions.sum() < MIN_TEXTS_OF_A_CLUSTER or scored.candidates is not None:
             return False
         n_outputs = self.labels.n_outputs
-        scored = scored.take(np.arange(len(scored.shares))[:_SCREENED_ROWS])
+        scored = scored.take(np.arange(len(scored.fractions))[:_SCREENED_ROWS])
         predicted = to_probabilities(calibrator.logits(scored.scores), self.labels)[:, -n_outputs:]
         errors = scored.truth(self.labels) - predicted
         words = Ragged.concatenate(

@@ -80,7 +80,7 @@ def frequencies_of(repeats: Repeats) -> np.ndarray:
     A row counts as often as its text came with its hard label, but with a limit, so that no much
     repeated text dominates.
     """
-    return repeats.counts / repeats.shares * (_MAX_REPEATS / repeats.sizes).clip(max=1)
+    return repeats.counts / repeats.fractions * (_MAX_REPEATS / repeats.sizes).clip(max=1)
 
 
 def decide(

@@ -56,7 +56,7 @@ def update_dense(
     """
     corpus, run = tasks.corpus, tasks.corpus.run
     scorer = run.task("shared", attrgetter("linear"), old)
-    start = run.task("scales", with_room, scorer, run.share(summary), vocabulary, update=update)
+    start = run.task("scales", with_room, scorer, run.broadcast(summary), vocabulary, update=update)
     rehearsal = run.task("shared", rehearse, start)
     dense = _DenseUpdate(tasks, tasks.examples(vocabulary), start, rehearsal, update)
     is_small = corpus.n_rows < _SMALL_BATCH * (1 - update.fade) * summary.counts.n_rows
@@ -164,14 +164,14 @@ def _finished(
     if held_out and not update.is_sample:
         new = without_unearned_leads(new, start, learnt, held_out, 1 - 1 / _HELD_ONE_IN)
     if not update.is_sample:  # No rows can show how the probabilities now mix the classes up.
-        new = replace(new, share_correction=None)
+        new = replace(new, prevalence_correction=None)
     if settings.min_precision is not None and not is_small:
         new = with_sound_threshold(new, settings.min_precision)
     if not held_out or not update.is_sample:
         return new, summary._replace(pending=None)
     earlier = [summary.pending] if summary.pending and is_small else []
     pooled = OutOfFoldScores.pooled([*earlier, *held_out])
-    if pooled.shares.sum() < _texts_for_a_refit(summary.counts.n_rows, is_small):
+    if pooled.fractions.sum() < _texts_for_a_refit(summary.counts.n_rows, is_small):
         return new, summary._replace(pending=pooled)
     new = refitted(new, learnt, pooled, labels, settings)
     return new, summary._replace(pending=None)

@@ -14,7 +14,7 @@ from dcq.conquer.linear.one_text import MAX_CHARACTERS, scores_of_text
 from dcq.conquer.prediction import Choices, Prediction, every_class
 from dcq.conquer.repeats.model import RepeatedTexts
 from dcq.conquer.scorer import Scorer, at_candidates, is_slow, side_by_side
-from dcq.conquer.stacking.prevalence import ShareCorrection
+from dcq.conquer.stacking.prevalence import PrevalenceCorrection
 from dcq.corpus.labels import Labels
 from dcq.support.bases import Sized
 from dcq.support.columns import FIELD_BREAK
@@ -25,19 +25,19 @@ from dcq.text.batch import Batch
 class ClusterClassifier(Sized):
     """One cluster's classifier, which turns the scores of its texts into logits.
 
-    `calibrator` weighs the scores of the scorers that all clusters share. `own` holds the cluster's
+    `calibrator` weighs the scores of the scorers that all clusters share. `word_model` holds the cluster's
     word model: a linear model of single words, trained on this cluster's rows alone. It is None
     unless it helped on held-out rows. If there is one, the calibrator's last slope is for its
     score.
     """
 
     calibrator: Calibrator
-    own: LinearScorer | None = None
+    word_model: LinearScorer | None = None
 
     def logits(self, batch: Batch, rows: np.ndarray, shared_scores: np.ndarray) -> np.ndarray:
         scores = [shared_scores[rows]]
-        if self.own is not None:
-            scores.append(self.own.scores(batch.take(rows))[:, :, 0])
+        if self.word_model is not None:
+            scores.append(self.word_model.scores(batch.take(rows))[:, :, 0])
         return self.calibrator.logits(side_by_side(scores))
 
 
@@ -51,7 +51,7 @@ class StackedClassifier(Sized):
     clusters: list[ClusterClassifier]
     decision: Decision
     choices: Choices  # What was chosen in training, and why.
-    share_correction: ShareCorrection | None  # For estimating class prevalence.
+    prevalence_correction: PrevalenceCorrection | None  # For estimating class prevalence.
     linear_calibrator: Calibrator | None  # For `linear` alone, should the others be dropped.
     repeated: RepeatedTexts | None = None
     annotator = None
@@ -65,7 +65,8 @@ class StackedClassifier(Sized):
         """Whether any cluster's classifier differs from the shared one."""
         shared = self.shared_calibrator
         return any(
-            cluster.own or not all(map(np.array_equal, cluster.calibrator, shared, strict=True))
+            cluster.word_model
+            or not all(map(np.array_equal, cluster.calibrator, shared, strict=True))
             for cluster in self.clusters
         )
 
@@ -92,8 +93,11 @@ class StackedClassifier(Sized):
         outputs = {self.linear.n_outputs, *(shape[0] for shape in shapes if shape)}
         widths, shapes = {len(shared.intercepts)}, [*shapes, self.linear.shape]
         for cluster in self.clusters:
-            widths |= {len(cluster.calibrator.intercepts), (cluster.own or self.linear).shape[0]}
-            if len(cluster.calibrator.slopes) != n_scores + (cluster.own is not None):
+            widths |= {
+                len(cluster.calibrator.intercepts),
+                (cluster.word_model or self.linear).shape[0],
+            }
+            if len(cluster.calibrator.slopes) != n_scores + (cluster.word_model is not None):
                 return False
         return (
             (outputs, widths) == ({labels.n_outputs}, {width})

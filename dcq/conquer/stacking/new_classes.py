@@ -52,7 +52,7 @@ def with_classes(old: StackedClassifier, update: Update) -> StackedClassifier:
     new = replace(
         old,
         scorers=scorers,
-        share_correction=None,
+        prevalence_correction=None,
         repeated=repeated
         and repeated._replace(
             classes=repeated.classes._replace(values=places[repeated.classes.values])
@@ -64,7 +64,8 @@ def with_classes(old: StackedClassifier, update: Update) -> StackedClassifier:
         return new
     clusters = [
         ClusterClassifier(
-            widen_calibrator(cluster.calibrator), cluster.own and widen_scorer(cluster.own)
+            widen_calibrator(cluster.calibrator),
+            cluster.word_model and widen_scorer(cluster.word_model),
         )
         for cluster in old.clusters
     ]

@@ -21,7 +21,7 @@ Z_95 = 1.96
 _BIAS_OF_A_GROUP = 0.04
 
 
-class ShareCorrection(NamedTuple):
+class PrevalenceCorrection(NamedTuple):
     """What held-out rows showed about how the probabilities confuse the classes.
 
     `unmixing` turns a text's probabilities into unbiased estimates of its 0/1 class indicators. If

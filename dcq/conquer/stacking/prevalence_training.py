@@ -7,7 +7,7 @@ from dcq.conquer.calibration.model import Calibrator
 from dcq.conquer.held_out import ENOUGH_SCORES, OutOfFoldScores
 from dcq.conquer.prediction import Prediction
 from dcq.conquer.stacking.model import calibrated
-from dcq.conquer.stacking.prevalence import ShareCorrection
+from dcq.conquer.stacking.prevalence import PrevalenceCorrection
 from dcq.corpus.labels import Labels
 from dcq.text.terms import count_matrix
 
@@ -19,9 +19,9 @@ _DRIFT, _ROWS_OF_DRIFT = 0.13, 2_000  # See `_drift`.
 
 
 @one_blas_thread()
-def fit_share_correction(
+def fit_prevalence_correction(
     calibrator: Calibrator, held_out: list[OutOfFoldScores], labels: Labels
-) -> ShareCorrection:
+) -> PrevalenceCorrection:
     """Fit the correction that turns mean probabilities into class prevalence.
 
     Up to `_MAX_JOINT_CLASSES` exclusive classes are corrected together, by inverting their soft
@@ -90,8 +90,8 @@ def _even_confusion(right: float, n_classes: int) -> np.ndarray:
 
 @one_blas_thread()
 def correction_for_student(
-    correction: ShareCorrection, teacher: Prediction, student: Prediction
-) -> ShareCorrection:
+    correction: PrevalenceCorrection, teacher: Prediction, student: Prediction
+) -> PrevalenceCorrection:
     """Adapt a teacher's correction to its student, which has seen no true labels.
 
     The student's mean probabilities are first mapped to the teacher's. The map is a regression on
@@ -124,7 +124,9 @@ def _dense(candidates: np.ndarray, probabilities: np.ndarray, n_classes: int) ->
     return dense
 
 
-def _correction(parts: tuple[np.ndarray, ...], is_joint: bool, drift: float) -> ShareCorrection:
-    return ShareCorrection._make(
+def _correction(
+    parts: tuple[np.ndarray, ...], is_joint: bool, drift: float
+) -> PrevalenceCorrection:
+    return PrevalenceCorrection._make(
         [*(np.array(part, np.float32, order="C") for part in parts), is_joint, drift]
     )

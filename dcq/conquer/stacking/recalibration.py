@@ -20,7 +20,7 @@ from dcq.conquer.prediction import Prediction
 from dcq.conquer.stacking.abstaining import NEVER, fit_threshold, reason_for
 from dcq.conquer.stacking.deciding import decide
 from dcq.conquer.stacking.model import StackedClassifier, calibrated
-from dcq.conquer.stacking.prevalence_training import fit_share_correction
+from dcq.conquer.stacking.prevalence_training import fit_prevalence_correction
 from dcq.conquer.stacking.settings import StackingSettings
 from dcq.corpus.labels import Labels
 
@@ -129,7 +129,8 @@ def without_unearned_leads(
     of_true_class = logits[np.arange(len(classes)), classes]
     leads = of_true_class - (logits.sum(axis=1) - of_true_class) / (n_classes - 1)
     totals, sizes = (
-        np.bincount(classes, values, n_classes) for values in (leads * rows.shares, rows.shares)
+        np.bincount(classes, values, n_classes)
+        for values in (leads * rows.fractions, rows.fractions)
     )
     shifts = -unwanted * totals / sizes.clip(1e-9) / fraction_learnt
     shifts = np.diff(shifts) if len(intercepts) == 1 else shifts
@@ -197,7 +198,7 @@ def refitted(
     sizes, (classes, weights) = _expected_sizes(learnt), held_out.targets
     if not (labels.multilabel or learnt.summary.keeps_mix):
         # The batches need not have had the class prevalence of all the rows.
-        observed = np.bincount(classes.values, held_out.shares, len(sizes))
+        observed = np.bincount(classes.values, held_out.fractions, len(sizes))
         ratios = sizes / sizes.sum() / (observed.clip(1e-9) / observed.sum())
         weights = weights * ratios.clip(1 / _MAX_REWEIGHTING, _MAX_REWEIGHTING)[classes.values]
     parts = [held_out._replace(targets=held_out.targets._replace(weights=weights))]
@@ -211,7 +212,7 @@ def refitted(
     new = replace(
         with_calibrator(old, calibrator),
         decision=old.decision._replace(thresholds=thresholds, at_least_one=at_least_one),
-        share_correction=fit_share_correction(calibrator, parts, labels),
+        prevalence_correction=fit_prevalence_correction(calibrator, parts, labels),
     )
     if settings.min_precision is None:
         return new

@@ -32,7 +32,7 @@ PARTS: Schema = {
         min_probability=object,
     ),
     "cluster classifier": part(
-        "dcq.conquer.stacking.model:ClusterClassifier", calibrator=tuple, own=object
+        "dcq.conquer.stacking.model:ClusterClassifier", calibrator=tuple, word_model=object
     ),
     "stacked classifier": part(
         "dcq.conquer.stacking.model:StackedClassifier",
@@ -42,7 +42,7 @@ PARTS: Schema = {
         clusters=list,
         decision=tuple,
         choices=dict,
-        share_correction=object,
+        prevalence_correction=object,
         linear_calibrator=object,
         repeated=object,
     ),
@@ -56,7 +56,7 @@ PARTS: Schema = {
         patterns=Array.of("u8", 65, 8),
     ),
     "share correction": part(
-        "dcq.conquer.stacking.prevalence:ShareCorrection",
+        "dcq.conquer.stacking.prevalence:PrevalenceCorrection",
         unmixing=Array.of("f4", "classes", "strata"),
         variances=Array.of("f4", "classes", "strata"),
         sizes=Array.of("f4", "classes", "strata"),
@@ -66,6 +66,6 @@ PARTS: Schema = {
     ),
     "targets": settings("dcq.corpus.labels:Targets", "classes weights"),
     "out-of-fold scores": settings(
-        "dcq.conquer.held_out:OutOfFoldScores", "scores targets shares candidates"
+        "dcq.conquer.held_out:OutOfFoldScores", "scores targets fractions candidates"
     ),
 }

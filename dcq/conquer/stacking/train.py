@@ -21,7 +21,7 @@ from dcq.conquer.held_out import (
 )
 from dcq.conquer.linear.model import NgramScorer
 from dcq.conquer.linear.plan import priors_of
-from dcq.conquer.linear.search import MIN_TRIAL_ROWS
+from dcq.conquer.linear.search import MIN_SEARCH_ROWS
 from dcq.conquer.prediction import Choices
 from dcq.conquer.repeats.train import count_repeats
 from dcq.conquer.stacking.abstaining import ROWS_FOR_A_THRESHOLD, fit_threshold, reason_for
@@ -29,12 +29,12 @@ from dcq.conquer.stacking.clusters import fit_clusters
 from dcq.conquer.stacking.deciding import decide
 from dcq.conquer.stacking.model import StackedClassifier
 from dcq.conquer.stacking.presets import other_trainers, train_on_ngrams
-from dcq.conquer.stacking.prevalence_training import fit_share_correction
+from dcq.conquer.stacking.prevalence_training import fit_prevalence_correction
 from dcq.conquer.stacking.settings import StackingSettings
 from dcq.conquer.stacking.validation import HeldOutRows, Validation, Validator, row_origins
 from dcq.conquer.stacking.with_repeats import add_scores_with_repeats
 from dcq.conquer.trainer import TrainedScorer
-from dcq.corpus.distinct import without_copies
+from dcq.corpus.distinct import without_duplicates
 from dcq.corpus.labels import Labels
 from dcq.corpus.shards import COUNTED_SHARDS, Corpus
 from dcq.running.run import FIRST, URGENT
@@ -56,7 +56,7 @@ def fit_stacked(
     Duplicates are thinned, and the scorers are trained. The calibrators, the decision rule and the
     prevalence correction are then fitted on the scorers' out-of-fold scores.
     """
-    thinned, run, labels = without_copies(whole, clusters), whole.run, whole.labels
+    thinned, run, labels = without_duplicates(whole, clusters), whole.run, whole.labels
     corpus, clusters = thinned.corpus, thinned.by_row
     priors = run.task(
         "scales",
@@ -109,16 +109,20 @@ def fit_stacked(
     decision = calibrate(deciding, shared, list(held_out.values()), frequencies)
     fitted = fit_clusters(corpus, clusters, n_clusters, shared, held_out, folds)
     by_cluster = run.task("conquer", _nth, fitted, n=0)
-    overlaps_search = corpus.n_rows >= MIN_TRIAL_ROWS and not is_large(corpus)
+    overlaps_search = corpus.n_rows >= MIN_SEARCH_ROWS and not is_large(corpus)
     held_clusters = [run.checkpoint(f"held-out-clusters-{n}", clusters[n]) for n in held_out]
     rows = calibrate(HeldOutRows.of, list(held_out.values()), origins, held_clusters)
     validator = Validator(labels, fit_shared, deciding, settings.min_precision, overlaps_search)
     validation = validator.tasks(calibrate, rows, run.task("conquer", _nth, fitted, n=1), priors)
-    choices = run.task("trial", or_, run.checkpoint("choices", choices), run.share(more_choices))
+    choices = run.task(
+        "trial", or_, run.checkpoint("choices", choices), run.broadcast(more_choices)
+    )
     if settings.min_precision is not None:
         decision = calibrate(_abstaining, decision, validation, precision=settings.min_precision)
         choices = calibrate(_with_threshold, choices, decision, precision=settings.min_precision)
-    correction = calibrate(fit_share_correction, shared, list(held_out.values()), labels=labels)
+    correction = calibrate(
+        fit_prevalence_correction, shared, list(held_out.values()), labels=labels
+    )
     fallback = (
         calibrate(_linear_calibrator, first, list(held_out.values()), priors, labels=labels)
         if others
@@ -140,8 +144,10 @@ def _priors_of(held_out: list[OutOfFoldScores], labels: Labels) -> np.ndarray:
     """Estimate the fraction of held-out rows that are positive for each output."""
     rows = OutOfFoldScores.pooled(held_out)
     outputs = rows.targets.positive_outputs(labels.n_outputs)
-    positives = np.bincount(outputs.values, rows.shares.repeat(outputs.lengths), labels.n_outputs)
-    return (positives + 0.5) / (rows.shares.sum() + 1)
+    positives = np.bincount(
+        outputs.values, rows.fractions.repeat(outputs.lengths), labels.n_outputs
+    )
+    return (positives + 0.5) / (rows.fractions.sum() + 1)
 
 
 def _nth(pairs: list[tuple], n: int) -> list:

@@ -14,7 +14,7 @@ from dcq.conquer.calibration.decision import Decision
 from dcq.conquer.calibration.model import Calibrator
 from dcq.conquer.calibration.train import fit_cluster_calibrator
 from dcq.conquer.held_out import OutOfFoldScores
-from dcq.conquer.linear.search import judges_trial
+from dcq.conquer.linear.search import is_held_out_in_search
 from dcq.conquer.prediction import Prediction
 from dcq.conquer.scorer import side_by_side
 from dcq.conquer.stacking.abstaining import fit_threshold
@@ -34,7 +34,7 @@ class Validation(NamedTuple):
     prediction: Prediction
     targets: Targets
     thresholds: np.ndarray | None  # The probability below which each row's answer is withheld.
-    judged_trial: np.ndarray  # Flags for the rows that the hyperparameter search was scored on.
+    used_in_search: np.ndarray  # Flags for the rows that the hyperparameter search was scored on.
     sizes: np.ndarray  # The size of each row's group of duplicates.
     with_repeats: np.ndarray | None = None  # See `with_repeats.outcome_counts`.
 
@@ -45,7 +45,7 @@ class Validation(NamedTuple):
             self.prediction.take(rows),
             self.targets.take(rows),
             thresholds,
-            self.judged_trial[rows],
+            self.used_in_search[rows],
             self.sizes[rows],
             self.with_repeats,
         )
@@ -57,7 +57,7 @@ class Validation(NamedTuple):
         was scored on are left out.
         """
         is_single = self.sizes == 1
-        rows = self.take(np.flatnonzero(~self.judged_trial & (is_single | (not is_single.any()))))
+        rows = self.take(np.flatnonzero(~self.used_in_search & (is_single | (not is_single.any()))))
         return rows.prediction, rows.targets
 
 
@@ -82,7 +82,7 @@ class HeldOutRows(NamedTuple):
             for parts in (*zip(*origins, strict=True), clusters)
         )
         most = min(_MAX_ROWS, _MAX_SCORES // pooled.scores.shape[1])
-        scored = _one_of_each_group(duplicates, (frequencies + 1e-9) * pooled.shares)[:most]
+        scored = _one_of_each_group(duplicates, (frequencies + 1e-9) * pooled.fractions)[:most]
         return cls(pooled, groups, frequencies, sizes_of_groups, cluster_of, scored)
 
     def in_half(self, half: int) -> np.ndarray:
@@ -164,7 +164,7 @@ class Validator(NamedTuple):
             thresholds = np.repeat(found[::-1], list(map(len, sides)))
         prediction = Prediction.concatenate(halves)
         scored = np.concatenate(sides)
-        judged = judges_trial(rows.groups[scored]) & self.overlaps_search
+        judged = is_held_out_in_search(rows.groups[scored]) & self.overlaps_search
         return Validation(
             rows.clusters[scored],
             prediction,

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from dcq.compiled.ragged import Ragged
 from dcq.conquer.linear import ngrams
 from dcq.conquer.linear.ngrams import (
+    BIGRAM,
     CHAR_NGRAM,
     FORM,
-    PAIR,
     PLACE,
     SKIP_GRAM,
     TRIGRAM,
@@ -20,10 +20,10 @@ from dcq.conquer.linear.ngrams import (
     Ngrams,
 )
 from dcq.conquer.linear.vocabulary import COUNT_BITS, MAX_COUNT, Vocabulary, count_buckets
-from dcq.text.character_ngrams import char_ngram_hashes, named_pieces
+from dcq.text.character_ngrams import char_ngram_hashes, named_char_ngrams
 from dcq.text.tokens import from_token_lists
 
-FAMILIES = (WORD, PAIR, TRIGRAM, SKIP_GRAM, FORM, PLACE, CHAR_NGRAM)
+FAMILIES = (WORD, BIGRAM, TRIGRAM, SKIP_GRAM, FORM, PLACE, CHAR_NGRAM)
 TOKENS = st.sampled_from(["a", "A", "b", "ab", "Ab", "ba", "banana", "é", "É", "好", "!"])
 TEXTS = st.lists(st.lists(TOKENS, max_size=9), min_size=1, max_size=20)
 
@@ -44,7 +44,7 @@ def plain_ngrams(forms, families):
     edged = [None, *words, None] if words else []
     by_family = {
         WORD: words,
-        PAIR: [tuple(edged[at : at + 2]) for at in range(len(edged) - 1)],
+        BIGRAM: [tuple(edged[at : at + 2]) for at in range(len(edged) - 1)],
         TRIGRAM: [tuple(edged[at : at + 3]) for at in range(len(edged) - 2)],
         SKIP_GRAM: list(zip(words, words[2:], strict=False)),
         FORM: [form for form in forms if form != form.lower()],
@@ -93,7 +93,7 @@ def test_pieces_are_the_runs_of_characters(words, shortest, extra):
     sizes = shortest, shortest + extra
     expected = [plain_pieces(word, *sizes) for word in words]
     flat = [piece for row in expected for piece in row]
-    numbers, names = named_pieces(words, *sizes)
+    numbers, names = named_char_ngrams(words, *sizes)
     assert [[names[number] for number in row] for row in numbers.to_lists()] == expected
     assert names == list(dict.fromkeys(flat))
     hashes = char_ngram_hashes(Ragged.from_strings(words), *sizes)

@@ -9,7 +9,7 @@ from sklearn.svm import LinearSVC
 from dcq.compiled.ragged import Ragged
 from dcq.conquer.linear import svm
 from dcq.conquer.linear.model import linear_scores, room_for_a_row
-from dcq.conquer.linear.ngrams import CHAR_NGRAM, PAIR, SKIP_GRAM, WORD, Ngrams
+from dcq.conquer.linear.ngrams import BIGRAM, CHAR_NGRAM, SKIP_GRAM, WORD, Ngrams
 from dcq.conquer.linear.vocabulary import Vocabulary, count_buckets
 from dcq.text.tokens import tokenise
 
@@ -20,7 +20,7 @@ N_ROWS = 300
 def encoded(train):
     """Rows, and a scale for each of their columns."""
     tokens = tokenise(pa.array([*train["text"][: N_ROWS - 1], ""], pa.large_string()))
-    ngrams = Ngrams((WORD, PAIR, SKIP_GRAM, CHAR_NGRAM), 12, 3, 3)
+    ngrams = Ngrams((WORD, BIGRAM, SKIP_GRAM, CHAR_NGRAM), 12, 3, 3)
     flags = np.packbits(count_buckets([tokens], ngrams) > 1, bitorder="little").view("<u4")
     vocabulary = Vocabulary.from_flags(ngrams, flags)
     return vocabulary.encode(tokens), np.random.default_rng(0).uniform(1, 5, vocabulary.n_columns)
