@@ -9,3 +9,4 @@ myst_heading_anchors = 3  # So that links to sections work here as they do on a 
 autodoc_typehints = "none"  # The docstrings give the types in words.
 autodoc_member_order = "bysource"
 napoleon_google_docstring, napoleon_use_ivar = False, True
+strip_signature_backslash = True  # With this, napoleon keeps the underscore that ends `classes_`.

@@ -95,7 +95,7 @@ class OutOfFoldScores(NamedTuple):
 
     @classmethod
     def pooled(cls, parts: list[OutOfFoldScores]) -> OutOfFoldScores:
-        """Concatenate the parts, and rescale the row weights to the same sum as `shares`."""
+        """Concatenate the parts, and rescale the row weights to the same sum as `fractions`."""
         scores, targets, by_part, candidates = zip(*parts, strict=True)
         (classes, weights), fractions = Targets.concatenate(list(targets)), np.concatenate(by_part)
         weights = (

@@ -44,8 +44,9 @@ def read_corpus(
         The column that becomes "label", named in the same way. Several columns each say whether a
         row has that label. A file may lack a column called "label".
     format : str, default=None
-        One of ``dcq.files.formats.FORMATS``, such as "csv" or "parquet". By default the file's
-        suffix decides, or for a .txt file its first line.
+        One of "csv", "tsv", "json", "jsonl", "parquet", "arrow", "xlsx", "fasttext", "lines",
+        "folders" and "sentiment140". By default the file's suffix decides, or
+        for a .txt file its first line.
     columns : list of str, default=None
         The names of the columns, for files with no header.
     sep : str, default=None

@@ -9,7 +9,6 @@ from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -26,6 +25,7 @@ from dcq.conquer.trainer import ScorerTrainer
 from dcq.corpus.chunks import LabelledRows
 from dcq.divide.partitioner import Partitioner
 from dcq.estimators import training
+from dcq.estimators.bases import BaseEstimator, ClassifierMixin
 from dcq.estimators.state import FittedState, described, without_local_paths
 from dcq.evaluation import figures
 from dcq.evaluation.report import Report
@@ -136,7 +136,9 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
     seconds_ : dict of str to float
         The time that each stage's tasks took, added over cores. "fit" is the time on the clock.
     n_copies_ : int
-        The number of training rows that were duplicates or near-duplicates of another.
+        The number of training rows that were duplicates or near-duplicates of another. This and
+        the next two count the rows of the latest fit or update alone. A model from an earlier
+        release may lack them.
     n_unlabelled_ : int
         The number of rows that were left out of training for having no label.
     n_textless_ : int
@@ -154,8 +156,9 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
         Each cluster's fitted clone of `estimator`. It exists only with that parameter.
     terms_ : list of str
         The names of the features of `estimator`. It exists only with that parameter.
-    training_summary_ : object
-        Counts of n-grams by class, which `partial_fit` uses in place of the earlier rows.
+    training_summary_ : object or None
+        Counts of n-grams by class, which `partial_fit` uses in place of the earlier rows. It is
+        None with label trees, with an `estimator`, and after `compress`.
     model_ : object
         The fitted model, whose structure is internal.
 
@@ -416,7 +419,8 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
         if max_seconds is not None and not (isinstance(max_seconds, Real) and max_seconds > 0):
             raise DCQError(f"max_seconds must be a number above 0, not {max_seconds!r}")
         _ = self.model_.stacked  # Refuse a model with an estimator before the work.
-        parameters = copy.deepcopy(self.get_params(deep=False) | {"encoder": False})
+        parameters = copy.deepcopy(self.get_params(deep=False))
+        parameters["encoder"] = False
         student = type(self)(**parameters)
         student._fitted = training.distill(self._state, parameters, X, max_rows, max_seconds)
         student.n_clusters = len(student.cluster_sizes_)
@@ -426,8 +430,9 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
         """Make a copy of the model whose file is no larger than a given size.
 
         Weights are rounded or dropped, and other parts are given up if they take too much of the
-        size. A model that had to shrink needs a labelled sample for `estimate_shares`. A model
-        with an `estimator` cannot be compressed.
+        size. The copy never has `validation_` or `training_summary_`, so update the original and
+        not the copy. A model that had to shrink needs a labelled sample for `estimate_shares`. A
+        model with an `estimator` cannot be compressed.
 
         Parameters
         ----------
@@ -710,7 +715,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
 
     @property
     def choices_(self) -> Choices:
-        return self.model_.choices
+        return dict(self.model_.choices)
 
     @property
     def estimators_(self) -> list:

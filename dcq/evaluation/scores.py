@@ -90,7 +90,7 @@ class Scores:
 
     @property
     def scope(self) -> str:
-        """What `precision`, `recall` and `f1` describe: the positive class, or "macro"."""
+        """What `precision`, `recall` and `f1` describe, which is the positive class or "macro"."""
         return "macro" if self.positive is None else f"class {self.classes[self.positive]!r}"
 
     @property
@@ -203,7 +203,7 @@ class Scores:
 
     @property
     def calibration_error(self) -> float:
-        """The expected calibration error: the mean gap in `calibration_curve`."""
+        """The expected calibration error, which is the mean gap in `calibration_curve`."""
         curve = self.calibration_curve
         return float(np.average(abs(curve["stated"] - curve["observed"]), weights=curve["cases"]))
 

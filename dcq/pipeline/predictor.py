@@ -75,7 +75,7 @@ class Predictor:
 
     @property
     def classes_(self) -> np.ndarray:
-        return self.model_.labels.classes
+        return self.model_.labels.classes.copy()  # Sorting the model's own would relabel it.
 
     @overload
     def predict(

@@ -25,10 +25,9 @@ from dcq.text.batch import Batch
 class ClusterClassifier(Sized):
     """One cluster's classifier, which turns the scores of its texts into logits.
 
-    `calibrator` weighs the scores of the scorers that all clusters share. `word_model` holds the cluster's
-    word model: a linear model of single words, trained on this cluster's rows alone. It is None
-    unless it helped on held-out rows. If there is one, the calibrator's last slope is for its
-    score.
+    `calibrator` weighs the scores of the scorers that all clusters share. `word_model` is a linear
+    model of single words, trained on this cluster's rows alone. It is None unless it helped on
+    held-out rows. If there is one, the calibrator's last slope is for its score.
     """
 
     calibrator: Calibrator
