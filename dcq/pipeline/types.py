@@ -66,7 +66,7 @@ type RowWeights = Column[float]
 type RowFlags = Column[bool | int | str | None]
 type RowGroups = Column[object]
 type ClassNames = Sequence[Label] | SupportsArray
-type ClassWeight = str | dict[Any, float]
+type ClassWeight = str | dict[Any, float] | dict[Any, int]
 
 type FilePath = str | PathLike[str]
 #: Classes that a model file may hold beyond dcq's and scikit-learn's, or their dotted names.
