@@ -145,7 +145,7 @@ def finished_student(student: Model, teacher: Model, transfer: TransferSet) -> t
     student = _with_teachers_priors(student, teacher, transfer)
     prediction = _answers(student, transfer.unseen)
     agreement = float(np.mean(prediction.classes().hashes() == transfer.answers.classes().hashes()))
-    why = f"it gave its teacher's answer for this share of {len(transfer.unseen):,} unseen texts"
+    why = f"This was measured on {len(transfer.unseen):,} texts that the student did not train on."
     choices = {name: choice for name, choice in student.choices.items() if name != "encoder"}
     correction = teacher.stacked.prevalence_correction
     classifier = replace(

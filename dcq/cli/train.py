@@ -1,5 +1,6 @@
 """`dcq train`: train a classifier on labelled texts, or update one, and save it."""
 
+import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from copy import replace
@@ -24,40 +25,59 @@ def add_arguments(parser: ArgumentParser) -> None:
     option_groups.add_label(parser)
     option_groups.add_report(parser)
     option_groups.add_trust(parser)
-    parser.add_argument("data", nargs="+", help="files, folders, globs or URLs")
-    parser.add_argument("-o", "--output", required=True, metavar="MODEL")
+    parser.add_argument("data", nargs="+", help="the labelled texts: files, folders, globs or URLs")
     parser.add_argument(
-        "--group", metavar="COLUMN", help="hold rows out by this, such as their author"
+        "-o", "--output", required=True, metavar="MODEL", help="where to save the model"
     )
     parser.add_argument(
-        "--metric", choices=["f1", "accuracy"], default="f1", help="f1 favours rare classes"
+        "--group",
+        metavar="COLUMN",
+        help="hold out together all rows with one value in this column, such as an author",
+    )
+    parser.add_argument(
+        "--metric",
+        choices=["f1", "accuracy"],
+        default="f1",
+        help="what predictions aim at; f1, the default, favours rare classes",
     )
     parser.add_argument(
         "--min-precision",
         type=float,
         metavar="P",
-        help="abstain where answers are less often right",
+        help="abstain when unsure, so that this fraction of the answers is right",
     )
     parser.add_argument(
         "--unlabelled",
         nargs="+",
         action="extend",
         metavar="DATA",
-        help="save a fast model that learns from these texts",
+        help="label these texts with the trained model, and save a faster one trained on them",
     )
     parser.add_argument(
-        "--unlabelled-rows", type=int, default=100_000, metavar="N", help="the most to label"
+        "--unlabelled-rows",
+        type=int,
+        default=100_000,
+        metavar="N",
+        help="label at most this many of those texts; by default 100,000",
     )
     parser.add_argument(
-        "--unlabelled-seconds", type=float, metavar="S", help="the longest to label for"
+        "--unlabelled-seconds",
+        type=float,
+        metavar="S",
+        help="stop labelling those texts after this long",
     )
-    parser.add_argument("--from", dest="start", metavar="MODEL", help="add these rows to a model")
+    parser.add_argument(
+        "--from",
+        dest="start",
+        metavar="MODEL",
+        help="update this model with the rows, and do not start afresh",
+    )
     parser.add_argument(
         "--fade",
         type=float,
         default=0.0,
-        metavar="SHARE",
-        help="of that model's evidence, to forget",
+        metavar="FRACTION",
+        help="with --from, the fraction of the old rows' weight to forget; by default 0",
     )
 
 
@@ -91,30 +111,33 @@ def run(options: Namespace) -> None:
                 "max_seconds": options.unlabelled_seconds,
             }
             saved = model.distill(unlabelled.inputs(model), **budget)
-            remark = "These are the teacher's scores."
+            remark = "These scores are the teacher's: the model that labelled the unlabelled texts."
             say(
-                f"The saved model agrees with its teacher on {saved.agreement_:.1%} of unseen texts"
+                f"The saved model agrees with its teacher on {saved.agreement_:.1%} of unseen "
+                "texts."
             )
         saved.save(options.output)
         if (report := model.validation_) is not None:
             report.positive = positive_class(model.model_.labels, options.positive_label)
             show_report(report, options, remark)
-        _print_summary(model, saved, options.output)
+        _print_summary(model, saved, options)
 
 
-def _print_summary(model: DCQClassifier, saved: DCQClassifier, output: str) -> None:
+def _print_summary(model: DCQClassifier, saved: DCQClassifier, options: Namespace) -> None:
+    """Say what became of the rows, what was saved, and what to do next."""
     sys.stdout.flush()
-    if model.n_copies_:
-        say(f"Rows that were copies of another: {model.n_copies_:,}")
+    say("")
     if model.n_unlabelled_:
         say(f"Rows left out for having no label: {model.n_unlabelled_:,}")
     if model.n_textless_:
         say(f"Rows with no text: {model.n_textless_:,}")
-    sizes = saved.cluster_sizes_
-    say(
-        f"Saved {without_secrets(output)}: {sizes.sum():,} rows, "
-        f"{len(model.classes_)} classes, k = {len(sizes)}"
-    )
+    output, n_rows = without_secrets(options.output), saved.cluster_sizes_.sum()
+    say(f"Saved {output}: {len(model.classes_):,} classes, trained on {n_rows:,} rows.")
+    model_name = shlex.quote(output)
+    say(f"To label new texts:      dcq predict {model_name} NEW_DATA -o labelled.csv")
+    say(f"To score it on a test:   dcq evaluate {model_name} TEST_DATA --report report.html")
+    if not (options.verbose or options.start or options.json):
+        say("Add --verbose to see the confusions, and the settings that training chose.")
 
 
 def _model_to_update(options: Namespace, asked: DCQClassifier) -> DCQClassifier:
@@ -141,7 +164,7 @@ def _model_to_update(options: Namespace, asked: DCQClassifier) -> DCQClassifier:
             _unordered, (kept.get(name), chosen)
         ):
             raise DCQError(
-                f"with --from, {name} stays as {options.start} has it; leave its option out"
+                f"with --from, {name} stays as it is in {options.start}; leave that option out"
             )
     return model
 

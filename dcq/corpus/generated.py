@@ -67,10 +67,29 @@ def generate_corpus(n_rows: int, seed: int = 0, two_senses: bool = False) -> pd.
     ['text', 'label']
     """
     random = np.random.default_rng(seed)
-    wordings = _TWO_SENSES if two_senses else _PATTERNS
     classes = random.integers(2, size=n_rows)
-    patterns = random.integers(len(wordings), size=n_rows)
-    texts = np.empty(n_rows, object)
+    texts = _sentences(classes, _TWO_SENSES if two_senses else _PATTERNS, random)
+    return _with_noisy_labels(texts, classes, random)
+
+
+def generate_reviews(n_rows: int, seed: int = 0) -> pd.DataFrame:
+    """Make up a corpus like `generate_corpus`'s, but with so varied texts that few are duplicates.
+
+    Each has a made-up name of three words, and two sentences.
+    """
+    random = np.random.default_rng(seed)
+    classes = random.integers(2, size=n_rows)
+    syllables = np.array([first + vowel for first in "bdfgklmnprstvz" for vowel in "aeiou"], object)
+    texts = np.full(n_rows, "", object)
+    for _ in range(3):
+        texts += syllables[random.integers(len(syllables), size=(n_rows, 3))].sum(axis=1) + " "
+    first, second = (_sentences(classes, _PATTERNS, random) for _ in range(2))
+    return _with_noisy_labels(texts + ": " + first + " . " + second, classes, random)
+
+
+def _sentences(classes: np.ndarray, wordings: list[str], random: np.random.Generator) -> np.ndarray:
+    patterns = random.integers(len(wordings), size=len(classes))
+    texts = np.empty(len(classes), object)
     for number, pattern in enumerate(wordings):
         rows = np.flatnonzero(patterns == number)
         polarity = classes[rows] ^ any(cue in pattern for cue in ("not ", "n't", "oh sure"))
@@ -78,7 +97,13 @@ def generate_corpus(n_rows: int, seed: int = 0, two_senses: bool = False) -> pd.
         texts[rows] = first
         for part in rest:
             texts[rows] += _fill(part[0], polarity, random) + part[2:]
-    labels = _CLASSES[classes ^ (random.random(n_rows) < _NOISE)]
+    return texts
+
+
+def _with_noisy_labels(
+    texts: np.ndarray, classes: np.ndarray, random: np.random.Generator
+) -> pd.DataFrame:
+    labels = _CLASSES[classes ^ (random.random(len(texts)) < _NOISE)]
     return pd.DataFrame({"text": texts, "label": labels})
 
 

@@ -40,7 +40,7 @@ def compress_model(model: Model, n_bytes: int, file_size: Callable[[Model], int]
     least = file_size(model.with_linear_alone())
     if stacked.scorers and file_size(model.undivided()) - least > _MAX_FOR_SCORERS * n_bytes:
         model = model.with_linear_alone()
-        given_up.append("the scorers beside that on n-grams")
+        given_up.append("all scorers but the one on n-grams")
     max_for_clusters = (
         _MAX_FOR_CLUSTER_WORDS
         if any(cluster.word_model for cluster in model.stacked.clusters)
@@ -55,8 +55,8 @@ def compress_model(model: Model, n_bytes: int, file_size: Callable[[Model], int]
 
     def built(packed: PackedScorer) -> Model:
         scorer = with_names_kept(packed, names).scorer()
-        kept = f"{len(scorer.table):,} of {len(linear.table):,} n-grams are kept"
-        why = "; it gave up ".join([kept, *given_up])
+        why = f"The model keeps {len(scorer.table):,} of its {len(linear.table):,} n-grams."
+        why += "".join(f" It gave up {part}." for part in given_up)
         return _with(
             model, linear=scorer, choices=stacked.choices | {"compression": (n_bytes, why)}
         )

@@ -131,3 +131,9 @@ def test_a_small_file_is_learnt_without_the_slow_imports(tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert printed.splitlines()[-1] == "imported:"
     assert type(dcq.load(tmp_path / "model.dcq")) is dcq.DCQClassifier
+
+
+def test_the_demo_has_few_duplicates_and_tests_every_cluster(command):
+    figures = json.loads(command("demo --rows 20000 --clusters 7 --json")[0])
+    assert figures["choices"]["copies"]["value"] < 0.01 * 16_000
+    assert min(cluster["rows"] for cluster in figures["per_cluster"]) > 300

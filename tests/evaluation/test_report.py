@@ -75,3 +75,13 @@ def test_it_becomes_json(model, unseen):
         == figures["confusion_matrix"]
     )
     assert all(isinstance(seconds, float) for seconds in figures["seconds"].values())
+
+
+def test_it_says_what_its_figures_count():
+    texts, labels = [f"about topic{n % 4} {n}" for n in range(40)], list("abcd") * 10
+    model = dcq.DCQClassifier().fit(texts, labels)
+    report = model.evaluate(texts[:2] + texts[:1] * 25, ["a", "a", *(f"x{n}" for n in range(25))])
+    printed = " ".join(str(report).split())
+    assert "and 5 more" in printed
+    assert "no texts here: 3." in printed and "all the same (1) count as 0" in printed
+    assert "What training chose" not in printed

@@ -61,10 +61,11 @@ def train_on_vectors(
         if has_levelled_off or n_rows >= min(corpus.n_rows, _MAX_ROWS):
             break
     gain = 1 - loss / linear_loss
-    why = f"trained on {trainer.n_encoded:,} texts, {encoder} cut the held-out loss by {gain:.1%}"
+    change = f"{'lowered' if gain > 0 else 'raised'} the validation loss by {abs(gain):.1%}"
+    why = f"With {trainer.n_encoded:,} texts encoded, {encoder} {change}."
     if gain < _MIN_GAIN:
-        return EncoderTraining(None, (False, f"{why}, which is not worth its time"))
-    return EncoderTraining(trained, (str(encoder), f"{why}, and more texts would add little"))
+        return EncoderTraining(None, (False, f"{why} That is not worth the time that it takes."))
+    return EncoderTraining(trained, (str(encoder), f"{why} More texts would add little."))
 
 
 @dataclass

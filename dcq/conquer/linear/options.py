@@ -18,7 +18,7 @@ FAMILIES = {
     "forms": kinds.FORM,
     "places": kinds.PLACE,
 }
-GIVEN = "it was given"
+GIVEN = "You set this."
 _LONGEST_CHAR_NGRAM = 10
 
 

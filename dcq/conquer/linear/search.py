@@ -310,12 +310,18 @@ def _with_links_tried(sample: Sample, with_links: Sample, config: SearchConfig) 
         _evaluate(with_links, ngrams._replace(links=flag), 1) for flag in (False, True)
     )
     measured, gain = gain_over(closed.losses, opened.losses, _USUAL_GAIN_OF_LINKS)
+    is_used = fraction * gain > _MIN_GAIN_OF_LINKS
     reason = (
-        f"{fraction:.0%} of the texts have one. Reading hosts and paths as words "
-        f"{'lowered' if measured > 0 else 'raised'} the loss on {len(closed.losses):,} such "
-        f"held-out texts by {abs(measured):.1%}"
+        f"{fraction:.1%} of the texts have a link. On {len(closed.losses):,} such texts, reading "
+        f"its host and path as words {_change_of_loss(measured)}."
     )
-    return sample._replace(links=(fraction * gain > _MIN_GAIN_OF_LINKS, reason))
+    if is_used != (measured > 0):
+        reason += " That is no clear harm." if is_used else " That is too little to rely on."
+    return sample._replace(links=(is_used, reason))
+
+
+def _change_of_loss(gain: float) -> str:
+    return f"{'lowered' if gain > 0 else 'raised'} the validation loss by {abs(gain):.1%}"
 
 
 class _Best(NamedTuple):
@@ -372,7 +378,9 @@ def _character_offers(
         # This gain is a fraction of the loss that the standard range has left.
         further_gain = gain_over(standard.losses, losses, usual, n_errors)[1]
         gain = standard_gain + (1 - standard_gain) * further_gain - fading
-        name, measured = str(candidates[number].char_ngram_range), gain_over(base.losses, losses)[0]
+        shortest, longest = candidates[number].char_ngram_range
+        name = f"those of length {shortest}" + f" to {longest}" * (shortest < longest)
+        measured = gain_over(base.losses, losses)[0]
         offers.append(_offer(results, number, name, measured, gain, config))
     return offers
 
@@ -402,7 +410,7 @@ def _context_offer(results: list[Result], config: SearchConfig, spelling_decides
     usual = _USUAL_GAIN_OF_CONTEXT * (1 if promising else -1)
     measured, gain = gain_over(base.losses, results[1].losses, usual, _n_standard_errors(config))
     gain += _GROWTH_OF_CONTEXT * _doublings(base) * promising
-    return _offer(results, 1, "triples, skips and places", measured, gain, config)
+    return _offer(results, 1, "trigrams, skip-grams and positions", measured, gain, config)
 
 
 def _offer(
@@ -416,10 +424,11 @@ def _offer(
     """Set a candidate's expected gain against the price of the n-grams that it adds."""
     base = results[0]
     price = _price(results[number].ngrams_per_row - base.ngrams_per_row, config)
-    reason = (
-        f"{name} cut the loss on {len(base.losses):,} held-out rows by {measured:.1%}; "
-        f"{gain:.1%} was expected on all rows, and their time asked for {price:.1%}"
-    )
+    reason = f"On a sample, {name} {_change_of_loss(measured)}."
+    if gain > price and measured <= 0:
+        reason += " They are used because they usually help with this many rows."
+    elif gain <= price and measured > 0:
+        reason += " On the whole corpus, the gain would be too small for the time that they take."
     return _Offer(gain - price, number, gain, reason)
 
 
@@ -452,13 +461,13 @@ def _planned(best: _Best, tried: list[Result], by_cost: list[Result], config: Se
     gains = [(0.0, 0.0), *(gain_over(base.losses, result.losses, 0) for result in by_cost)]
     number = max(range(len(gains)), key=lambda n: gains[n][1] - _MIN_GAINS_OF_C[n])
     reason = (
-        "a third of it and three times it were not clearly better"
+        "A third of this value, and three times it, were no better on a sample."
         if by_cost
-        else "it is usual for so many classes"
+        else "This is the usual value for this many classes and rows."
     )
     if number:
         reason = (
-            f"{_FACTORS_OF_C[number]:.2g} times the usual cut the loss by {gains[number][0]:.1%}"
+            f"On a sample, compared with the usual value, it {_change_of_loss(gains[number][0])}."
         )
     # With no links to judge by, they are opened. That costs nothing, and an update may bring some.
     ngrams = best.ngrams._replace(links=base.links is None or base.links[0])
@@ -472,9 +481,8 @@ def _without_search(config: SearchConfig) -> Plan:
     characters = (2, 5) if fixed.characters is None and rich else fixed.characters
     ngrams = _ngrams(config, fixed.families() or (_CONTEXT if rich else _BASIC), characters)
     ngrams = ngrams._replace(links=True)
-    return _plan(
-        config, ngrams, 1, dict.fromkeys(["ngrams", "characters", "C"], "too few rows for a trial")
-    )
+    reason = "This is the default, as there are too few rows to compare settings on."
+    return _plan(config, ngrams, 1, dict.fromkeys(["ngrams", "characters", "C"], reason))
 
 
 def _plan(config: SearchConfig, ngrams: Ngrams, factor: float, reasons: dict[str, str]) -> Plan:

@@ -33,8 +33,8 @@ def fit_threshold(prediction: Prediction, targets: Targets, precision: float) ->
 def reason_for(threshold: float | None, precision: float) -> str:
     """Word the reason that `choices_` gives for a threshold."""
     if threshold == NEVER:
-        return f"no threshold gave a precision of {precision:.1%}, so the model always abstains"
-    return f"from there up, answers for held-out rows had a precision of {precision:.1%}"
+        return f"No threshold gave a precision of {precision:.1%}, so the model always abstains."
+    return f"Above it, {precision:.1%} of the answers for held-out rows were right."
 
 
 def _smoothed(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -60,7 +60,7 @@ def train_on_ngrams(
     if n_trees is None and n_classes > _MAX_DENSE_CLASSES:
         n_trees, why = (
             _usual_n_trees(corpus, preset),
-            f"there are over {_MAX_DENSE_CLASSES} classes",
+            f"With over {_MAX_DENSE_CLASSES} classes, trees are faster than scoring every class.",
         )
     n_passes = draft.passes * (1 if is_large(corpus) else 1 + len(folds))
     relative_cost = _relative_cost(n_trees, over_budget, n_passes, labels.n_outputs)
@@ -68,9 +68,9 @@ def train_on_ngrams(
     search = HyperparameterSearch(corpus, config)
     if n_trees is None and over_budget and search.accuracy() >= _CLEAN_ACCURACY:
         n_trees = _usual_n_trees(corpus, preset)
-        why = "a dense table has no room for the rare n-grams, which clean labels need"
+        why = "They have room for the rare n-grams, which one linear model would have to drop."
     elif n_trees is None:
-        n_trees, why = 0, "a dense table has room for the n-grams that matter"
+        n_trees, why = 0, "One linear model has room for the n-grams of all the classes."
     plan = search.plan(chooses_cost=not n_trees)  # Trees have a search of their own for C.
     # The final folds are chosen only now, so that holding out more rows does not sway the search.
     folds = choose_folds(corpus, n_held_out)

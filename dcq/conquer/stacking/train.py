@@ -75,9 +75,10 @@ def fit_stacked(
     )
     trainers = [*other_trainers(settings.preset, labels.n_outputs), *settings.scorers]
     trained = [linear, *(trainer.train(corpus, folds) for trainer in trainers)]
-    more_choices: Choices = {
-        "copies": (whole.n_copies, "so many rows repeated another, and were held out with it")
-    }
+    about_duplicates = (
+        "Rows with the same text, or nearly, are never on both sides of a validation."
+    )
+    more_choices: Choices = {"copies": (whole.n_copies, about_duplicates)}
     encoder_weight = 0.0
     if isinstance(settings.encoder, Encoder):
         choices, scorer, *scores = run.persist(

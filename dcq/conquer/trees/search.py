@@ -91,10 +91,9 @@ def _with_best(plan: Plan, losses: list[np.ndarray]) -> Plan:
     """Put the best C in the plan. The usual one stays unless another is clearly better."""
     gains = [gain_over(losses[0], candidate, n_errors=1.5) for candidate in losses]
     best = max(range(len(gains)), key=lambda number: gains[number][1])
-    reason = f"{_COSTS[1]} and {_COSTS[2]} were not clearly better"
+    why = f"{_COSTS[1]} and {_COSTS[2]} were no better on {len(losses[0]):,} held-out rows."
     if best:
-        reason = f"it cut the loss of {_COSTS[0]} by {gains[best][0]:.1%}"
-    why = f"{reason} on {len(losses[0]):,} held-out rows, within groups of classes"
+        why = f"Compared with {_COSTS[0]}, it lowered the validation loss by {gains[best][0]:.1%}."
     return replace(
         plan, costs=(_COSTS[best],) * 2, choices=plan.choices | {"C": (_COSTS[best], why)}
     )

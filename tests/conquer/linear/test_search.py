@@ -35,7 +35,7 @@ def test_every_preset_finds_the_family_that_a_corpus_needs(preset):
     assert by_letters.score(*spelt(500, 1)) > 0.85
     assert by_order.score(*in_order(500, 1)) > 0.95
     assert "skips" in by_order.choices_["ngrams"][0]
-    assert "held-out rows" in by_letters.choices_["characters"][1]
+    assert "lowered the validation loss" in by_letters.choices_["characters"][1]
 
 
 def test_a_family_that_gains_nothing_is_not_worth_the_fast_presets_time(train):
@@ -58,7 +58,8 @@ def test_any_setting_can_be_fixed(train, tmp_path):
         False,
         0.05,
     ]
-    assert "C = 0.05: it was given" in str(report := model.evaluate(*spelt(500, 1)))
+    printed = (report := model.evaluate(*spelt(500, 1))).to_text(verbose=True)
+    assert "C: 0.05. You set this." in printed and "Character n-grams: not used." in printed
     assert report.accuracy < 0.35
     train[:300].to_csv(tmp_path / "a.csv", index=False)
     assert (

@@ -87,7 +87,7 @@ def test_the_report_has_precision_at_k(many, new, tmp_path):
     assert report.confusions["texts"].sum() == round(len(new) * (1 - report.accuracy))
     assert json.loads(json.dumps(report.to_dict()))["choices"]["trees"]["value"] == 3
     report.to_html(tmp_path / "report.html")
-    assert "Precision at 1" in str(report)
+    assert "among the 5 likeliest" in str(report)
 
 
 def test_several_labels(rows, new):
