@@ -32,7 +32,10 @@ def main(arguments: list[str] | None = None) -> int:
         # The reader has closed the pipe, as `head` does, so discard the rest of the output.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if vars(options).get("rejected"):
-            return _fail("one output was closed early, so the other could not be finished")
+            return _fail(
+                "one output was closed early, so the other could not be finished; write both -o "
+                "and --rejected to files"
+            )
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
     return 0

@@ -23,18 +23,25 @@ def add_arguments(parser: ArgumentParser) -> None:
     option_groups.add_corpus(parser)
     option_groups.add_reading(parser)
     option_groups.add_label(parser)
-    parser.add_argument("data", nargs="+", help="files, folders, globs or URLs")
+    parser.add_argument("data", nargs="+", help="the labelled texts: files, folders, globs or URLs")
     parser.add_argument(
         "-o",
         "--output",
         metavar="SUSPECTS",
-        help="write them all here, and do not print the first",
+        help=f"write all the suspect rows to this file; by default the first {_SUSPECTS_PRINTED} "
+        "are printed",
     )
     parser.add_argument(
-        "--max-rows", type=int, default=100_000, metavar="N", help="the most suspects to give"
+        "--max-rows",
+        type=int,
+        default=100_000,
+        metavar="N",
+        help="the most suspect rows to list; by default 100,000",
     )
     parser.add_argument(
-        "--raw", action="store_true", help="leave CSV cells that look like formulas"
+        "--raw",
+        action="store_true",
+        help="do not escape CSV cells that a spreadsheet would run as formulas",
     )
 
 
@@ -56,4 +63,7 @@ def run(options: Namespace) -> None:
                     first.to_string(index=False, max_colwidth=60, float_format="{:.4f}".format)
                 )
             )
-        say(f"For {len(found):,} rows, a model that had not seen them preferred another label")
+        say(
+            f"For {len(found):,} rows, a model that was not trained on them preferred another "
+            "label."
+        )

@@ -17,9 +17,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     option_groups.add_reading(parser)
     option_groups.add_label(parser)
     option_groups.add_trust(parser)
-    parser.add_argument("model")
-    parser.add_argument("-o", "--output", required=True, metavar="SMALL")
-    parser.add_argument("--size", required=True, help="such as 1MB")
+    parser.add_argument("model", help="the model's file, as saved by dcq train")
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="SMALL", help="where to save the compressed model"
+    )
+    parser.add_argument(
+        "--size", required=True, help="the largest size that the new file may have, such as 1MB"
+    )
     parser.add_argument(
         "--test",
         dest="data",
@@ -27,7 +31,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="DATA",
-        help="held-out rows, to show the cost",
+        help="labelled texts that the model was not trained on, to score it before and after "
+        "compression",
     )
 
 
@@ -39,9 +44,9 @@ def run(options: Namespace) -> None:
         small = model.compress(options.size, *((rows.inputs(model), rows.labels) if rows else ()))
         small.save(options.output)
         if "compression" in small.choices_:
-            say("Of the model, " + small.choices_["compression"][1])
+            say(small.choices_["compression"][1])
         for name, (before, after) in getattr(small, "compression_cost_", {}).items():
-            print(f"{name} {before:.4f} before, {after:.4f} after")
+            print(f"{name} {before:.4f} before, {after:.4f} after compression")
         saved = location(options.output)
         size = "" if is_stream(saved) else f": {saved.stat().st_size:,} bytes"
         say(f"Saved {without_secrets(options.output)}{size}")

@@ -20,16 +20,24 @@ def add_arguments(parser: ArgumentParser) -> None:
     option_groups.add_reading(parser)
     option_groups.add_output(parser)
     parser.add_argument(
-        "--keep", action="append", required=True, metavar="CLASS", help="repeat it to keep several"
+        "--keep",
+        action="append",
+        required=True,
+        metavar="CLASS",
+        help="keep the rows that are likely to be of this class; repeat it for several",
     )
     parser.add_argument(
         "--above",
         type=float,
         default=0.5,
         metavar="P",
-        help="the probability to pass; by default 0.5",
+        help="keep a row if the class's probability is above this; by default 0.5",
     )
-    parser.add_argument("--rejected", metavar="OUT", help="write the other rows here")
+    parser.add_argument(
+        "--rejected",
+        metavar="OUT",
+        help="write the rows that are not kept to this file or folder; by default they are dropped",
+    )
 
 
 def run(options: Namespace) -> None:

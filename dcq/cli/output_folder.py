@@ -77,8 +77,8 @@ def plan_tasks(
         for folder in folders:
             if PurePath(str(identity(folder))).is_relative_to(str(identity(path))):
                 raise DCQError(
-                    f"{without_secrets(folder)} is inside an input of this command; choose "
-                    "another for -o"
+                    f"{without_secrets(folder)} is inside an input of this command; choose another "
+                    "folder for -o"
                 )
         if len(given) == 1:  # Spelled as fsspec spells the sources, whatever the system.
             root = PurePosixPath("/", fsspec.core.url_to_fs(path)[1])
@@ -86,13 +86,17 @@ def plan_tasks(
     for source, whole_name in zip(sources, paths, strict=True):
         name = whole_name.relative_to(root)
         if ".." in name.parts:
-            raise DCQError(f"{source} has a name that leads out of {without_secrets(folders[0])}")
+            raise DCQError(
+                f"{source} has '..' in its name, so its output would be outside "
+                f"{without_secrets(folders[0])}; unpack or rename it first"
+            )
         name = _renamed(name, format or _WRITTEN_AS.get(source.suffix))
         outputs = [folder.joinpath(*name.parts) for folder in folders]
         if name in tasks:
             raise DCQError(
                 f"{tasks[name].source} and {source} would both be written to "
-                f"{without_secrets(outputs[0])}"
+                f"{without_secrets(outputs[0])}; rename one, or run the command once for each with "
+                "different folders"
             )
         described = repr((settings, str(source), source.file.version)).encode()
         tasks[name] = FileTask(source, outputs, hashlib.sha256(described).hexdigest())

@@ -11,16 +11,16 @@ from dcq.support.process import collection_paused
 
 # The summaries are here, and not in the commands' modules, so that `dcq --help` imports none.
 COMMANDS = {
-    "demo": "train and score on a generated corpus",
-    "sentiment140": "train and score on 1.6M tweets",
+    "demo": "train and score a model on generated texts, to see dcq at work",
+    "sentiment140": "train and score a model on the 1.6 million tweets of Sentiment140",
     "train": "train a model on labelled texts",
     "audit": "rank the rows whose labels are probably wrong",
     "predict": "label texts with a model",
-    "filter": "keep the rows in which a class is likely",
-    "compress": "make a model's file small",
-    "warm-up": "compile the kernels now, as for a container image",
+    "filter": "keep the rows that are likely to be of a given class",
+    "compress": "save a copy of a model that fits a given file size",
+    "warm-up": "compile dcq's code ahead of its first use, such as in a container image",
     "evaluate": "score a model on labelled texts",
-    "shares": "estimate each class's share of unlabelled texts",
+    "shares": "estimate how common each class is among unlabelled texts",
     "train-tagger": "train a part-of-speech tagger on CoNLL-U treebanks",
 }
 

@@ -21,11 +21,23 @@ def add_arguments(parser: ArgumentParser) -> None:
     option_groups.add_model_and_data(parser)
     option_groups.add_reading(parser)
     option_groups.add_output(parser)
-    parser.add_argument("--min-probability", type=float, metavar="P", help="abstain below this")
     parser.add_argument(
-        "--score", action="append", default=[], metavar="CLASS", help="add this class's probability"
+        "--min-probability",
+        type=float,
+        metavar="P",
+        help="give no label where the probability is below this; by default every text gets one, "
+        "unless the model was trained with --min-precision",
     )
-    parser.add_argument("--top", type=int, metavar="K", help="add the K likeliest labels")
+    parser.add_argument(
+        "--score",
+        action="append",
+        default=[],
+        metavar="CLASS",
+        help="add a column with the probability of this class; repeat it for several",
+    )
+    parser.add_argument(
+        "--top", type=int, metavar="K", help="add the K likeliest labels to each row"
+    )
 
 
 def run(options: Namespace) -> None:

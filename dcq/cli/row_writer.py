@@ -127,8 +127,9 @@ class RowWriter(NamedTuple):
             say(f"Rows that have no text, and so {fate}: {counts.textless:,}")
         if counts.escaped:
             say(
-                f"Escaped {counts.escaped:,} cells that start with =, +, - or @, by an apostrophe, "
-                "so that a spreadsheet cannot run them; --raw leaves them as they are."
+                f"Escaped {counts.escaped:,} cells that start with =, +, - or @ by adding an "
+                "apostrophe, so that a spreadsheet cannot run them as formulas; --raw leaves them "
+                "as they are."
             )
         return counts
 
@@ -136,7 +137,10 @@ class RowWriter(NamedTuple):
         options = self.options
         first, *others = options.data
         if "-" in options.data and others:
-            raise DCQError("- reads standard input, and cannot stand beside other inputs")
+            raise DCQError(
+                "- reads standard input, and cannot be combined with other inputs; give either - "
+                "or files"
+            )
         is_packed = suffixes(first)[1] or suffixes(first)[0] in (".zip", ".tar")
         if first != "-" and (others or is_packed or not is_named_pipe(first)):
             sources = open_sources(options.data, options.format, options.encoding)
@@ -198,7 +202,10 @@ class RowWriter(NamedTuple):
         if is_json and not (opened.reads_json_lines or options.output_format):
             raise unknown_output(str(path))  # Whoever opened it would expect one document.
         if rejected and self._format(sources, rejected[0]) not in (None, format, opened.format):
-            raise DCQError(f"the kept rows are written as {opened.format}; name --rejected so too")
+            raise DCQError(
+                f"the kept rows are written as {opened.format}; give --rejected a file name for "
+                "the same format"
+            )
         chunks_ahead = math.ceil(_CHUNKS_PER_THREAD * n_threads / n_writers)
         return opened.write(paths, pool, chunks_ahead, report)
 
@@ -212,7 +219,10 @@ class RowWriter(NamedTuple):
         """
         options = self.options
         if sources[0].is_pipe:
-            raise DCQError(f"{sources[0]} has no name to give a file in {folders[0]}; name one")
+            raise DCQError(
+                f"{sources[0]} has no name to give a file in {folders[0]}; pass -o a file instead "
+                "of a folder"
+            )
         with opened_file(options.model) as file:
             digest = hashlib.sha256(file.read()).hexdigest()
         settings = {
@@ -230,8 +240,8 @@ class RowWriter(NamedTuple):
         waiting = [task for task, counts in zip(tasks, earlier, strict=True) if counts is None]
         if len(waiting) < len(tasks):
             say(
-                f"Skipped {len(tasks) - len(waiting):,} of {len(tasks):,} shards, which were "
-                "finished"
+                f"Skipped {len(tasks) - len(waiting):,} of {len(tasks):,} files, which an earlier "
+                "run had finished"
             )
         n_writers = max(1, min(len(waiting), self.workers.n_threads))
 

@@ -26,21 +26,24 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="COLUMN",
-        help="for each of its values; repeat it for several",
+        help="estimate separately for each value of this column; repeat it for several; by "
+        "default there is one estimate for all the texts",
     )
     parser.add_argument(
         "--every",
         choices=["hour", "day", "week", "month", "quarter", "year"],
-        help="cut the dates of --by into these periods",
+        help="group the dates in the column of --by into periods of this length",
     )
     parser.add_argument(
         "--labelled",
         nargs="+",
         action="extend",
         metavar="DATA",
-        help="a labelled random sample of the texts, which narrows the intervals",
+        help="a labelled random sample of the texts, which narrows the confidence intervals",
     )
-    parser.add_argument("-o", "--output", help="write the table here, and do not print it")
+    parser.add_argument(
+        "-o", "--output", help="write the table to this file; by default it is printed"
+    )
 
 
 def run(options: Namespace) -> None:

@@ -24,12 +24,13 @@ from dcq.files.json_cells import extended
 from dcq.files.nested import texts_in
 from dcq.files.source import Source
 from dcq.files.table import RECORD, ReadOptions, Table, find_column, unique_names
-from dcq.files.writing import Encoded, encoded, end_to_end, header, unknown_output, writing
+from dcq.files.writing import Encoded, encoded, end_to_end, header, writing
 from dcq.pipeline.answers import Answers
 from dcq.pipeline.model import Model
 from dcq.pipeline.outputs import predict_rows
 from dcq.support.arrow import from_numpy, from_strings
 from dcq.support.columns import TEXT, joined_fields
+from dcq.support.errors import DCQError
 from dcq.text.inputs import is_blank, text_table
 
 
@@ -88,7 +89,10 @@ class Stream:
         delimited, self.reads_json_lines = layouts <= {"csv", "tsv"}, layouts == {"jsonl"}
         self.format = format or (layout if layout and (verbatim or delimited) else "jsonl")
         if self.format == "lines" and not verbatim:
-            raise unknown_output("a .txt file, as the input is not plain lines")
+            raise DCQError(
+                "cannot tell what to write to a .txt file, as the input is not plain lines; give "
+                "the output a name that ends in .csv, .tsv, .jsonl or .parquet"
+            )
         raw |= filters and delimited  # Filtering adds no cell that a spreadsheet did not have.
         metadata = [table.schema.metadata or {} for _, table in opened]
         if (

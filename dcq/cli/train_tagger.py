@@ -9,17 +9,28 @@ from dcq.text import tagger_training, treebank
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("treebanks", nargs="+", metavar="CONLLU")
-    parser.add_argument("-o", "--output", required=True, metavar="WEIGHTS")
+    parser.add_argument(
+        "treebanks",
+        nargs="+",
+        metavar="CONLLU",
+        help="the treebanks to train on, in CoNLL-U format",
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        metavar="WEIGHTS",
+        help="where to save the tagger's weights",
+    )
     parser.add_argument(
         "--test",
         nargs="+",
         action="extend",
         default=[],
         metavar="CONLLU",
-        help="treebanks to score on",
+        help="treebanks on which to measure the tagger's accuracy",
     )
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=0, help="the random seed; by default 0")
 
 
 def run(options: Namespace) -> None:

@@ -17,7 +17,13 @@ _TEXTS = ["ready", "cafe\u0301 " * 200]
 
 def add_arguments(parser: ArgumentParser) -> None:
     option_groups.add_trust(parser)
-    parser.add_argument("models", nargs="*", metavar="MODEL", help="compile only what these need")
+    parser.add_argument(
+        "models",
+        nargs="*",
+        metavar="MODEL",
+        help="compile only the code that these models need to predict; by default, the code for "
+        "training and for the usual kinds of model",
+    )
 
 
 def run(options: Namespace) -> None:
@@ -29,12 +35,15 @@ def run(options: Namespace) -> None:
         for path in options.models or _usual_models(folder):
             predictor = dcq.load_predictor(path, options.trust)
             if predictor.model_.columns not in ([], [TEXT]):
-                say(f"{path} reads other columns, so only a real row can warm it up")
+                say(
+                    f"Skipped {path}, which needs columns besides the text. To compile its code, "
+                    "run dcq predict on a real row."
+                )
                 continue
             for texts in (_TEXTS[:1], _TEXTS[1:], _TEXTS):
                 predictor.predict(texts), predictor.predict_cluster(texts)
         open_tables(open_sources(rows, None, None), None, ReadOptions.of(TEXT, None, 1 << 20))
-    say("The kernels are compiled")
+    say("The code is compiled and cached, so later runs start faster.")
 
 
 def _usual_models(folder: Path) -> list[Path]:

@@ -183,7 +183,7 @@ def test_shards_are_skipped_only_if_nothing_changed(run, folder, model):
         ("predict m.dcq array.json -o out.json", "cannot tell what to write"),
         ("filter m.dcq array.json --keep positive -o out.json", "cannot tell what to write"),
         ("predict m.dcq in --top 0", "from 1 up"),
-        ("predict m.dcq in -", "cannot stand beside"),
+        ("predict m.dcq in -", "cannot be combined with"),
     ],
 )
 def test_a_refusal_writes_nothing(command, message, run, folder):
