@@ -30,7 +30,9 @@ def group_columns(texts: Any, by: Any, every: str | None) -> dict[Hashable, RowG
     if every is not None:
         check_choice("every", every, PERIODS)
         if by is None:
-            raise DCQError(f"every={every!r} cuts dates into periods; name their column with by")
+            raise DCQError(
+                f"every={every!r} groups dates into periods; name their column with by= or --by"
+            )
     if by is None:
         return {}
     if is_frame(by):
@@ -80,7 +82,10 @@ def _as_dates(column: pd.Series) -> pd.Series | None:
         written.str.replace(_OFFSET, r"\1", regex=True), format="ISO8601", errors="coerce"
     )
     if len(wrong := written[written.notna() & dates.isna()]):
-        raise DCQError(f"{wrong.iloc[0]!r} is among dates, but is not written like 2020-01-31")
+        raise DCQError(
+            f"{wrong.iloc[0]!r} is in a column of dates, but is not written like 2020-01-31; "
+            "correct or remove that row"
+        )
     return dates
 
 

@@ -53,8 +53,9 @@ class LabelledSample(NamedTuple):
         classes, unknown = labels.encode(rows[LABEL].combine_chunks())
         if 2 * np.count_nonzero(classes.values >= len(labels.classes)) > len(classes.values):
             raise DCQError(
-                f"most labels of labelled, such as {unknown[0]!r}, are not among the model's "
-                f"classes, {reprlib.repr(labels.classes.tolist())}"
+                f"most labels of the labelled sample, such as {unknown[0]!r}, are not among the "
+                f"model's classes, {reprlib.repr(labels.classes.tolist())}; spell them as in the "
+                "training data"
             )
         keys = keys_of([frame[name] for name in by], len(frame), every)
         return cls(rows.drop_columns(ROW), keys.take(rows[ROW].to_numpy()))
@@ -104,5 +105,7 @@ def models_by_fold(sample: LabelledSample, fit: Callable[[pa.Table], Model]) -> 
     """
     folds = hashes_of(sample.rows) % _N_FOLDS
     if len(np.unique(folds)) < 2:
-        raise DCQError("labelled has too few distinct texts to tell the model's errors from")
+        raise DCQError(
+            "labelled has too few distinct texts to measure the model's errors; label more texts"
+        )
     return [fit(sample.rows.filter(folds != fold)) for fold in range(_N_FOLDS)]

@@ -26,8 +26,8 @@ from dcq.text.batch import Batch
 from dcq.text.inputs import in_chunks, is_blank, text_table
 
 WITHOUT_LABELS = (
-    "Without labels from these texts, the intervals must allow for a change in how each class is "
-    "written, as well as in how common it is. A labelled random sample of them would narrow the "
+    "Without labels from these texts, the intervals must allow for each class being worded "
+    "differently than in the training data. A labelled random sample of them would narrow the "
     "intervals."
 )
 _MAX_GROUPS, _MAX_ESTIMATES = 2_000_000, 10_000_000
@@ -139,7 +139,8 @@ def _with_labels(found: GroupSums, labelled: GroupSums, labels: Labels) -> np.nd
     if (places >= n_found).all():
         raise DCQError(
             "no labelled row is in any group of the texts: a labelled row has "
-            f"{labelled.keys.iloc[0].tolist()}, and a text has {found.keys.iloc[0].tolist()}"
+            f"{labelled.keys.iloc[0].tolist()}, and a text has {found.keys.iloc[0].tolist()}; "
+            "write the values to group by in the same way in both"
         )
     sums = np.zeros((max(n_found, places.max() + 1), labelled.sums.shape[1]))
     np.add.at(sums, places, labelled.sums)
@@ -240,6 +241,7 @@ def _added(parts: list[GroupSums]) -> GroupSums:
 def _check_size(n_groups: int, n_classes: int) -> None:
     if n_groups > _MAX_GROUPS or n_groups * n_classes > _MAX_ESTIMATES:
         raise DCQError(
-            f"the limits are {_MAX_GROUPS:,} groups, and {_MAX_ESTIMATES:,} groups times classes; "
-            "use wider groups"
+            f"there are too many groups: the limits are {_MAX_GROUPS:,} groups, and "
+            f"{_MAX_ESTIMATES:,} groups times classes; use wider groups, such as months instead of "
+            "days"
         )

@@ -86,7 +86,10 @@ class OutOfFoldScores(NamedTuple):
         for part in scores[1:]:
             expected = shard.batch.n_rows, n_outputs
             if not isinstance(part, FirstScores) and np.shape(part)[:2] != expected:
-                raise DCQError(f"a scorer gave scores of shape {np.shape(part)}, not {expected}")
+                raise DCQError(
+                    f"a scorer gave scores of shape {np.shape(part)}, not {expected}; it must give "
+                    "a row for each text and a column for each output"
+                )
         candidates = None if candidates is None else candidates[:n_rows]
         first, *others = (_first_rows(part, n_rows) for part in (first, *scores[1:]))
         joined = side_by_side([first, *(at_candidates(part, candidates) for part in others)])

@@ -57,7 +57,8 @@ class Placement(NamedTuple):
         n_loose, total = int(total.get(NO_GROUP, 0)), total[total.index != NO_GROUP]
         if len(total) + n_loose < 2:
             raise DCQError(
-                "all the rows are in one group, so none can be held out; give at least two groups"
+                "all the rows are in one group, so none can be held out for validation; give at "
+                "least two groups"
             )
         large = total[total > _LARGE_FRACTION_OF_A_SHARD * (total.sum() + n_loose) / n_shards]
         keys, loads = _salted(large.index.to_numpy(), seed), np.zeros(n_shards)

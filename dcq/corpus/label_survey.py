@@ -155,7 +155,10 @@ def find_classes(
     counts = _total(surveys)
     form, _, dtype, columns, *_ = next(survey for survey in surveys if survey.counts)
     if len({isinstance(label, str) for label in counts}) > 1:
-        raise DCQError("the labels are strings in some rows and numbers in others")
+        raise DCQError(
+            "the labels are strings in some rows and numbers in others; convert them all to one "
+            "type"
+        )
     if columns is None:
         columns = sorted(counts if classes is None else set(np.asarray(classes).tolist()))
     _check(columns)
@@ -189,7 +192,10 @@ def with_new_classes(labels: Labels, surveys: list[LabelSurvey]) -> Labels:
     if new := [label for label, n in zip(met, labels.find(met), strict=True) if n is None]:
         old = labels.classes.tolist()
         if len({isinstance(label, str) for label in old + new}) > 1:
-            raise DCQError(f"the label {new[0]!r} is not among the classes, nor of their type")
+            raise DCQError(
+                f"the label {new[0]!r} is not among the classes, nor of their type; give labels of "
+                "the same type as classes_, either strings or numbers"
+            )
         # An indicator matrix keeps its columns where they are.
         classes = (
             old + sorted(new) if labels.form in (INDICATOR, SPARSE_INDICATOR) else sorted(old + new)
@@ -242,8 +248,8 @@ def _check_not_objects(classes: list) -> None:
     for label in classes:
         if isinstance(label, str) and _WRITTEN_OBJECT.match(label):
             raise DCQError(
-                f"the label {label[:80]!r} is an object written as text, and no class; export the "
-                "rows as JSON, and name the label's field with label= or --label"
+                f"the label {label[:80]!r} is an object written as text, and not the name of a "
+                "class; export the rows as JSON, and name the label's field with label= or --label"
             )
 
 
@@ -263,8 +269,9 @@ def _check_not_joined(classes: list[str]) -> None:
         ]
         if joined and len(joined) >= _FRACTION_OF_JOINED * len(several):
             raise DCQError(
-                f"the label {joined[0]!r} looks like several; to split such labels pass "
-                f"label_separator= or --label-separator {separator!r}, or to keep them whole ''"
+                f"the label {joined[0]!r} looks like several labels; to split such labels pass "
+                f"label_separator= or --label-separator {separator!r}, or to keep them whole pass "
+                "'' as the separator"
             )
 
 

@@ -116,8 +116,8 @@ class Labels:
         if len(array) and nested != self.multilabel:
             trained = "several labels" if self.multilabel else "one label"
             raise DCQError(
-                f"the model was trained on {trained} per text; these labels are not so. Give them "
-                "in the form that it was trained on, or fit a new model"
+                f"the model was trained on {trained} per text, unlike these labels; give them in "
+                "the form that it was trained on, or fit a new model"
             )
         coded = pc.dictionary_encode(array.flatten() if nested else array)
         distinct = coded.dictionary.to_pylist()

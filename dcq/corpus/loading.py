@@ -110,7 +110,10 @@ def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
         read = _read_all(run, pairs, options, exclusive=True)
     n_rows, n_bytes = read.total("n_rows"), read.total("n_bytes")
     if read.total("n_weightless") and not n_rows:
-        raise DCQError("the weights of all labelled rows are zero, so there is nothing to train on")
+        raise DCQError(
+            "the weights of all labelled rows are zero, so there is nothing to train on; check "
+            "sample_weight and class_weight"
+        )
     surveys = [chunk.survey for chunk in read.measures]
     if (n_textless := sum(survey.n_textless for survey in surveys)) == n_rows > 0:
         raise DCQError("no labelled row has any text; is this the right column of texts?")

@@ -69,7 +69,10 @@ def n_rows(values: Any) -> int:
 
 def check_length(n_values: int, n_texts: int) -> None:
     if n_values != n_texts:
-        raise DCQError(f"there are {n_texts:,} texts but {n_values:,} labels, weights or groups")
+        raise DCQError(
+            f"there are {n_texts:,} texts but {n_values:,} labels, weights or groups; give one for "
+            "each text"
+        )
 
 
 def _boxed(run: Run, frames: list[Any]) -> list[Delayed]:
@@ -144,8 +147,8 @@ def _in_whole_rows(collection: Any) -> Any:
 def _runnable(run: Run, plan: RowPlan) -> RowPlan:
     if plan.needs_cluster and run.client is None:
         raise DCQError(
-            "this input holds a shuffle that needs a Dask client, and there is none; open one, or "
-            "make the input again without it"
+            "this input holds a shuffle that needs a Dask client, and there is none; open one with "
+            "dcq.local_cluster(), or build the input again while no client is open"
         )
     return plan
 

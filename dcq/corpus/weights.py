@@ -41,7 +41,9 @@ def weightless_labels(class_weight: object) -> frozenset[str]:
         raise DCQError(f'class_weight must be None, "balanced" or a dict, not {class_weight!r}')
     for label, weight in class_weight.items():
         if not 0 <= weight < np.inf:
-            raise DCQError(f"class_weight must be from 0 up, not {weight} for {label!r}")
+            raise DCQError(
+                f"each class_weight must be a finite number from 0 up, not {weight} for {label!r}"
+            )
     return frozenset(spelling(label) for label, weight in class_weight.items() if weight == 0)
 
 

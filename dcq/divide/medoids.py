@@ -58,7 +58,8 @@ def pam(distances: ArrayLike, n_clusters: int, random_state: int | None = 0) -> 
         raise DCQError(f"distances must be a square matrix of numbers, not of shape {matrix.shape}")
     if not isinstance(n_clusters, int | np.integer) or not 1 <= n_clusters <= len(matrix):
         raise DCQError(
-            f"n_clusters must be an integer from 1 to {len(matrix)}, the points, not {n_clusters!r}"
+            f"n_clusters must be an integer from 1 to {len(matrix)}, the number of points, not "
+            f"{n_clusters!r}"
         )
     if matrix.dtype.kind != "u" and not 0 <= matrix.min() <= matrix.max() < np.inf:
         raise DCQError("distances must be finite and not negative")

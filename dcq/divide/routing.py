@@ -175,6 +175,7 @@ def checked_route(router: Router, batch: Batch, tags: Tags | None, n_clusters: i
     fits = clusters.shape == (batch.n_rows,) and (clusters.dtype.kind in "iub" or not batch.n_rows)
     if not fits or clusters.min(initial=0) < 0 or clusters.max(initial=0) >= n_clusters:
         raise DCQError(
-            f"n_clusters is {n_clusters}, so a router must give each text 0 to {n_clusters - 1}"
+            f"n_clusters is {n_clusters}, so a router must give each text a cluster number from 0 "
+            f"to {n_clusters - 1}"
         )
     return clusters.astype(np.int32, copy=False)

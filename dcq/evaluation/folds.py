@@ -27,7 +27,10 @@ _GROUPS_DEALT_BY_SIZE = 10_000  # Any others are small enough to be dealt in tur
 def stratified_folds(corpus: Corpus, folds: int) -> Iterator[tuple[Corpus, Corpus]]:
     """Yield each fold's training rows and test rows. The corpus must be persisted."""
     if corpus.n_groups is not None and corpus.n_groups < folds:
-        raise DCQError(f"{folds} folds need as many groups, but there are only {corpus.n_groups}")
+        raise DCQError(
+            f"{folds} folds need as many groups, but there are only {corpus.n_groups}; use fewer "
+            "folds, or more groups"
+        )
     check_count("folds", folds, 2, corpus.n_rows - corpus.n_copies)
     fold_of_rows = (_stratify if corpus.n_groups is None else _deal_groups)(corpus, folds)
     for fold in range(folds):
@@ -39,7 +42,8 @@ def stratified_folds(corpus: Corpus, folds: int) -> Iterator[tuple[Corpus, Corpu
         train = corpus.subset(rows)
         if not train.n_rows:
             raise DCQError(
-                "a fold has a copy of every text of the other groups, so none could train"
+                "a fold has a duplicate of every text of the other groups, so no rows are left to "
+                "train on; check the groups, or leave them out"
             )
         yield train, test
 
@@ -118,7 +122,10 @@ def reweighted(corpus: Corpus, class_weight: str | dict | None) -> Corpus:
     weights = corpus.map("split", _weights, corpus.shards, weighting=weighting)
     total, n_rows = np.sum(corpus.run.compute(*corpus.map("split", _totals, weights)), axis=0)
     if not n_rows:
-        raise DCQError("the weights of all labelled rows are zero, so there is nothing to train on")
+        raise DCQError(
+            "the weights of all labelled rows are zero, so there is nothing to train on; check "
+            "sample_weight and class_weight"
+        )
     weighted = corpus.map("split", _weighted, corpus.shards, weights, mean=total / n_rows)
     whole = replace(corpus, shards=weighted)
     return (

@@ -78,9 +78,8 @@ def _check_quotes(source: Source, options: ReadOptions, header: Header) -> None:
         for column in zip(*rows, strict=False):
             if all(len(cell) > 1 and cell[0] == cell[-1] == "'" for cell in column):
                 raise DCQError(
-                    f'{source} has cells in single quotes; pass quote= or --quote "\'", or '
-                    "'\"' if "
-                    f"they are part of the text{as_read(rows)}"
+                    f'{source} has cells in single quotes; pass quote= or --quote "\'" to remove '
+                    f"them, or --quote '\"' if they are part of the text{as_read(rows)}"
                 )
 
 
@@ -126,7 +125,8 @@ def _cut(
     if n_lines > n_rows:
         raise QuotingError(
             f"{source} has {n_lines:,} rows if its double quotes are just text, and {n_rows:,} if "
-            "they enclose cells; say which with quote= or --quote none, or --quote '\"'"
+            "they enclose cells; pass quote= or --quote none if they are text, or --quote '\"' if "
+            "they enclose cells"
         )
     return quoted, spans
 

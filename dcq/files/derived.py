@@ -155,7 +155,10 @@ def _named(numbers: ArrowColumn, names: pa.Array, where: str) -> ArrowColumn:
         values = _named(lists.flatten(), names, where)
         return pa.ListArray.from_arrays(offsets.astype(np.int32), values, mask=lists.is_null())
     if (greatest := pc.max(numbers).as_py() or 0) >= len(names):
-        raise DCQError(f"{where} has class number {greatest}, but names only {len(names)} classes")
+        raise DCQError(
+            f"{where} has class number {greatest}, but its metadata names only {len(names)} "
+            "classes; correct that label, or export the labels as text"
+        )
     return names.take(pc.if_else(pc.less(numbers, 0), None, numbers))
 
 

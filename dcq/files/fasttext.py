@@ -39,8 +39,8 @@ def _check_is_no_table(source: Source) -> None:
     joined = [label for label in labels if re.search("[,;|].", label)]
     if len(joined) > len(labels) / 2 or any(re.search('[,;|]"', label) for label in joined):
         raise DCQError(
-            f"{source}: a comma or the like joins the label {joined[0]!r} to its text, where "
-            f"fastText's format has a space; {_AS_A_TABLE}"
+            f"{source}: a comma or another separator joins the label {joined[0]!r} to its text, "
+            f"where fastText's format has a space; {_AS_A_TABLE}"
         )
 
 

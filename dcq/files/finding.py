@@ -30,7 +30,10 @@ def encoding_of(format: str | None, given: str | None) -> str:
         usual = "latin-1" if format == "sentiment140" else "utf-8"
         return codecs.lookup(given or usual).name.removesuffix("-sig")
     except LookupError:
-        raise DCQError(f"unknown encoding {given!r}") from None
+        raise DCQError(
+            f"unknown encoding {given!r}; give one that Python knows, such as utf-8, cp1252 or "
+            "utf-16"
+        ) from None
 
 
 def find_sources(

@@ -58,10 +58,6 @@ _READERS: dict[str, Callable[[Source, ReadOptions], Table]] = {
 FORMATS = (*_READERS, "folders")
 _STARTS_AS_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?{\s*("|}|$)|\[\s*$')
 _AS_FOLDERS = ". If the names of files or folders are the labels, pass format= or --format folders"
-_AS_CSV = (
-    ". It was read as CSV, as its name gives no format. If each line is one text, pass format= or "
-    f"--format lines; the formats that dcq reads are {', '.join(FORMATS)}"
-)
 _FORMAT_OF_SUFFIX = {
     ".parquet": "parquet",
     ".pq": "parquet",
@@ -94,7 +90,7 @@ def open_tables(
     if "lines" in formats and len(set(formats)) > 1:  # Such as a README.txt beside the data.
         raise DCQError(
             f"{sources[formats.index('lines')]} is plain text with no header, unlike the files "
-            "beside it; name only the data, or give format= or --format"
+            "beside it; name only the data files, or give format= or --format"
         )
     _check_options_apply(sources[0], set(formats), options)
     partitions = typed_values([source.partition for source in sources])
@@ -106,13 +102,31 @@ def open_tables(
         except (MissingColumnError, ShapeError) as error:
             if source.suffix in (".csv", ".tsv"):
                 raise
-            guessed = format is None and formats[number] == "csv"
-            raise type(error)(
-                f"{error}{_AS_CSV * guessed}{_AS_FOLDERS * (len(sources) > 1)}"
-            ) from None
+            advice = _AS_FOLDERS * (len(sources) > 1)
+            if format is None and formats[number] == "csv":
+                raise type(error)(_guessed_as_csv(source, error, advice)) from None
+            raise type(error)(f"{error}{advice}") from None
         return source, _with_constants(table, partitions[number])
 
     return list(in_threads(opened, range(len(sources))))
+
+
+def _guessed_as_csv(source: Source, error: DCQError, advice: str) -> str:
+    """Word the refusal of a file that was read as CSV only because its name gives no format.
+
+    A file that lacks the column of texts may be no table at all, so the other formats come first.
+    A file with a malformed row is probably a table, so that row comes first.
+    """
+    other_formats = (
+        "If each line is one text, pass format= or --format lines; the formats that dcq reads are "
+        f"{', '.join(FORMATS)}{advice}"
+    )
+    if isinstance(error, MissingColumnError):
+        return (
+            f"cannot tell the format of {source} from its name. {other_formats}. "
+            f"Reading it as CSV failed: {error}"
+        )
+    return f"{error}. It was read as CSV, as its name gives no format. {other_formats}"
 
 
 def _read(source: Source, format: str, options: ReadOptions) -> Table:

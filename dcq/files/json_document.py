@@ -21,7 +21,7 @@ def read_json_document(source: Source, options: ReadOptions) -> Table:
     source = source.rereadable()
     if source.read(MAX_DOCUMENT_BYTES, MAX_DOCUMENT_BYTES + 1):
         raise DCQError(
-            f"{source} passes the limit of 1 GB for one JSON document; save it as JSON Lines"
+            f"{source} is over the limit of 1 GB for one JSON document; save it as JSON Lines"
         )
     starts = range(0, MAX_DOCUMENT_BYTES, _BLOCK_BYTES)
     content = b"".join(takewhile(bool, (source.read(at, at + _BLOCK_BYTES) for at in starts)))

@@ -92,8 +92,8 @@ def text_of(value: object, name: str) -> str | None:
         return as_json(value) if isinstance(value, int | float) else spelled(value)
     paths = ", ".join(paths_in([value], f"{name}."))
     raise DCQError(
-        f"{name!r} holds objects, and not texts; give text= or --text the path of one of their "
-        f"fields: {paths}"
+        f"{name!r} holds objects, and not texts; pass text= or --text with the path of one of "
+        f"their fields: {paths}"
     )
 
 

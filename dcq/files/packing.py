@@ -92,7 +92,7 @@ def tar_members(file: BinaryIO, where: object) -> dict[str, tuple[int, int]]:
         file.seek(archive.offset)
         # tarfile takes a missing or damaged header for the end, so look for the real end mark.
         if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-            raise EOFError("it lacks the mark of its end")
+            raise EOFError("the tar archive has no end marker")
     return members
 
 

@@ -130,7 +130,7 @@ class Cutter:
             return ShapeError(
                 f"{source}, line {line}: {width} fields, but there are {dialect.n_columns} "
                 f"columns; a text that holds {chr(dialect.separator)!r} must be in double quotes, "
-                f"or in those that quote= or --quote names{OR_SKIP}"
+                f"or name another quote character with quote= or --quote{OR_SKIP}"
             )
         kind = "double quote" if dialect.quote == ord('"') else "quote"
         return QuotingError(
@@ -204,9 +204,8 @@ def _walk(
             start, line, n_left_over = start + end, line + n_lines, len(block) - end
             if n_left_over > MAX_RECORD_BYTES:
                 raise QuotingError(
-                    f"{source}, line {line}: a row passes the limit of "
-                    f"{MAX_RECORD_BYTES >> 20} MB; is a quote left open, or are line breaks "
-                    "missing?"
+                    f"{source}, line {line}: a row is over the limit of {MAX_RECORD_BYTES >> 20} "
+                    "MB; is a quote left open, or are line breaks missing?"
                 )
 
 

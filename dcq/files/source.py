@@ -196,7 +196,8 @@ def whole_texts(sources: list[Source]) -> list[str]:
                     content = stream.read(MAX_RECORD_BYTES + 1)
             if len(content) > MAX_RECORD_BYTES:
                 raise DCQError(
-                    f"{source} passes the limit of {MAX_RECORD_BYTES >> 20} MB for a row"
+                    f"{source} is over the limit of {MAX_RECORD_BYTES >> 20} MB for a row; split "
+                    "it into smaller files"
                 )
             with source.reading():
                 texts.append(content.decode(source.encoding).removeprefix("\ufeff"))

@@ -50,7 +50,7 @@ def data_among(names: Sequence[str], where: object, format: str | None, hidden: 
     warn_of_left_out(
         sorted(name.lstrip("/") for name in set(names).difference(data)),
         where,
-        "hidden, or no data",
+        "hidden or non-data files",
     )
     return data
 
@@ -60,7 +60,8 @@ def warn_of_left_out(names: Sequence[str], where: object, reason: str) -> None:
         listed = ", ".join(names[:_MAX_NAMED])
         more = f" and {len(names) - _MAX_NAMED:,} more" * (len(names) > _MAX_NAMED)
         warnings.warn(
-            f"in {where}, these were left out as {reason}: {listed}{more}. To read one, name it",
+            f"in {where}, these were left out as {reason}: {listed}{more}. To read one, give its "
+            "path",
             stacklevel=2,
         )
 
@@ -86,8 +87,8 @@ def _check_is_one_split(names: Sequence[str], where: object) -> None:
     matches = (_SPLIT_FILE.fullmatch(PurePosixPath(name).name) for name in names)
     if len(splits := sorted({match[1] for match in matches if match})) > 1:
         raise DCQError(
-            f"{where} holds the splits {', '.join(splits)}; name the files of one, with a pattern "
-            f"that ends in '{splits[-1]}-*'"
+            f"{where} holds the splits {', '.join(splits)}; to keep them apart, name the files of "
+            f"one, with a pattern that ends in '{splits[-1]}-*'"
         )
 
 

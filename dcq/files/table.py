@@ -96,7 +96,7 @@ class ReadOptions(NamedTuple):
 def _names(role: str, given: str | Iterable[str] | None) -> tuple[str, ...]:
     names = () if given is None else (given,) if isinstance(given, str) else tuple(given)
     if len(set(names)) < len(names):
-        raise DCQError(f"a {role} column is named twice: {', '.join(names)}")
+        raise DCQError(f"a {role} column is named twice: {', '.join(names)}; name each column once")
     return names
 
 

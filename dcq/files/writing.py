@@ -51,8 +51,8 @@ def format_of_output(path: str | Path) -> str | None:
 
 def unknown_output(path: str | Path) -> DCQError:
     return DCQError(
-        f"cannot tell what to write to {without_secrets(path)}; "
-        f"end it in {', '.join(_FORMAT_OF_SUFFIX)}"
+        f"cannot tell what to write to {without_secrets(path)}; to choose a format, end its name "
+        f"in one of {', '.join(_FORMAT_OF_SUFFIX)}"
     )
 
 

@@ -83,8 +83,8 @@ def _current_sections(document: dict, path: object) -> dict[str, Node]:
     """Check the document, and return its sections migrated to the current format."""
     if document["format"] > FORMAT_VERSION:
         raise DCQError(
-            f"{path} was saved by dcq {document['dcq']} in format {document['format']}; "
-            f"this is dcq {__version__}, which reads up to {FORMAT_VERSION}. Upgrade dcq"
+            f"{path} was saved by dcq {document['dcq']} in format {document['format']}; this is "
+            f"dcq {__version__}, which reads up to format {FORMAT_VERSION}. Upgrade dcq"
         )
     if document["format"] == 1:
         return from_format_2(sections_of_format_1(document["model"]))

@@ -71,8 +71,8 @@ def check_trust(contents: list[bytes], trusted: set[str]) -> list[str]:
         if versions and (gone := list(filter(_was_removed, refused))):
             raise _version_error(min(versions), f"it has no {gone[0]}")
         raise DCQError(
-            "the model holds objects that could run code; if you trust its source, admit them "
-            f"with trusted={refused} or --trust"
+            "the model holds objects that could run code; if you trust its source, allow them with "
+            f"trusted={refused} or --trust"
         )
     return unknown
 

@@ -103,8 +103,8 @@ class Model(Sized):
     def stacked(self) -> StackedClassifier:
         if (stacked := self.classifier.as_stacked()) is None:
             raise DCQError(
-                "this needs the default classifier, not one with an estimator; for those, see "
-                "estimators_ and terms_"
+                "this needs the default classifier, not one with an estimator; fit the model "
+                "without estimator=, or inspect its estimators_ and terms_"
             )
         return stacked
 
@@ -133,9 +133,10 @@ class Model(Sized):
     def prevalence_correction(self) -> PrevalenceCorrection:
         if (correction := self.stacked.prevalence_correction) is None:
             raise DCQError(
-                "this model has no record of its held-out errors, as it is from dcq 0.1.0, was "
-                "compressed, or was updated with new classes or with rows that are no random "
-                "sample; fit it again, or give a labelled sample"
+                "this model has no record of its held-out errors, which are needed to estimate "
+                "class prevalence; fit it again, or give a labelled sample with labelled= or "
+                "--labelled. A model has none if it is from dcq 0.1.0, was compressed, or was "
+                "updated with new classes or with rows that were not a random sample"
             )
         return correction
 

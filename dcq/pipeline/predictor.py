@@ -242,7 +242,10 @@ class Predictor:
 
     def _apply(self, texts: Texts, output: Output, name: str) -> Any:
         if is_dask(texts):
-            raise DCQError("a predictor takes texts in memory; for Dask, open it with dcq.load")
+            raise DCQError(
+                "a predictor takes texts in memory; for Dask collections, open the model with "
+                "dcq.load instead of dcq.load_predictor"
+            )
 
         def predict_all(chunks: list[pa.Table]) -> list:
             return list(in_threads(partial(predict_rows, self.model_, output=output), chunks))

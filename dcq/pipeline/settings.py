@@ -52,7 +52,8 @@ class Settings:
         if isinstance(parameters["estimator"], list | tuple):
             if n_clusters not in (None, len(estimators)):
                 raise DCQError(
-                    f"n_clusters is {n_clusters}, but {len(estimators)} estimators are given"
+                    f"n_clusters is {n_clusters}, but {len(estimators)} estimators are given; give "
+                    "one for each cluster, or leave n_clusters out"
                 )
             n_clusters = len(estimators)
         partitioner, features = parameters["partitioner"], parameters["features"]
@@ -82,7 +83,7 @@ class Settings:
         ):
             raise DCQError(
                 "linear, encoder, min_precision and scorers are for the default classifier, not "
-                "one with an estimator"
+                "one with an estimator; leave out either them or estimator"
             )
         return settings
 
@@ -99,7 +100,8 @@ class Settings:
         self.linear.check()
         if not isinstance(self.encoder, bool | str | PathLike | Encoder):
             raise DCQError(
-                f"encoder must be True, a name on the hub or a folder, not {self.encoder!r}"
+                "encoder must be True, a name on the Hugging Face hub or a folder, not "
+                f"{self.encoder!r}"
             )
         if self.encoder:
             check_installed()
@@ -127,7 +129,10 @@ class Settings:
             usual = 1 if self.preset == "fast" and not self.estimators else _USUAL_CLUSTERS
             return min(usual, max(1, n_rows // _ROWS_PER_CLUSTER))
         if self.n_clusters > n_rows:
-            raise DCQError(f"n_clusters is {self.n_clusters}, but there are only {n_rows} rows")
+            raise DCQError(
+                f"n_clusters is {self.n_clusters}, but there are only {n_rows} rows; use fewer "
+                "clusters"
+            )
         return self.n_clusters
 
     def partitioner_for(self, n_clusters: int) -> Partitioner:

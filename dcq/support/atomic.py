@@ -60,7 +60,10 @@ def _uploading(target: Any) -> Iterator[Any]:
     A remote file that is written directly would be stored even if it were closed after an error.
     """
     if target.protocol in ("http", "https"):
-        raise DCQError(f"cannot write to {without_secrets(target)}, which is a web address")
+        raise DCQError(
+            f"cannot write to {without_secrets(target)}, which is a web address; write to a local "
+            "file or an object store instead"
+        )
     with tempfile.NamedTemporaryFile(prefix="dcq-", delete_on_close=False) as file:
         yield file.file
         file.close()

@@ -105,7 +105,7 @@ def test_what_cannot_be_used_is_named(weak, rows):
         "name their column with by": {"every": "day"},
         "needs a column of dates": {"by": "shop", "every": "day"},
         "but it has no 'shop'": {"by": "shop", "labelled": rows[["text", "label"]]},
-        "most labels of labelled": {"labelled": rows[-99:].assign(label="other")},
+        "most labels of the labelled sample": {"labelled": rows[-99:].assign(label="other")},
         "at least 20 rows": {"labelled": rows[:5]},
         "no labelled row is in any group": {"by": "shop", "labelled": rows[-99:].assign(shop="x")},
     }.items():

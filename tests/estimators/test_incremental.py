@@ -181,7 +181,7 @@ def test_rows_that_are_not_representative_leave_the_shares_alone():
     model = dcq.DCQClassifier().fit(rows["text"], rows["label"])
     model.partial_fit(picked["text"], picked["label"], representative=[False] * 800)
     assert model.predict_proba(new["text"])[:, 1].mean() == pytest.approx(0.1, abs=0.05)
-    with pytest.raises(dcq.DCQError, match="no random sample"):
+    with pytest.raises(dcq.DCQError, match="not a random sample"):
         model.estimate_shares(new["text"])
 
 

@@ -359,3 +359,10 @@ def test_a_class_may_have_any_name():
 def test_an_unknown_format_is_met_with_those_that_are_known(content):
     Path("a.log").write_text(content)
     assert "--format lines" in refusal("a.log") and "parquet, arrow" in refusal("a.log")
+
+
+def test_the_advice_on_formats_comes_first_unless_the_file_is_a_table():
+    Path("a.log").write_text("10:01 started\n10:02 slow, again\n")
+    assert refusal("a.log").index("--format lines") < refusal("a.log").index("has no column")
+    Path("b.dat").write_text("text,label\ngood,1\nbad,0\none,too,many\n")
+    assert refusal("b.dat").index("line 4") < refusal("b.dat").index("--format lines")

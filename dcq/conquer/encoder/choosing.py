@@ -19,7 +19,9 @@ _MIN_ENGLISH_FRACTION = 0.6
 def choose_encoder(corpus: Corpus, setting: bool | str | PathLike, language: str | None) -> Encoder:
     """Open the encoder that `setting` names. If it is True, choose one by the corpus's language."""
     if len(corpus.labels.classes) > MAX_CLASSES:
-        raise DCQError(f"with an encoder the limit is {MAX_CLASSES:,} classes")
+        raise DCQError(
+            f"with an encoder the limit is {MAX_CLASSES:,} classes; train without the encoder"
+        )
     if isinstance(setting, bool):
         setting = (
             ENGLISH

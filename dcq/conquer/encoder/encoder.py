@@ -39,7 +39,10 @@ class Encoder(Sized):
         files.check_installed()
         is_folder = (folder := Path(source).expanduser()).is_dir()
         if not is_folder and not isinstance(source, str):
-            raise DCQError(f"the encoder {source} is not a folder")
+            raise DCQError(
+                f"the encoder {source} is not a folder; check the path, or give a name on the "
+                "Hugging Face hub as a string"
+            )
         name = folder.resolve().name if is_folder else str(source)
         found = files.read(folder := folder if is_folder else files.download(name), name)
         packed = {
@@ -80,7 +83,7 @@ class Encoder(Sized):
             raise
         except Exception as error:  # These libraries raise the bare class.
             raise DCQError(
-                f"the encoder {self} is damaged, or of another kind: {error!r}"
+                f"the encoder {self} is damaged, or of a kind that dcq cannot run: {error!r}"
             ) from None
 
 

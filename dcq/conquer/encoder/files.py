@@ -50,14 +50,17 @@ def download(name: str, revision: str | None = None) -> Path:
         wanted = name if revision is None else f"{name} at revision {revision}"
         reason = str(error).strip().splitlines()[0]
         raise DCQError(
-            f"the encoder {wanted} is not a folder, and cannot be had from the Hugging Face hub "
-            f"or its cache: {reason}"
+            f"the encoder {wanted} is not a folder, and could not be fetched from the Hugging Face "
+            f"hub or its cache: {reason}"
         ) from None
 
 
 def read(folder: Path, name: str) -> Files:
     if missing := [file for file in _NEEDED if not (folder / file).is_file()]:
-        raise DCQError(f"the encoder {name} has no {' or '.join(missing)}")
+        raise DCQError(
+            f"the encoder {name} has no {' or '.join(missing)}; choose an encoder that has these "
+            "files"
+        )
     return {file: (folder / file).read_bytes() for file in _ALL if (folder / file).is_file()}
 
 

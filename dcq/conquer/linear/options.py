@@ -87,8 +87,8 @@ class Linear(Parameters):
                     f"characters must be a pair such as (2, 5), or False, not {self.characters!r}"
                 )
             shortest, longest = np.array(self.characters)
-            check_count("the shortest of characters", shortest, 1, _LONGEST_CHAR_NGRAM)
-            check_count("the longest of characters", longest, shortest, _LONGEST_CHAR_NGRAM)
+            check_count("the shortest length in characters", shortest, 1, _LONGEST_CHAR_NGRAM)
+            check_count("the longest length in characters", longest, shortest, _LONGEST_CHAR_NGRAM)
         if self.C is not None and not (isinstance(self.C, Real) and 0 < float(self.C) < np.inf):
             raise DCQError(f"C must be a number above 0, not {self.C!r}")
         if self.trees is not None:

@@ -148,7 +148,7 @@ def _choose(
     kept = np.arange(len(common)) if select is None else select.keep(scores)
     if not len(kept):
         raise DCQError(
-            f"no term is left: {len(common):,} occur at least min_count={min_count} times"
+            f"no term is left: {len(common):,} terms occur at least min_count={min_count} times"
             + (f", and none of them scores above zero by {select.by}" if select else "")
         )
     idf = 1 + np.log((1 + counts.n_texts) / (1 + n_texts[kept]))

@@ -58,7 +58,10 @@ def fit_estimators(
 ) -> Delayed:
     """Return a task that gives the `PerClusterEstimators`. A cluster's rows must fit in memory."""
     if len(corpus.labels.classes) > _MAX_CLASSES:
-        raise DCQError(f"with an estimator the limit is {_MAX_CLASSES:,} classes; leave it out")
+        raise DCQError(
+            f"with an estimator the limit is {_MAX_CLASSES:,} classes; leave estimator out to use "
+            "the default classifier, which allows more"
+        )
     run, estimators = corpus.run, settings.estimators * (n_clusters // len(settings.estimators))
     vocabulary, vectors = settings.features.vectorise(corpus, settings.language)
     parts = corpus.map("gather", _with_targets, vectors, corpus.shards, clusters)
@@ -137,7 +140,10 @@ def _train(
         truths = list(indicator(rows.targets.classes, len(labels.classes)).T.astype(np.int32))
     options = {} if (weights == 1).all() else {"sample_weight": weights}
     if options and not _takes_weights(estimator):
-        raise DCQError(f"{type(estimator).__name__} cannot use sample_weight or class_weight")
+        raise DCQError(
+            f"{type(estimator).__name__} cannot use sample_weight or class_weight; leave the "
+            "weights out, or choose an estimator whose fit takes sample_weight"
+        )
     estimators = []
     for truth in truths:
         fitted, classes = None, np.unique(truth)

@@ -229,7 +229,10 @@ def with_sound_threshold(classifier: StackedClassifier, precision: float) -> Sta
     """
     if classifier.decision.min_probability not in (0, NEVER):
         return classifier
-    why = "too few rows were held out since the model changed, so it is the precision asked for"
+    why = (
+        "It equals min_precision, because too few rows have been held out since the model changed "
+        "to fit a threshold."
+    )
     return _abstaining(classifier, precision, why)
 
 

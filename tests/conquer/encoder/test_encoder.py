@@ -198,7 +198,7 @@ def test_a_model_names_a_hubs_encoder_and_says_when_it_cannot_be_had(hub, tmp_pa
     loading._loaded.clear()
     with pytest.raises(dcq.DCQError, match="not those that the model was trained with"):
         model.predict(TEXTS)
-    with pytest.raises(dcq.DCQError, match=r"tiny/bert at revision b{40} .* cannot be had"):
+    with pytest.raises(dcq.DCQError, match=r"tiny/bert at revision b{40} .* could not be fetched"):
         replace(encoder, revision="b" * 40).encode(TEXTS)
 
 
@@ -216,7 +216,7 @@ def test_a_model_names_a_hubs_encoder_and_says_when_it_cannot_be_had(hub, tmp_pa
 )
 def test_true_picks_an_encoder_by_the_language(text, language, english, hub):
     wanted = choosing.ENGLISH if english else choosing.MULTILINGUAL
-    with pytest.raises(dcq.DCQError, match=f"{wanted} is not a folder, and cannot be had"):
+    with pytest.raises(dcq.DCQError, match=f"{wanted} is not a folder, and could not be fetched"):
         dcq.DCQClassifier(encoder=True, language=language).fit(
             [f"{text} {n}" for n in "12"], [0, 1]
         )

@@ -73,7 +73,7 @@ def test_any_setting_can_be_fixed(train, tmp_path):
     ("settings", "message"),
     [
         ({"linear": dcq.Linear(ngrams=["bigrams"])}, "'pairs'"),
-        ({"linear": dcq.Linear(characters=(5, 2))}, "the longest of characters"),
+        ({"linear": dcq.Linear(characters=(5, 2))}, "the longest length in characters"),
         ({"linear": dcq.Linear(characters=3)}, "a pair"),
         ({"linear": dcq.Linear(C=0)}, "above 0"),
         ({"linear": dcq.Linear(trees=1)}, "three classes"),
