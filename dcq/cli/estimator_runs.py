@@ -5,7 +5,6 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import replace
-from pathlib import Path, PurePath
 from typing import Any, cast
 
 import dask
@@ -13,12 +12,12 @@ import dask
 import dcq
 from dcq.cli.common import asks_for_cluster, check_output, cluster, say
 from dcq.cli.loading import InputRows, are_small
+from dcq.cli.provenance import provenance_of, recording_warnings, short_names
 from dcq.estimators.classifier import DCQClassifier
 from dcq.evaluation.report import Report
 from dcq.support.errors import check_count
-from dcq.support.locations import without_secrets
 
-_DATA_OF = {"demo": "a generated corpus", "sentiment140": "the test rows of Sentiment140"}
+_CORPUS_OF = {"demo": "a generated corpus", "sentiment140": "Sentiment140"}
 
 
 @contextmanager
@@ -38,13 +37,20 @@ def running(options: Namespace, *inputs: InputRows | None) -> Iterator[None]:
     check_count("--workers", 1 if options.workers is None else options.workers)
     is_small = inputs and are_small(inputs)
     if is_small and not asks_for_cluster(options) and not vars(options).get("encoder"):
-        with dask.config.set(num_workers=options.workers), dcq.progress():
+        with (
+            dask.config.set(num_workers=options.workers),
+            dcq.progress(),
+            recording_warnings(options),
+        ):
             yield
         return
-    with cluster(options), dcq.progress():
+    with cluster(options), dcq.progress(), recording_warnings(options):
         yield
         if not inputs and not options.keep_open:
-            say("Add --keep-open to keep the dashboard up, or --report run.html to save it.")
+            say(
+                "To keep the dashboard open after the run, add --keep-open. To save the scores "
+                "and plots as a page, add --report run.html."
+            )
 
 
 def make_classifier(options: Namespace, **settings: Any) -> DCQClassifier:
@@ -71,27 +77,33 @@ def classifier_for_corpus(options: Namespace, **settings: Any) -> DCQClassifier:
     return make_classifier(options, **given, **settings)
 
 
+def name_training_data(model: DCQClassifier, options: Namespace) -> None:
+    """Record in a model that was just fitted which data it was, for its later reports to name."""
+    model._fitted = replace(model._state, training_data=provenance_of(options).data)
+
+
 def show_report(
     report: Report, options: Namespace, remark: str = "", **json_fields: object
 ) -> None:
     """Print the report as text or JSON, and save it as a page if --report asks for one."""
     if options.report:
-        inputs = vars(options).get("data", [])
-        model = vars(options).get("model") or vars(options).get("output")
-        # The page may be shared, so it shows file names and no local paths.
-        names = list(map(_last_name, inputs))
-        data = ", ".join(names[:5]) + ", ..." * (len(names) > 5) or _DATA_OF.get(
-            options.command, ""
-        )
-        context = report.context._replace(notes=[remark] * bool(remark))
-        noted = cast(Report, replace(report, context=context))
-        noted.to_html(
-            options.report, options.examples, data=data, model=_last_name(model) if model else ""
-        )
+        _save_report(report, options, remark)
     text = f"{report.to_text(options.verbose)}\n\n{remark}".rstrip()
     print(json.dumps(report.to_dict() | json_fields) if options.json else text)
 
 
-def _last_name(path: str) -> str:
-    name = PurePath(without_secrets(path)).name
-    return name if name not in ("", "..") else Path(path).resolve().name
+def _save_report(report: Report, options: Namespace, remark: str) -> None:
+    provenance = provenance_of(options)
+    data, training_data = provenance.data, ""
+    if corpus := _CORPUS_OF.get(options.command):
+        data, training_data = f"the test rows of {corpus}", f"the training rows of {corpus}"
+    model = vars(options).get("model") or vars(options).get("output")
+    notes = [*report.context.notes, *[remark] * bool(remark), *provenance.public_warnings()]
+    noted = cast(Report, replace(report, context=report.context._replace(notes=notes)))
+    noted.to_html(
+        options.report,
+        options.examples,
+        data=data,
+        model=short_names([model])[0] if model else "",
+        training_data=training_data,
+    )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import pandas as pd
 
 from dcq.cli.common import check_output, with_read_options
+from dcq.cli.provenance import described_data, provenance_of, recording_warnings
 from dcq.corpus.frames import whole_frame
 from dcq.estimators.classifier import DCQClassifier
 from dcq.files.dataset import Dataset
@@ -65,7 +66,10 @@ def read_rows(
     `label` names the columns of labels, and is None for unlabelled data. A `model` supplies the
     default text columns.
     """
-    sources = open_sources(data or options.data, options.format, options.encoding)
+    paths, provenance = data or options.data, provenance_of(options)
+    provenance.paths += paths
+    with recording_warnings(options):
+        sources = open_sources(paths, options.format, options.encoding)
     if vars(options).get("output"):
         check_output(
             options.output, [vars(options).get("model"), *(source.file.name for source in sources)]
@@ -86,11 +90,14 @@ def read_rows(
             frame = as_frame(Dataset(opened, reading))
         if label and LABEL not in frame.columns:
             raise no_labels(opened, LABEL)
-        return InputRows(frame, reading.texts, n_bytes, without_secrets((data or options.data)[0]))
+        if label:
+            provenance.data = described_data(paths, reading.texts, reading.labels)
+        return InputRows(frame, reading.texts, n_bytes, without_secrets(paths[0]))
 
     model_columns = model.model_.text_columns if model else ()
-    found = with_read_options(
-        options, label, CHUNK_BYTES, model_columns, bad_lines := BadLines(), rows
-    )
-    bad_lines.warn()
+    with recording_warnings(options):
+        found = with_read_options(
+            options, label, CHUNK_BYTES, model_columns, bad_lines := BadLines(), rows
+        )
+        bad_lines.warn()
     return found

@@ -132,7 +132,8 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
     choices_ : dict of str to tuple
         For each setting that training chose, its value and the reason.
     settings_ : dict of str to str
-        The parameters as `fit` used them, as text.
+        The parameters as `fit` used them, as text. If `compress` or `distill` has removed the
+        clusters, the encoder or the extra scorers, it describes the model without them.
     seconds_ : dict of str to float
         The time that each stage's tasks took, added over cores. "fit" is the time on the clock.
     n_copies_ : int
@@ -325,7 +326,10 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
         ['bad', 'good', 'spam']
         """
         if self.estimator is not None:
-            raise DCQError("partial_fit needs the default classifier, not one with an estimator")
+            raise DCQError(
+                "partial_fit works only with the default classifier, and this model has "
+                "estimator= set. Call fit on the old and new rows together instead"
+            )
         rows = LabelledRows(X, y, sample_weight, groups, representative)
         parameters = self.get_params(deep=False)
         if self._fitted is None:
@@ -737,7 +741,7 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
 
     @property
     def settings_(self) -> dict[str, str]:
-        return self._state.settings
+        return self._state.current_settings
 
     @property
     def seconds_(self) -> dict[str, float]:
@@ -790,7 +794,9 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
     @property
     def _per_cluster_estimators(self) -> PerClusterEstimators:
         if not isinstance(self.model_.classifier, PerClusterEstimators):
-            raise AttributeError("only a model that was given an estimator has this")
+            raise AttributeError(
+                "estimators_ and terms_ exist only in a model that was fitted with estimator= set"
+            )
         return self.model_.classifier
 
     def _apply(self, texts: Texts, output: Output, name: str) -> Any:
@@ -812,7 +818,9 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
 def _measured[Value](value: Value | None, name: str) -> Value:
     """Give a fitted attribute's value, or raise AttributeError if this model lacks it."""
     if value is None:
-        raise AttributeError(f"this model has no {name}")
+        raise AttributeError(
+            f"this model has no {name}, as the step that last changed it does not measure that"
+        )
     return value
 
 

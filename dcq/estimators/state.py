@@ -12,7 +12,7 @@ from typing import Any
 
 from dcq.conquer.linear.summary import TrainingSummary
 from dcq.dashboard.board import Figures
-from dcq.evaluation import figures
+from dcq.evaluation import captions, figures
 from dcq.evaluation.report import Report
 from dcq.evaluation.scores import Context
 from dcq.evaluation.tally import PlainTally, Tally
@@ -45,6 +45,7 @@ class FittedState:
     n_self_taught: int | None = None
     agreement: float | None = None
     compression_cost: dict[str, tuple[float, ...]] | None = None
+    training_data: str | None = None  # What a report calls it. Only a command knows its files.
     # The events of training quote its texts, so they must not travel with the model.
     events: Sequence[Event] = ()
     # This tells the dashboard which runs are of one model.
@@ -89,6 +90,18 @@ class FittedState:
     def figures(self) -> Figures:
         return figures.of_model(self.model, self.validation_tally)
 
+    @property
+    def current_settings(self) -> dict[str, str]:
+        """The settings of training, less those of the parts that the model has since lost."""
+        n_clusters, stacked = len(self.model.cluster_sizes), self.model.classifier.as_stacked()
+        is_lost = {
+            "partitioner": n_clusters == 1,
+            "encoder": not self.model.encodes,
+            "scorers": stacked is not None and not stacked.scorers,
+        }
+        settings = self.settings | {"n_clusters": str(n_clusters)}
+        return {name: value for name, value in settings.items() if not is_lost.get(name)}
+
     @contextmanager
     def new_run(self, title: str) -> Iterator[Run]:
         """Open a run, and tell the dashboard of the model, whose fit it may never have seen."""
@@ -101,7 +114,13 @@ class FittedState:
         """Add to the report what its saved page says of the model."""
         has_terms = report.has_shared_model
         terms = explanation.top_terms(self.model, _TERMS_IN_A_REPORT) if has_terms else None
-        report.context = Context([*self.events, *events], self.settings, terms, self.figures)
+        shown = self.figures | {
+            "description": captions.of_model(self.model),
+            "training_data": self.training_data,
+            "n_unlabelled": self.n_unlabelled,
+            "n_textless": self.n_textless,
+        }
+        report.context = Context([*self.events, *events], self.current_settings, terms, shown)
         return report
 
 
@@ -117,8 +136,17 @@ def without_local_paths(parameters: Mapping[str, object]) -> dict[str, object]:
 def described(parameters: Mapping[str, object], model: Model) -> dict[str, str]:
     """Write the parameters that were used as text, for `settings_`."""
     used = without_local_paths(parameters) | {"n_clusters": len(model.cluster_sizes)}
+    labels = tuple(map(repr, model.labels.classes.tolist()))
+
+    def written(value: object) -> str:
+        text = re.sub(r"\n\s*", " ", repr(value))
+        # A label such as "/News/Sports" looks like a path. A match starts after its opening quote.
+        return _FOLDERS.sub(
+            lambda found: found[0] if text.startswith(labels, found.start() - 1) else "", text
+        )
+
     return {
-        name: value if isinstance(value, str) else _FOLDERS.sub("", " ".join(repr(value).split()))
+        name: value if isinstance(value, str) else written(value)
         for name, value in used.items()
         if value is not None and not (name == "encoder" and value is False)
     }

@@ -30,6 +30,7 @@ from dcq.text.inputs import text_columns_of
 
 # Each update keeps a sample of its texts' hashes, so this bounds how the model's file grows.
 _REMEMBERED_UPDATES = 7
+_UPDATED = ", and the rows of later updates"
 
 type Parameters = Mapping[str, Any]
 
@@ -68,7 +69,8 @@ def update(
         state = _computed(corpus, update_model(model, old.training_summary, corpus, update_options))
     seen = *model.seen[:1], *model.seen[1:][1 - _REMEMBERED_UPDATES :], *state.model.seen
     updated = replace(state.model, text_columns=model.text_columns, seen=seen)
-    return replace(state, model=updated, settings=old.settings)
+    data = old.training_data and old.training_data.removesuffix(_UPDATED) + _UPDATED
+    return replace(state, model=updated, settings=old.settings, training_data=data)
 
 
 def distill(
@@ -94,6 +96,8 @@ def distill(
         seconds=run.seconds | state.seconds,
         n_copies=0,
         agreement=agreement,
+        training_data=teacher.training_data
+        and f"texts labelled by a teacher model that was trained on {teacher.training_data}",
         events=[*run.events, *state.events],
     )
     with student.new_run("distill"):  # The dashboard must hear of its final counts and choices.

@@ -5,6 +5,7 @@ import platform
 from collections import defaultdict
 from importlib.metadata import version
 from os import PathLike
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -13,6 +14,7 @@ from dcq.dashboard.board import Board
 from dcq.dashboard.page import render
 from dcq.dashboard.state import PageState, state_of
 from dcq.dashboard.tables import Cell, count, percentage, table
+from dcq.evaluation import captions
 from dcq.evaluation.figures import of_test
 from dcq.evaluation.printing import cautions, remarks
 from dcq.evaluation.scores import Scores
@@ -23,10 +25,22 @@ _MAX_CLASSES, _MAX_CONFUSIONS, _CONFUSIONS_OF_A_CLASS = 20_000, 10, 3
 _LIBRARIES = ["dask", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "bokeh"]
 
 
+class _Figure(NamedTuple):
+    name: str
+    value: str
+    interval: str
+
+
+class _ConfusionPanel(NamedTuple):
+    title: str
+    about: str
+    width: str
+
+
 def write_report(
-    report: Scores, path: str | PathLike, examples: bool, data: str, model: str
+    report: Scores, path: str | PathLike, examples: bool, data: str, model: str, training_data: str
 ) -> None:
-    state, (confusion, about_confusion) = _state(report, examples), _confusion(report)
+    state, (confusion, confusion_panel) = _state(report, examples), _confusion(report)
     versions = {"dcq": dcq.__version__, "Python": platform.python_version()}
     tables = {
         "classes": _classes(report),
@@ -46,21 +60,16 @@ def write_report(
     page = {
         "state": state,
         "title": f"Report on {report.n_rows:,} {'held-out ' * report.is_validation}texts",
-        "about": _about(report, data, model),
-        "cautions": cautions(report),
+        "sources": _sources(report, data, model, training_data),
+        "description": report.context.figures.get("description", ""),
+        "captions": captions.of_panels(report),
+        "cautions": cautions(report) + _cautions_of_training(report),
         "headline": _headline(report),
         "remarks": remarks(report),
-        "classes_note": f"the worst {_MAX_CLASSES:,} of {n_classes:,}"
+        "classes_note": f"the worst {_MAX_CLASSES:,} of {n_classes:,},"
         if n_classes > _MAX_CLASSES
-        else "worst first",
-        "calibration_note": "" if report.has_shared_model else "these scores are not calibrated",
-        **dict(
-            zip(
-                ("confusion_title", "confusion_note", "confusion_width"),
-                about_confusion,
-                strict=True,
-            )
-        ),
+        else "",
+        "confusion": confusion_panel,
     }
     with atomic_write(path) as file:
         file.write(render(page).encode(errors="replace"))
@@ -79,28 +88,50 @@ def _state(report: Scores, examples: bool) -> PageState:
     return state_of(board.started, list(board.usage), figures, test, [])
 
 
-def _about(report: Scores, data: str, model: str) -> str:
+def _sources(report: Scores, data: str, model: str, training_data: str) -> dict[str, str]:
+    """Say which model was scored on which data, what it was trained on, and when this was."""
+    training_data = training_data or report.context.figures.get("training_data") or ""
+    if report.is_validation:
+        training_data = training_data or data
+        data = "rows of the training data that were held out for validation"
     n_classes = len(report.classes) - len(report.tally.unknown)
-    trained = f"trained on {sum(report.cluster_sizes):,} rows of {n_classes:,} classes"
-    data = (
-        f"rows held out of {data or 'training'}"
-        if report.is_validation
-        else data or "texts given to evaluate"
-    )
-    return f"Data: {data}. Model: {model or 'a DCQClassifier'}, {trained}. Date: {dt.date.today()}."
+    size = f"{sum(report.cluster_sizes):,} rows of {n_classes:,} classes"
+    return {
+        "Scored on": data or "the texts that were passed to evaluate()",
+        "Model": model or "a DCQClassifier",
+        "Trained on": f"{size}, from {training_data or 'data whose name was not recorded'}",
+        "Date": str(dt.date.today()),
+    }
 
 
-def _headline(report: Scores) -> list[tuple[str, str]]:
-    figures = {"accuracy (exact match)" if report.multilabel else "accuracy": report.accuracy}
+def _cautions_of_training(report: Scores) -> list[str]:
+    """List the faults of the training data, if that is also the data that was scored."""
+    faults = {
+        "n_unlabelled": "Training rows that were left out because they have no label",
+        "n_textless": "Training rows that have no text",
+    }
+    counts = report.context.figures if report.is_validation else {}
+    return [f"{fault}: {counts[name]:,}." for name, fault in faults.items() if counts.get(name)]
+
+
+def _headline(report: Scores) -> list[_Figure]:
+    def figure(name: str, value: float, interval: tuple[float, float] | None = None) -> _Figure:
+        bounds = "95% interval: {:.2%} to {:.2%}".format(*interval) if interval else ""
+        return _Figure(name, f"{value:.2%}", bounds)
+
+    accuracy = "accuracy (exact match)" if report.multilabel else "accuracy"
+    figures = [figure(accuracy, report.accuracy, report.intervals["accuracy"])]
     if report.multilabel:
-        figures["micro-F1"] = report.micro["f1"]
-    for name, title in {"precision": "precision", "recall": "recall", "f1": "F1"}.items():
-        figures[f"{title} ({report.scope})"] = getattr(report, name)
+        figures.append(figure("micro-F1", report.micro["f1"]))
+    figures += [
+        figure(f"{title} ({report.scope})", getattr(report, name), report.intervals.get(name))
+        for name, title in {"precision": "precision", "recall": "recall", "f1": "F1"}.items()
+    ]
     if report.shared and len(report.cluster_sizes) > 1:
-        figures["accuracy of the shared model alone"] = report.shared["accuracy"]
+        figures.append(figure("accuracy of the shared model alone", report.shared["accuracy"]))
     if report.has_shared_model:
-        figures["calibration error"] = report.calibration_error
-    return [(name, f"{figure:.2%}") for name, figure in figures.items()]
+        figures.append(figure("calibration error", report.calibration_error))
+    return figures
 
 
 def _points(frame: pd.DataFrame) -> dict[str, list]:
@@ -144,18 +175,18 @@ def _taken_for(report: Scores) -> list[str]:
     return [listed(by_class[label]) for label in report.classes]
 
 
-def _confusion(report: Scores) -> tuple[str, tuple[str, str, str]]:
-    """Give the table of confusions, with its title, its note and the width of its panel."""
+def _confusion(report: Scores) -> tuple[str, _ConfusionPanel]:
+    """Give the table of confusions, and what its panel says of it."""
     names = list(map(str, report.classes))
     if report.multilabel or len(names) > _MAX_CLASSES_IN_A_MATRIX:
         pairs = report.confusions
         rows = ([a, b, count(n)] for a, b, n in pairs[:_MAX_CONFUSIONS].itertuples(index=False))
-        note = f"{min(len(pairs), _MAX_CONFUSIONS)} of {len(pairs):,}"
-        return table(["truth", "predicted", "texts"], "llr", rows), (
-            "The commonest confusions",
-            note,
-            "whole",
+        about = (
+            "Each row counts the texts of one true class that were given one wrong class. Pairs "
+            f"shown: {min(len(pairs), _MAX_CONFUSIONS)} of the {len(pairs):,} that occurred."
         )
+        panel = _ConfusionPanel("The commonest confusions", about, "whole")
+        return table(["truth", "predicted", "texts"], "llr", rows), panel
     is_narrow = len(names) <= _MAX_CLASSES_IN_A_NARROW_MATRIX
     headings = names
     if max(map(len, names)) > (_SHORT_NAME if is_narrow else 3):  # Then columns go by number.
@@ -171,7 +202,11 @@ def _confusion(report: Scores) -> tuple[str, tuple[str, str, str]]:
 
     matrix = zip(names, report.confusion_matrix().to_numpy().tolist(), strict=True)
     html = table(["truth", *headings], "lr", ([name, *shaded(row)] for name, row in matrix))
-    return html, ("Confusion matrix", "true labels down", "narrow" if is_narrow else "whole")
+    about = (
+        "Each row is a true class and each column a predicted class, so the diagonal counts the "
+        "right answers. A darker cell holds more of its row."
+    ) + " The columns are numbered as the rows are." * (headings != names)
+    return html, _ConfusionPanel("Confusion matrix", about, "narrow" if is_narrow else "whole")
 
 
 def _mistakes(report: Scores) -> str:

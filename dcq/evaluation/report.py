@@ -90,7 +90,13 @@ class Report(Scores):
     """
 
     def to_html(
-        self, path: FilePath, examples: bool = False, *, data: str = "", model: str = ""
+        self,
+        path: FilePath,
+        examples: bool = False,
+        *,
+        data: str = "",
+        model: str = "",
+        training_data: str = "",
     ) -> None:
         """Write the report as one self-contained page, with its tables and plots.
 
@@ -102,9 +108,12 @@ class Report(Scores):
             Whether to quote texts: the 20 most confident mistakes, and a training text for each
             cluster if the model was trained in this process. The strongest terms are shown anyway.
         data : str, default=""
-            What the page calls the texts.
+            What the page calls the texts that were scored, such as the name of their file.
         model : str, default=""
             What the page calls the model.
+        training_data : str, default=""
+            What the page calls the data that the model was trained on. By default it is the name
+            that ``dcq train`` recorded in the model, if any.
 
         Examples
         --------
@@ -118,7 +127,7 @@ class Report(Scores):
         """
         from dcq.evaluation.page import write_report  # Bokeh is slow to import.
 
-        write_report(self, path, examples, data, model)
+        write_report(self, path, examples, data, model, training_data)
 
     def to_text(self, verbose: bool = False) -> str:
         """Format the report as plain text, as printing it does.

@@ -15,6 +15,7 @@ from sklearn.metrics import precision_score, recall_score
 
 import dcq
 from dcq.cli import main
+from dcq.cli.provenance import Provenance, short_names
 from dcq.corpus.generated import generate_classes
 
 
@@ -184,7 +185,8 @@ def test_it_says_what_it_is_of(model, unseen, visit, tmp_path):
             "['neutral']",
         ):
             assert part in text
-        assert "None" not in text and tmp_path.name not in text
+        assert f"{tmp_path.name}/monday.csv (text column “text”; label column “label”)" in text
+        assert "None" not in text and tmp_path.parent.name not in page.content()
         assert page.evaluate(COLUMNS, "sizes")["rows"] == model.cluster_sizes_.tolist()
         expect(page.locator("#clusters tbody tr")).to_have_count(4)
 
@@ -219,3 +221,156 @@ def test_the_surest_mistakes(saved, model, unseen):
     with saved(model.evaluate(unseen["text"], unseen["label"]), examples=True) as page:
         expect(page.locator("#mistakes tbody tr")).to_have_count(20)
         expect(page.locator("#mistakes td").first).to_have_text(unseen["text"][wrong.index[0]])
+
+
+def printed(page, path):
+    """Print the page, and give its text without spaces and the sizes of its letters in points."""
+    page.pdf(path=path, format="A4")
+    sizes = set()
+
+    def measure(text, transform, text_transform, _, size):
+        if text.strip() and size * transform[0] * text_transform[0]:
+            sizes.add(round(abs(size * transform[0] * text_transform[0]), 1))
+
+    sheets = pypdf.PdfReader(path).pages
+    text = "".join(sheet.extract_text(visitor_text=measure) for sheet in sheets)
+    return re.sub(r"\s", "", text), sizes
+
+
+def test_a_search_drops_no_class_from_paper(saved, report_of_77, tmp_path):
+    with saved(report_of_77) as page:
+        page.get_by_label("Find a class").fill("class_12_")
+        assert len(column(page, 1)) == 1
+        text, _ = printed(page, tmp_path / "report.pdf")
+    assert len(set(re.findall(r"class_(\d+)_x\d+(?:[\d.]+%|–){3}", text))) == 77
+
+
+def test_the_heading_says_how_the_classes_are_sorted(saved, report_of_77):
+    with saved(report_of_77) as page:
+        expect(page.locator("#order")).to_have_text("worst first, by F1")
+        for name, order in [
+            ("recall", "lowest first"),
+            ("recall", "highest first"),
+            ("class", "A to Z"),
+        ]:
+            page.locator("#classes th", has_text=name).click()
+            expect(page.locator("#order")).to_have_text(f"sorted by “{name}”, {order}")
+
+
+def test_paper_is_the_same_from_any_window(saved, report_of_77, tmp_path):
+    widths = "Bokeh.index.roots.filter(view => view.frame).map(view => view.frame.bbox.right)"
+    found = []
+    with saved(report_of_77) as page:
+        page.evaluate(f"addEventListener('beforeprint', () => window.onPaper = {widths})")
+        for width in (390, 1_900):
+            page.set_viewport_size({"width": width, "height": 800})
+            page.wait_for_timeout(500)
+            found.append(printed(page, tmp_path / "report.pdf")[1])
+            assert 550 < max(page.evaluate("onPaper")) <= 620
+    assert found[0] == found[1] and min(found[0]) > 7.5
+
+
+def test_class_names_have_room_on_a_phone(saved, report_of_77):
+    with saved(report_of_77, examples=True) as page:
+        page.set_viewport_size({"width": 360, "height": 800})
+        for name in ("classes", "confusion", "mistakes"):
+            cells = page.locator(f"#{name} tbody tr").first.locator("td:not(.r)").all()
+            assert min(cell.bounding_box()["width"] for cell in cells) >= 130
+        page.wait_for_function("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_it_explains_the_model_and_its_panels(saved, model, unseen):
+    report = model.evaluate(unseen["text"], unseen["label"])
+    with saved(report, examples=True, training_data=MARKUP) as page:
+        for part in ("shared model", "linear classifier", "4 groups, called clusters", "medoid"):
+            expect(page.locator("#description")).to_contain_text(part)
+        expect(page.locator("#model")).to_contain_text(f"from {MARKUP}")
+        # The panels of tasks belong to the live page.
+        for panel in page.locator("section:visible:not(#model, :has(#stages, #timeline))").all():
+            assert panel.locator("p.about").first.inner_text()
+        for name, (low, high) in report.intervals.items():
+            figure = page.locator(".headline > div", has_text=f"{low:.2%} to {high:.2%}")
+            expect(figure.locator("strong")).to_have_text(f"{getattr(report, name):.2%}")
+
+
+def test_calibration_with_several_labels_says_what_it_counts(saved, rows):
+    labels = pd.get_dummies(rows["label"])
+    report = dcq.DCQClassifier().fit(rows["text"], labels).evaluate(rows["text"], labels)
+    cases = report.calibration_curve["cases"]
+    with saved(report) as page:
+        for panel in (".headline", "#calibration"):
+            about = page.locator(f"section:has({panel}) .about")
+            expect(about).to_contain_text("of a text and a label")
+        expect(about).to_contain_text(f"holds {cases[0] / cases.sum():.1%}")
+
+
+def test_a_compressed_model_shows_the_clusters_that_it_has(saved, model, unseen, tmp_path):
+    model.compress("20kB").save(tmp_path / "small.dcq")
+    small = dcq.load(tmp_path / "small.dcq")
+    assert len(small.cluster_sizes_) == 1 and model.settings_["n_clusters"] == "4"
+    with saved(small.evaluate(unseen["text"], unseen["label"])) as page:
+        expect(page.locator("#settings")).to_contain_text("n_clusters1")
+        expect(page.locator("#settings")).not_to_contain_text("partitioner")
+        expect(page.locator("#description")).to_contain_text("a single cluster")
+
+
+def test_a_label_in_the_settings_is_not_taken_for_a_path(rows):
+    names = {"positive": "/News/Sports", "negative": "~/two  spaces/x"}
+    rows = rows[:300].assign(label=rows["label"].map(names))
+    weights = dict.fromkeys(names.values(), 2)
+    assert fitted(rows, 1, class_weight=weights).settings_["class_weight"] == repr(weights)
+
+
+@pytest.mark.parametrize(
+    ("paths", "expected"),
+    [
+        (["/srv/data/en/test.csv"], ["en/test.csv"]),
+        (["/srv/a/en/test.csv", "/srv/b/en/test.csv"], ["a/en/test.csv", "b/en/test.csv"]),
+        (["test.csv"], ["here/test.csv"]),
+        (["2026/may/en/test.csv"], ["2026/may/en/test.csv"]),
+        (["../there/*.csv"], ["there/*.csv"]),
+        (["/home/ann/test.csv", "~/en/test.csv"], ["~/test.csv", "en/test.csv"]),
+        (["https://ann:secret@example.org/test.csv?key=secret"], ["example.org/test.csv"]),
+        (["file:///srv/data/en/test.csv"], ["en/test.csv"]),
+        (["-"], ["standard input"]),
+    ],
+)
+def test_a_file_is_named_by_the_end_of_its_path(paths, expected, tmp_path, monkeypatch):
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    monkeypatch.setenv("HOME", "/home/ann")
+    assert short_names(paths) == expected
+
+
+def test_a_warning_loses_its_paths_and_keeps_its_labels(tmp_path):
+    warned = [f"in {tmp_path}/my files/en, '/News/Sports/Golf' is rare", f"see {tmp_path}/a/b.py"]
+    assert Provenance("", [f"{tmp_path}/my files/en/*.csv"], warned * 2).public_warnings() == [
+        "in my files/en, '/News/Sports/Golf' is rare",
+        "see a/b.py",
+    ]
+
+
+@pytest.fixture
+def untidy_file(rows, tmp_path):
+    """A file with a bad line, a row with no label and a row with no text."""
+    path = tmp_path / "my files" / "may.csv"
+    path.parent.mkdir()
+    lines = rows[:400][["text", "label"]].to_csv(index=False, header=["body", "mood"])
+    path.write_text(lines + "a,b,c,d\nno mood,\n,positive\n")
+    return [str(path), "--text=body", "--label=mood", "--skip-bad-lines"]
+
+
+def test_it_shows_the_warnings_of_the_terminal(untidy_file, visit, tmp_path, capsys):
+    report = tmp_path / "report.html"
+    assert main(["train", *untidy_file, f"-o{tmp_path}/m.dcq", f"--report={report}"]) == 0
+    (warning,) = re.findall("dcq: warning: (.*)", capsys.readouterr().err)
+    with visit(report.as_uri()) as page:
+        assert page.locator(".caution").all_inner_texts() == [
+            "Warning: " + warning.replace(f"{tmp_path}/", ""),
+            "Training rows that were left out because they have no label: 1.",
+            "Training rows that have no text: 1.",
+        ]
+        expect(page.locator("#model")).to_contain_text(
+            "from my files/may.csv (text column “body”; label column “mood”)"
+        )
+        assert tmp_path.parent.name not in page.content()
