@@ -267,6 +267,8 @@ def test_paper_is_the_same_from_any_window(saved, report_of_77, tmp_path):
             page.wait_for_timeout(500)
             found.append(printed(page, tmp_path / "report.pdf")[1])
             assert 550 < max(page.evaluate("onPaper")) <= 620
+            sheets = pypdf.PdfReader(tmp_path / "report.pdf").pages
+            assert sum(len(sheet.images) for sheet in sheets) >= 3  # The plots are not blank.
     assert found[0] == found[1] and min(found[0]) > 7.5
 
 
@@ -360,6 +362,7 @@ def untidy_file(rows, tmp_path):
     return [str(path), "--text=body", "--label=mood", "--skip-bad-lines"]
 
 
+@pytest.mark.filterwarnings("default:.*bad line")
 def test_it_shows_the_warnings_of_the_terminal(untidy_file, visit, tmp_path, capsys):
     report = tmp_path / "report.html"
     assert main(["train", *untidy_file, f"-o{tmp_path}/m.dcq", f"--report={report}"]) == 0
