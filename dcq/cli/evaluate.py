@@ -9,6 +9,7 @@ from dcq.cli import option_groups
 from dcq.cli.common import say
 from dcq.cli.estimator_runs import running, show_report
 from dcq.cli.loading import InputRows, read_rows
+from dcq.cli.provenance import provenance_of, recording_warnings
 from dcq.estimators.classifier import load
 from dcq.support.columns import LABEL, TEXT
 from dcq.text.inputs import is_blank, is_dask, text_table
@@ -23,16 +24,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    model = load(options.model, options.trust)
+    with recording_warnings(options):
+        model = load(options.model, options.trust)
     rows = read_rows(options, options.label or LABEL, model)
     with running(options, rows):
-        rows = _with_texts_only(rows)
+        rows = _with_texts_only(rows, options)
         show_report(
             model.evaluate(rows.inputs(model), rows.labels, options.positive_label), options
         )
 
 
-def _with_texts_only(rows: InputRows) -> InputRows:
+def _with_texts_only(rows: InputRows, options: Namespace) -> InputRows:
     """Drop the rows with no text. `dcq predict` gives them no label, so they cannot be scored."""
     texts = rows.frame[TEXT]
     blank = (
@@ -42,7 +44,8 @@ def _with_texts_only(rows: InputRows) -> InputRows:
     )
     if not (n_blank := dask.compute(blank.sum())[0]):
         return rows
-    say(f"Rows left out for having no text: {n_blank:,}")
+    say(note := f"Rows left out for having no text: {n_blank:,}")
+    provenance_of(options).warnings.append(note)
     return rows._replace(frame=rows.frame[~blank])
 
 

@@ -7,7 +7,7 @@ from copy import replace
 
 from dcq.cli import option_groups
 from dcq.cli.common import check_outputs_differ, say
-from dcq.cli.estimator_runs import classifier_for_corpus, running, show_report
+from dcq.cli.estimator_runs import classifier_for_corpus, name_training_data, running, show_report
 from dcq.cli.loading import read_rows
 from dcq.estimators.classifier import DCQClassifier, load
 from dcq.evaluation.scores import positive_class
@@ -104,6 +104,7 @@ def run(options: Namespace) -> None:
         else:
             model.fit(rows.frame[TEXT], rows.labels, **fit_params)
             model.model_ = replace(model.model_, text_columns=rows.text_columns)
+            name_training_data(model, options)
         saved, remark = model, ""
         if unlabelled:
             budget = {

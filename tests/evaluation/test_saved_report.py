@@ -377,3 +377,20 @@ def test_it_shows_the_warnings_of_the_terminal(untidy_file, visit, tmp_path, cap
             "from my files/may.csv (text column “body”; label column “mood”)"
         )
         assert tmp_path.parent.name not in page.content()
+
+
+@pytest.mark.filterwarnings("default:.*bad line")
+def test_a_later_report_names_the_training_data(untidy_file, rows, visit, tmp_path):
+    model, report = tmp_path / "m.dcq", tmp_path / "report.html"
+    assert main(["train", *untidy_file, f"-o{model}"]) == 0
+    assert main(["evaluate", str(model), *untidy_file, f"--report={report}"]) == 0
+    name = "from my files/may.csv (text column “body”; label column “mood”)"
+    with visit(report.as_uri()) as page:
+        expect(page.locator("#model")).to_contain_text(name)
+        expect(page.locator(".caution", has_text="no text: 1")).to_be_visible()
+        assert tmp_path.parent.name not in page.content()
+    with zipfile.ZipFile(model) as archive:
+        assert tmp_path.name.encode() not in b"".join(map(archive.read, archive.namelist()))
+    updated = dcq.load(model).partial_fit(rows["text"][400:500], rows["label"][400:500])
+    updated.evaluate(rows["text"][:50], rows["label"][:50]).to_html(report)
+    assert f"{name}, and the rows of later updates" in report.read_text(encoding="utf-8")
