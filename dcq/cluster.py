@@ -19,6 +19,7 @@ from distributed.utils import format_dashboard_link
 
 from dcq.dashboard.live import DaskPagesOnDemand, add_dashboard
 from dcq.dashboard.loopback import GuardWorkerPages, refuse_other_sites
+from dcq.running.run import announce_failure
 from dcq.running.sizes import bytes_in
 from dcq.support.errors import DCQError, check_count
 from dcq.support.process import usable_default_client
@@ -63,6 +64,13 @@ class _OwningClient(Client):
 
     scratch: TemporaryDirectory
     environment: dict[str, str | None]  # What the variables that Dask sets were before.
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            if error is not None:
+                announce_failure(self, "script", error)
+        finally:
+            super().__exit__(kind, error, traceback)
 
     def close(self, *args: Any, **kwargs: Any) -> Any:
         cluster, closing = self.cluster, super().close(*args, **kwargs)

@@ -34,26 +34,19 @@ def asks_for_cluster(options: Namespace) -> bool:
 @contextmanager
 def cluster(options: Namespace) -> Iterator[None]:
     """Run the block on a local cluster. With --keep-open, wait for Ctrl-C before closing it."""
+    from dcq.running.run import announce_failure
+
     with dcq.local_cluster(options.workers, memory_limit=options.memory_limit) as client:
         try:
             yield
-        except Exception as error:
-            if options.keep_open:
-                _show_failure(options.command, error)
+        except BaseException as error:
+            announce_failure(client, options.command, error)
+            if options.keep_open and isinstance(error, Exception):
                 say(f"dcq: {error}")
                 _stay_open(client)
             raise
         if options.keep_open:
             _stay_open(client)
-
-
-def _show_failure(command: str, error: Exception) -> None:
-    """Show an error on the dashboard, even if it came between runs, as one in saving does."""
-    from dcq.running.run import Run
-
-    if not getattr(error, "is_announced", False):
-        with suppress(type(error)), Run(command):
-            raise error
 
 
 def _stay_open(client: Client) -> None:
@@ -88,7 +81,8 @@ def with_read_options[Opened](
     n_given = len(options.text or model_columns)
     if model_columns not in ((), (TEXT,)) and n_given != len(model_columns):
         raise DCQError(
-            f"the model was trained on the text columns {list(model_columns)}; name as many"
+            f"the model was trained on the text columns {list(model_columns)}, so --text must "
+            f"name as many: {len(model_columns)}, not {n_given}"
         )
     try:
         return open_columns(options.text or model_columns or TEXT)
@@ -102,7 +96,7 @@ def with_read_options[Opened](
 def check_output(given: str, inputs: Iterable[str | None]) -> None:
     """Refuse an output that cannot be written or is an input, before any work is done."""
     if given == "-":
-        raise DCQError("this command cannot write to -; for standard output, name /dev/stdout")
+        raise DCQError("this command cannot write to '-'; for standard output, use /dev/stdout")
     output: Any = location(given)
     with reaching(output):
         if is_in_object_store(output):
@@ -112,7 +106,7 @@ def check_output(given: str, inputs: Iterable[str | None]) -> None:
         if output.is_dir() or not has_folder or given.endswith("/"):
             raise DCQError(
                 f"cannot write {without_secrets(given)}: it is a folder, "
-                "or is not in one that exists"
+                "or the folder that should hold it does not exist"
             )
     check_is_no_input([output], inputs)
 

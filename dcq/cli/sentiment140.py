@@ -6,6 +6,7 @@ import dcq
 from dcq.cli import option_groups
 from dcq.cli.estimator_runs import make_classifier, running, show_report
 from dcq.corpus import sentiment140
+from dcq.running.run import runs_on
 from dcq.support.columns import LABEL, TEXT
 
 
@@ -14,9 +15,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     option_groups.add_training(parser)
     option_groups.add_report(parser)
     parser.add_argument(
-        "path", nargs="?", help="the archive or its CSV; by default it is downloaded"
+        "path",
+        nargs="?",
+        help="the Sentiment140 zip archive, or the CSV file of training tweets in it "
+        "(default: download the archive)",
     )
-    parser.add_argument("--recipe", choices=["santos2019"], help="run a published experiment")
+    parser.add_argument(
+        "--recipe",
+        choices=["santos2019"],
+        help="use the data split and the settings of a published experiment",
+    )
 
 
 def run(options: Namespace) -> None:
@@ -28,12 +36,17 @@ def run(options: Namespace) -> None:
         train, test, manual = dcq.read_sentiment140(
             path, options.recipe or "checksum", options.seed
         )
-        model.fit(train[TEXT], train[LABEL])
-        report = model.evaluate(test[TEXT], test[LABEL], options.positive_label)
-        if manual is None:
+        with runs_on("the training tweets"):
+            model.fit(train[TEXT], train[LABEL])
+        by_hand = None
+        if manual is not None:  # It goes first, since the live page opens on the latest run.
+            with runs_on("the hand-labelled tweets"):
+                by_hand = model.evaluate(manual[TEXT], manual[LABEL], options.positive_label)
+        with runs_on("the test tweets"):
+            report = model.evaluate(test[TEXT], test[LABEL], options.positive_label)
+        if by_hand is None:
             show_report(report, options)
             return
-        by_hand = model.evaluate(manual[TEXT], manual[LABEL], options.positive_label)
         scores = {
             name: getattr(by_hand, name) for name in ("accuracy", "precision", "recall", "f1")
         }

@@ -4,8 +4,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from dcq.dashboard.pace import READING_STAGES, Amount, Bar, Stage, add_interval
 from dcq.running.events import Event
 
 _MAX_RUNS, _RUNS_IN_VIEW, _MAX_TASKS, _MAX_SAMPLES = 100, 8, 4_000, 40_000
@@ -19,16 +18,6 @@ class Task(NamedTuple):
     thread: str
     start: float
     stop: float
-
-
-@dataclass
-class Stage:
-    planned: int = 0
-    done: int = 0
-    rows: int = 0
-    busy: float = 0
-    first: float = np.inf
-    last: float = 0
 
 
 @dataclass
@@ -52,6 +41,9 @@ class RunRecord:
     progress: dict[str, Event] = field(default_factory=dict)  # Of long tasks, by key.
     counted: set[int] = field(default_factory=set)  # A task runs again if its worker dies.
     assigned: Counter[int] = field(default_factory=Counter)
+    bar: Bar = field(default_factory=Bar)
+    fold: Event | None = None  # In cross-validation, the event that started the current fold.
+    is_streamed: bool = False
 
     @property
     def title(self) -> str:
@@ -66,7 +58,40 @@ class RunRecord:
         """Whether it is a lazy prediction, whose end nobody announces."""
         return "n_tasks" in self.begun
 
+    def reports(self, stage: str) -> list[Event]:
+        """List the latest progress reports of a stage's running tasks."""
+        return [report for report in self.progress.values() if report["stage"] == stage]
+
+    def fraction_done(self) -> float:
+        """Give the length of the progress bar, which is never less than it was before."""
+        if self.is_streamed:
+            return 0
+        return self.bar.advance(self._done(), Amount.planned(self.stages.values()))
+
+    def _done(self) -> Amount:
+        return Amount.done(self.stages.values(), self.progress.values())
+
+    def plan(self, event: Event) -> None:
+        self.fraction_done()
+        for name, n_tasks in event["stages"].items():
+            stage = self.stages.setdefault(name, Stage())
+            stage.planned += n_tasks
+            stage.planned_work += event.get("work", {}).get(name, n_tasks)
+        # Scoring is the last thing that a fold does, and so does a run of a trained model.
+        ends_by_scoring = bool(self.fold or (self.begun.get("model") and not self.trains))
+        scores = not {"predict", "evaluate"}.isdisjoint(event["stages"])
+        is_last = event.get("last") or (ends_by_scoring and scores)
+        self.bar.start_batch(self._done(), is_last, READING_STAGES.issuperset(self.stages))
+
+    def start_fold(self, event: Event) -> None:
+        self.fraction_done()
+        self.fold = event
+        self.bar.start_fold(event["number"], event["n_folds"])
+        for stage in self.stages.values():
+            stage.earlier_work = stage.done_work
+
     def end(self, outcome: str, time: float, reason: str = "") -> None:
+        self.fraction_done()
         self.outcome, self.latest, self.reason = outcome, max(self.latest, time), reason
         self.progress.clear()
 
@@ -109,8 +134,11 @@ class Board:
         elif (run := self.runs.get(event["run"])) is None:
             return
         elif kind == "planned":
-            for name, n_tasks in event["stages"].items():
-                run.stages.setdefault(name, Stage()).planned += n_tasks
+            run.plan(event)
+        elif kind == "fold":
+            run.start_fold(event)
+        elif kind == "streamed":
+            run.is_streamed = True
         elif kind == "progress":
             run.progress[event["key"]] = event
         elif kind == "task":
@@ -121,19 +149,17 @@ class Board:
         elif kind == "ended":
             run.end(event.get("outcome", "done"), event["time"], event.get("reason", ""))
 
-    def expect_lazy(self, time: float) -> None:
-        """Note that tasks of a lazy run were submitted. Until one ends, assume the latest run."""
-        if lazy := [run for run in self.runs.values() if run.is_lazy]:
-            self._start(lazy[-1], time)
-            lazy[-1].outcome = None
+    def start_lazy(self, run: RunRecord, time: float) -> None:
+        """Note that tasks of a lazy run were submitted, which can happen more than once."""
+        self._start(run, time)
+        run.outcome = None
 
-    def end_lazy(self) -> None:
-        """End all lazy runs, as none has tasks left, even if only a part was computed."""
-        for run in self.running:
-            if run.is_lazy and run.tasks:
-                run.outcome = "done"
-            elif run.is_lazy:
-                run.number = 0
+    def end_lazy(self, run: RunRecord) -> None:
+        """End a lazy run that has no tasks left, even if only a part of it was computed."""
+        if run.tasks:
+            run.outcome = "done"
+        else:
+            run.number = 0
 
     def _start(self, run: RunRecord, time: float) -> None:
         if not run.number:
@@ -149,7 +175,7 @@ class Board:
             model = ModelRecord(self._n_models if event.get("model") else 0)
         run = self.runs[event["run"]] = RunRecord(event, model, event["time"], event["time"])
         if run.is_lazy:
-            run.stages["predict"] = Stage(event["n_tasks"])
+            run.stages["predict"] = Stage(event["n_tasks"], event["n_tasks"])
         else:
             self._start(run, event["time"])
         # Forget one of the older half of the runs, and if possible not one that trained a model.
@@ -161,13 +187,14 @@ class Board:
         self._start(run, task["start"])
         stage, key = run.stages.setdefault(task["stage"], Stage()), task.get("key")
         stage.busy += task["stop"] - task["start"]
-        stage.first, stage.last = min(stage.first, task["start"]), max(stage.last, task["stop"])
+        add_interval(stage.active, task["start"], task["stop"])
         run.start, run.latest = min(run.start, task["start"]), max(run.latest, task["stop"])
         run.tasks.append(Task(*(task[name] for name in Task._fields)))
         run.progress.pop(key or "", None)
         if key is None or hash(key) not in run.counted:
             run.counted.add(hash(key))
             stage.done, stage.rows = stage.done + 1, stage.rows + task["rows"]
+            stage.done_work += task.get("work", 1)
             run.assigned.update(dict(task.get("assigned", ())))
         if run.is_lazy and run.outcome in (None, "done"):
             run.outcome = "done" if stage.done >= stage.planned else None

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from dcq.dashboard.board import Board, ClusterCounts, Figures, RunRecord, Stage, Task
+from dcq.dashboard.board import Board, ClusterCounts, Figures, RunRecord, Task
+from dcq.dashboard.pace import Stage, length
 from dcq.dashboard.tables import Cell, count, percentage, table
 from dcq.dashboard.timeline import colour_of, laid_end_to_end, tasks_plot, usage_plots
-from dcq.running.events import EVEN_STAGES, Event
-
-_MIN_FRACTION_TO_GO_BY = 0.05  # Less progress than this gives no estimate of the time left.
+from dcq.running.events import Event
 
 type PageState = dict[str, Any]  # What the page's script reads, as JSON.
 
@@ -74,7 +73,7 @@ def state_of(
         "status": {"seconds": max(seconds, 0.1)},
         "plots": plots,
         "tables": tables,
-        "texts": {"busy": f"dcq kept {np.mean(busy):.1f} busy on average" if busy else ""},
+        "texts": {"busy": f"dcq kept {np.mean(busy):.1f} cores busy on average" if busy else ""},
         "shown": [name for name, content in shown.items() if content],
     }
 
@@ -96,9 +95,15 @@ def _unfinished(run: RunRecord, executing: dict[str, Task]) -> list[Task]:
     return list((executing | known).values())
 
 
+def _title(run: RunRecord) -> str:
+    """Say what a run does, and to which data if that is known, as in "test on 359 rows"."""
+    subject = run.begun.get("subject") or (run.test and f"{sum(run.test['rows']):,} rows")
+    return f"{run.title} on {subject}" if subject else run.title
+
+
 def _name(run: RunRecord) -> str:
     of_model = f", model {run.model.number}" * bool(run.model.number)
-    return f"{run.number}: {run.title}{of_model}" + f" ({run.outcome})" * (
+    return f"{run.number}: {_title(run)}{of_model}" + f" ({run.outcome})" * (
         run.outcome not in (None, "done")
     )
 
@@ -117,13 +122,9 @@ def _summary(run: RunRecord, figures: Figures, test: ClusterCounts | None) -> st
 def _status(run: RunRecord | None, unfinished: list[Task]) -> dict[str, str | float]:
     if run is None:
         return {"text": "Waiting for a run", "share": 0, "outcome": ""}
-    done, planned = (
-        sum(getattr(stage, name) for stage in run.stages.values()) for name in ("done", "planned")
-    )
-    part = min(
-        1, (done + sum(report["share"] for report in run.progress.values())) / max(planned, 1)
-    )
-    name = f"{run.title} (run {run.number})"
+    done = sum(stage.done for stage in run.stages.values())
+    planned = sum(stage.planned for stage in run.stages.values())
+    name, part = f"{_title(run)} (run {run.number})", run.fraction_done()
     if run.outcome == "done":
         some = f", for {done} of its {planned} partitions" * (run.is_lazy and done < planned)
         text, part = f"Done in {_duration(run.latest - run.start)}: {name}{some}", 1
@@ -131,67 +132,54 @@ def _status(run: RunRecord | None, unfinished: list[Task]) -> dict[str, str | fl
         took = _duration(run.latest - run.start)
         text = f"{run.outcome.capitalize()} after {took}: {name}; {run.reason}"
     else:
-        stages = Counter(task.stage for task in unfinished).most_common(3)
-        doing = "; ".join(stage + _how_far(stage, run) for stage, _ in stages) or "between tasks"
-        text = f"{run.title}: {doing}; {_duration(time.time() - run.start)} so far"
-        part *= 0.1 if set(run.stages) <= {"read", "copies"} else 1  # The rest is not yet planned.
+        fold = f", fold {run.fold['number'] + 1} of {run.fold['n_folds']}" if run.fold else ""
+        so_far = _duration(time.time() - run.start)
+        text = f"{_title(run)}{fold}: {_activity(run, unfinished)}; {so_far} so far"
     return {"text": text, "share": part, "outcome": run.outcome or "running", "run": name}
 
 
+def _activity(run: RunRecord, unfinished: list[Task]) -> str:
+    if run.is_streamed:  # Its tasks run outside the workers, and nobody knows how many will come.
+        n_done = run.stages.get("predict", Stage()).done
+        return f"labelling the input, {n_done:,} {'chunk' if n_done == 1 else 'chunks'} done"
+    stages = Counter(task.stage for task in unfinished).most_common(3)
+    return "; ".join(name + _how_far(name, run) for name, _ in stages) or "preparing the next tasks"
+
+
 def _how_far(name: str, run: RunRecord) -> str:
-    fractions = [report["share"] for report in run.progress.values() if report["stage"] == name]
-    left = _seconds_left(name, run)
-    return (f" {np.mean(fractions):.0%}" if fractions else "") + (
-        f", about {_duration(left)} left in it" if left else ""
-    )
+    if (left := _seconds_left(name, run)) is None:
+        return ""
+    percent = int(100 * run.stages[name].fraction(run.reports(name)))
+    return f" {percent}%, about {_duration(left)} left in this stage"
 
 
 def _seconds_left(name: str, run: RunRecord) -> float | None:
-    """Estimate a stage's time left, if a long task reports progress or the tasks are alike."""
-    stage, now = run.stages.get(name, Stage()), time.time()
-    reports = [report for report in run.progress.values() if report["stage"] == name]
-    if run.outcome or any(report["share"] < _MIN_FRACTION_TO_GO_BY for report in reports):
+    if run.outcome or run.is_streamed or name not in run.stages:
         return None
-    if reports:
-        ends = (
-            report["start"] + (report["time"] - report["start"]) / report["share"]
-            for report in reports
-        )
-        return max(0.0, max(ends) - now)
-    if name in EVEN_STAGES and stage.done >= max(2, _MIN_FRACTION_TO_GO_BY * stage.planned):
-        return max(0.0, stage.first + (stage.last - stage.first) * stage.planned / stage.done - now)
-    return None
+    return run.stages[name].seconds_left(name, run.reports(name), time.time())
 
 
 def _stage_table(runs: list[RunRecord]) -> str:
     rows = []
     for run in runs:
         for name, stage in run.stages.items():
-            planned = max(stage.planned, stage.done, 1)
-            span = stage.last - stage.first
-            left = _seconds_left(name, run)
-            part = (
-                stage.done
-                + sum(
-                    report["share"] for report in run.progress.values() if report["stage"] == name
-                )
-            ) / planned
+            seconds, left = length(stage.active), _seconds_left(name, run)
+            part = stage.fraction(run.reports(name)) if stage.done < stage.planned else 1
             bar = (
                 f"background: linear-gradient(to right, {colour_of(name)}66 {part:.0%}, #f3f5f8 0)"
             )
-            pace = f"{stage.rows / span:,.0f}" if stage.rows and span > 0 else ""
             rows.append(
                 [
                     name,
-                    Cell(f"{stage.done}/{planned}", bar),
-                    pace,
+                    Cell(f"{stage.done}/{max(stage.planned, stage.done, 1)}", bar),
+                    f"{stage.rows / seconds:,.0f}" if stage.rows and seconds > 0 else "",
                     f"{stage.busy:.1f} s",
-                    _duration(left) if left else "",
+                    "" if left is None else _duration(left),
                 ]
             )
     width = 4 + any(run.outcome is None for run in runs)
     return table(
-        ["stage", "tasks", "rows/s", "core time", "left"][:width],
+        ["stage", "tasks", "rows/s", "core time", "time left"][:width],
         "llr",
         (row[:width] for row in rows),
     )

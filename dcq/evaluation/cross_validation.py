@@ -104,7 +104,9 @@ def cross_validate(
     dcq_settings = [candidate for _, candidate in candidates if isinstance(candidate, Settings)]
     separators = {settings.label_separator for settings in dcq_settings} or {None}
     if len(separators) > 1:
-        raise DCQError("models that share folds must read the labels alike, by one label_separator")
+        raise DCQError(
+            "all the models must have the same label_separator, as they use the same folds"
+        )
     columns = {column for settings in dcq_settings for column in settings.columns} | (
         {TEXT} if len(dcq_settings) < len(candidates) else set()
     )
@@ -114,6 +116,7 @@ def cross_validate(
         options = LoadOptions(sorted(columns), random_state, separators.pop(), None)
         corpus = load_corpus(run, LabelledRows(X, y, groups=groups), options).persisted()
         for fold, (train, test) in enumerate(stratified_folds(corpus, folds)):
+            run.announce("fold", number=fold, n_folds=int(folds))
             tasks = (
                 _score(candidate, train, test, positive_label)
                 if isinstance(candidate, Settings)

@@ -54,6 +54,7 @@ def _lazily(
     run.announce(
         "begun",
         title=run.title,
+        subject=run.subject,
         model=identity,
         n_tasks=texts.npartitions,
         may_quote=run.may_quote_texts,
@@ -61,7 +62,7 @@ def _lazily(
     timed = events.Timed(predict, {"run": run.id, "stage": "predict", "rows": 0}, on_cluster=True)
     lazy = texts.map_partitions(
         timed,
-        broadcast(current_client(), model),
+        broadcast(current_client(), model, events.LAZY_MODEL_PREFIX + run.id),
         meta=meta,
         token="predict",
         enforce_metadata=False,

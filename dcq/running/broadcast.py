@@ -21,17 +21,17 @@ if TYPE_CHECKING:
 _in_use: WeakValueDictionary[tuple[str, int], _Broadcast] = WeakValueDictionary()
 
 
-def broadcast(client: Client | None, value: object) -> Delayed:
-    """Send a value to the workers once, and return a task that gives it.
+def broadcast(client: Client | None, value: object, key: str | None = None) -> Delayed:
+    """Send a value to the workers once, and return a task that gives it, under `key`.
 
     The workers can reach the value for as long as that task, or any that depends on it, is in use.
     """
     if client is None:
-        return dask.delayed(value, name=_new_key(), traverse=False)
+        return dask.delayed(value, name=key or _new_key(), traverse=False)
     if (sent := _in_use.get((client.id, id(value)))) is None:
         sent = _in_use[client.id, id(value)] = _Broadcast(client, value)
     # A Dask DataFrame renames the task that it is given, and the key must stay as it is.
-    return dask.delayed(_same)(_task(sent, sent.key), dask_key_name=_new_key())
+    return dask.delayed(_same)(_task(sent, sent.key), dask_key_name=key or _new_key())
 
 
 def _new_key() -> str:
@@ -85,4 +85,7 @@ def _fetch(kind: type, key: str) -> object:
     with suppress(KeyError, ValueError):  # This scheduler lacks the key, or any store.
         if content := sync(worker.loop, worker.scheduler.dcq_get, key=key):
             return content() if callable(content) else pickle.loads(content)
-    raise DCQError("this lazy result was made for another cluster; ask the model for it again")
+    raise DCQError(
+        "this lazy prediction was made while another cluster was open, so it cannot be computed "
+        "on this one; ask the model for it again"
+    )

@@ -1,10 +1,13 @@
 """What a run tells whoever is watching. Events are plain dictionaries, of these kinds:
 
-    begun     run, time, title, the identity of its model and of its client, whether it
+    begun     run, time, title, subject, the identity of its model and of its client, whether it
               trains a "new" model or an "update", and for a lazy prediction n_tasks
-    planned   run, time, stages: {name: tasks about to be added}
+    planned   run, time, stages: {name: tasks about to be added}, work: {name: their rows}, and
+              whether these are the run's last tasks
+    streamed  run: its input is read as it comes, so the number of its tasks is unknown
+    fold      run, the number of the fold that starts now, and n_folds
     progress  run, stage, key, thread, start, and the fraction of that task that is done
-    task      run, stage, key, thread, start, stop, rows, and any facts that the task logged
+    task      run, stage, key, thread, start, stop, rows, work, and any facts that it logged
     figures   run, and what there is to show of its model, or of a test
     ended     run, time, failed, and if so its outcome ("failed" or "interrupted") and reason
     usage     time, cores: {name: fraction of the time in use}, and the bytes and busy cores of dcq
@@ -27,6 +30,8 @@ from weakref import WeakSet
 from dcq.support.errors import DCQError
 
 TOPIC = "dcq"
+# A lazy prediction's tasks all depend on one whose key is this prefix and the identity of the run.
+LAZY_MODEL_PREFIX = "read-model-"
 EVEN_STAGES = {"encode", "teach", "predict", "evaluate"}  # Their tasks take about equally long.
 _PROGRESS_SECONDS, _MAX_REASON = 0.4, 300
 Event = dict[str, Any]

@@ -3,9 +3,10 @@
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -27,6 +28,27 @@ if TYPE_CHECKING:
 # FIRST is the priority of tasks that all others wait for. URGENT is that of tasks that lead to
 # training, which is serial, so that tagging is left to fill the other cores.
 FIRST, URGENT = 50, 10
+_subject = ContextVar("subject", default="")
+
+
+@contextmanager
+def runs_on(subject: str) -> Iterator[None]:
+    """Name the data of the runs in this block, so that the live page says "test on `subject`"."""
+    with _subject.set(subject):
+        yield
+
+
+def announce_failure(client: Any, title: str, error: BaseException) -> None:
+    """Show on the live page an error that came outside any run, as one in saving a model does."""
+    is_clean_exit = isinstance(error, SystemExit) and not error.code
+    if is_clean_exit or getattr(error, "is_announced", False) or client.status != "running":
+        return
+    vars(error)["is_announced"] = True
+    outcome = events.failure(error, client in events.clients_that_quote_texts)
+    about = {"run": uuid.uuid4().hex, "time": time.time()}
+    with suppress(OSError):  # The error may be that the cluster is gone.
+        client.log_event(events.TOPIC, about | {"kind": "begun", "title": title})
+        client.log_event(events.TOPIC, about | {"kind": "ended"} | outcome)
 
 
 def current_client() -> Any:
@@ -60,11 +82,12 @@ class Run:
     ) -> None:
         """`model` is the identity of the model that it uses, or that it `trains`."""
         self.title, self.model, self.trains = title, model, trains
-        self.id = uuid.uuid4().hex
+        self.id, self.subject = uuid.uuid4().hex, _subject.get()
         self.client = current_client()
         self.seconds: dict[str, float] = {}
         self.events: list[events.Event] = []
         self._stage_of: dict[str, str | None] = {}  # By key; None once the task is announced.
+        self._work_of: dict[str, int] = {}  # By key, the task's weight in its stage's progress.
         self._held: list[Delayed] = []  # A graph alone does not keep its inputs on the workers.
         self._awaited: list[Future] = []  # The futures of the call of `compute` that is under way.
         self._last_keys: set[str] = set()  # These tasks belong only to the last graph.
@@ -85,6 +108,7 @@ class Run:
         self.announce(
             "begun",
             title=self.title,
+            subject=self.subject,
             model=self.model,
             trains=self.trains,
             client=self.client and self.client.id,
@@ -125,8 +149,8 @@ class Run:
     ) -> Delayed:
         """Call `function(*inputs, **settings)` later. Settings are small constants."""
         key = f"{stage}-{self.id}-{len(self._stage_of)}"
-        self._stage_of[key] = stage
-        details = {"run": self.id, "stage": stage, "rows": rows}
+        self._stage_of[key], self._work_of[key] = stage, int(rows) or 1
+        details = {"run": self.id, "stage": stage, "rows": rows, "work": self._work_of[key]}
         # Given a list of tasks, `dask.delayed` would flatten their graphs and lose the priorities.
         sizes = [len(argument) if isinstance(argument, list) else None for argument in inputs]
         flat = [
@@ -195,7 +219,7 @@ class Run:
         used.
         """
         new = {key for key, stage in self._stage_of.items() if stage}
-        options = self._submission(tasks)
+        options = self._submission(tasks, last)
         if self.client is None:
             return dask.compute(*tasks, **options)
         from distributed import as_completed
@@ -223,12 +247,15 @@ class Run:
         if self.client is not None and self.client.status == "running":
             self.client.log_event(events.TOPIC, event)
 
-    def _submission(self, tasks: Sequence[Delayed]) -> dict[str, Any]:
+    def _submission(self, tasks: Sequence[Delayed], last: bool = False) -> dict[str, Any]:
         """Announce the tasks that are new, and return the options with which to submit them."""
         needed = _keys(tasks)
         stages = [(key, stage) for key, stage in self._stage_of.items() if stage and key in needed]
         if stages:
-            self.announce("planned", stages=dict(Counter(stage for _, stage in stages)))
+            n_tasks, work = Counter(stage for _, stage in stages), Counter[str]()
+            for key, stage in stages:
+                work[stage] += self._work_of.pop(key)
+            self.announce("planned", stages=dict(n_tasks), work=dict(work), last=last)
             self._stage_of |= dict.fromkeys(key for key, _ in stages)
         if self.client is not None or events.current_worker():
             return {"scheduler": self.client or dask.local.get_sync, "optimize_graph": False}

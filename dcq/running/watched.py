@@ -11,6 +11,7 @@ from dcq.running.run import Run
 @contextmanager
 def watched_pool(title: str, n_threads: int) -> Iterator[ThreadPoolExecutor]:
     with Run(title) as run, _Watched(run, n_threads) as pool:
+        run.announce("streamed")
         yield pool
 
 

@@ -60,6 +60,7 @@ def test_a_run_is_shown_as_it_goes_and_so_is_the_next(client, visit, rows, tmp_p
             expect(page.locator("#clusters")).to_contain_text(MARKUP)
             expect(bar).to_have_attribute("style", re.compile(r"width: [1-9]\d?(\.\d+)?%"))
             page.wait_for_function(f"({COLUMNS})('cores').use.flat().some(use => use > 0)")
+            expect(page.locator("#core-legend span").first).to_have_text("core 0")
             n_samples = len(page.evaluate(COLUMNS, "cores")["use"][0])
             page.wait_for_function(f"({COLUMNS})('cores').use[0].length > {n_samples}")
             expect(stage(page, "conquer")).to_contain_text("conquer0/")
@@ -226,7 +227,7 @@ def test_each_figure_stands_with_its_own_model(client, visit, rows, unseen, tmp_
         expect(page.locator("#clusters")).not_to_contain_text("accuracy")
         b.save(tmp_path / "b.dcq")
         check(b, dcq.load(tmp_path / "b.dcq").evaluate(rows["text"], rows["label"]))
-        page.get_by_label("The run to show").select_option(label="3: test, model 1")
+        page.get_by_label("The run to show").select_option(label="3: test on 2,000 rows, model 1")
         check(a, of_a)
 
 

@@ -75,8 +75,9 @@ def _reading_order(n_shards: int, seed: int) -> list[int]:
 def _train_serially(corpus: Corpus, state: Delayed, shards: list[Delayed], number: int) -> Delayed:
     rates = float(np.interp(corpus.n_rows, *_RATES)), 0
     stretch = steps.Stretch(tuple(_reading_order(len(shards), number)), rates, (number,))
+    rows = corpus.rows_per_shard * len(stretch.shards)
     return corpus.run.task(
-        "network", steps.train, state, shards, priority=URGENT + 2, stretch=stretch
+        "network", steps.train, state, shards, rows=rows, priority=URGENT + 2, stretch=stretch
     )
 
 

@@ -15,6 +15,7 @@ from dcq.conquer.linear.plan import Plan, offsets_for
 from dcq.conquer.linear.steps import Examples, train_pass
 from dcq.conquer.trees.tree import Tree
 from dcq.conquer.trees.weights import Weights, count_columns, pruned
+from dcq.running.events import log_progress
 
 # So many children are trained together. With the scale, a row of their table is two cache lines.
 BLOCK = 31
@@ -158,9 +159,13 @@ def _train_block(
     n_entries = sum(len(part.rows.codes) for part in problems)
     without, whole = next(passes for limit, *passes in _PASSES if n_entries <= limit)
     rest, held_out = problems[: len(rows.rest)], problems[len(rows.rest) :]
-    for turns in (rest * without, held_out + (rest + held_out) * whole):
+    schedules, n_done = (rest * without, held_out + (rest + held_out) * whole), 0
+    for turns in schedules:
         for turn in turns:
             train_pass(turn, table)
+            n_done += 1
+            if level == 0:  # A block of the root is a whole task, but a lower one is only a part.
+                log_progress(n_done / sum(map(len, schedules)))
         strong = pruned(table, rows.columns, layout.allowance(children))
         found.append(Weights(children.start, problems[0].offsets, *strong))
     return found[0], found[1]

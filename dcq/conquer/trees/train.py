@@ -67,9 +67,14 @@ def train_trees(
             sides = rest[:COUNTED_SHARDS], held_out
             if is_large(corpus) and shape[0] > 1:  # It need not wait for the groups' C.
                 usual = lay_out(tree, tasks.plan, cost=USUAL_COST if fixed.C is None else fixed.C)
-                trained.append(_root_by_replicas(train, (usual, base), *sides, block))
+                trained.append(
+                    _root_by_replicas(train, (usual, base), *sides, block, corpus.rows_per_shard)
+                )
             else:
-                trained.append(train(nodes.train_root, layout, table, *sides, block=block))
+                rows = corpus.rows_per_shard * sum(map(len, sides))
+                trained.append(
+                    train(nodes.train_root, layout, table, *sides, block=block, rows=rows)
+                )
         trees.append([train(_filled, tree, trained, table, side=side) for side in (0, 1)])
     without, whole = (
         run.task("trees", _with_trees, base, list(forest), plan)
@@ -90,10 +95,12 @@ def _root_by_replicas(
     rest: list[Delayed],
     held_out: list[Delayed],
     block: int,
+    rows_per_shard: int,
 ) -> Delayed:
     """Train a replica on each shard, and merge them without the held-out shards and with them."""
     replicas = [
-        task(root.train_replica, *inputs, shard, block=block) for shard in (*rest, *held_out)
+        task(root.train_replica, *inputs, shard, block=block, rows=rows_per_shard)
+        for shard in (*rest, *held_out)
     ]
     return task(
         _as_trained,
