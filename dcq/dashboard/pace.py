@@ -40,14 +40,16 @@ class Stage:
     def seconds_left(self, name: str, reports: Collection[Event], now: float) -> float | None:
         """Estimate the time that all the remaining tasks will take, at the stage's speed so far."""
         done = self.done_work + _reported_work(reports)
-        is_measured = reports or name in EVEN_STAGES or self.planned_work > self.planned
+        has_rows_left = self.planned_work - self.done_work > self.planned - self.done
+        is_measured = reports or name in EVEN_STAGES or has_rows_left
         if not is_measured or not 0 < _MIN_FRACTION * self.planned_work <= done < self.planned_work:
             return None
         active = self.active[:]
         for report in sorted(reports, key=lambda report: report["time"]):
             add_interval(active, report["start"], report["time"])
         left = length(active) * (self.planned_work - done) / done
-        return max(left - max(0, now - active[-1][1]), left / 2)  # It counts down between reports.
+        since = max(0, now - active[-1][1])  # The estimate counts down between reports.
+        return max(left - since, left / 2, 0.1)
 
 
 def add_interval(intervals: list[Interval], start: float, stop: float) -> None:
@@ -94,13 +96,13 @@ class Bar:
     _done_before: Amount = field(default_factory=Amount)
 
     def advance(self, done: Amount, planned: Amount) -> float:
-        """Move the bar by the mean of the fractions of the tasks and of the work that are done."""
-        fractions = [
+        """Move the bar, mostly by the work that is done, and a little by the number of tasks."""
+        of_tasks, of_work = [
             min(1, (now - before) / (total - before)) if total > before else 0
             for now, total, before in zip(done, planned, self._done_before, strict=True)
         ]
         start, stop = self._batch
-        self.position = max(self.position, start + (stop - start) * sum(fractions) / 2)
+        self.position = max(self.position, start + (stop - start) * (of_tasks + 3 * of_work) / 4)
         return self.position
 
     def start_batch(self, done: Amount, is_last: bool, is_reading: bool) -> None:

@@ -57,7 +57,7 @@ function listenForClosing() {
     show(state);
     const end = state.status.run ? `${state.status.text.replace(/\.$/, "")}. ` : "";
     setStatus(`${end}The cluster has closed.`, state.status.outcome);
-    byId("runs").disabled = true;
+    byId("runs").hidden = true;  // Nobody is left to answer for another run.
     lastStatus = null;
   };
 }
@@ -79,7 +79,7 @@ function show(state) {
     if (chosenRun() && !state.runs.some(([n]) => `${n}` === chosenRun())) choose("");
     runs.value = chosenRun();
   }
-  runs.disabled = false;
+  runs.hidden = false;
   draw(state);
 }
 

@@ -193,9 +193,10 @@ def _cluster_table(figures: Figures, test: ClusterCounts | None) -> str:
     examples = figures.get("examples", ())
     columns = {
         "medoid": [
-            Cell(tags, "color: #5b6472; font-size: 10.5px") for tags in figures.get("tags", ())
+            Cell(tags, "color: #5b6472; font-size: 10.5px; min-width: 130px")
+            for tags in figures.get("tags", ())
         ],
-        "a text near it": list(examples) if any(examples) else [],
+        "a text near it": [Cell(text, "min-width: 160px") for text in examples if any(examples)],
         "training rows": list(map(count, figures.get("sizes", []))),
         "held-out accuracy": accuracies(figures.get("held_out")),
         "test rows": list(map(count, test["rows"])) if test else [],
