@@ -83,9 +83,9 @@ def suspect_labels(
         corpus = load_corpus(run, LabelledRows(texts, labels), options).persisted()
         likeliest = partial(_likeliest, n=max_rows)
         check_count("folds", folds, 2)
-        for train, test in stratified_folds(
-            corpus, min(folds, max(2, corpus.n_rows - corpus.n_copies))
-        ):
+        n_folds = int(min(folds, max(2, corpus.n_rows - corpus.n_copies)))
+        for fold, (train, test) in enumerate(stratified_folds(corpus, n_folds)):
+            run.announce("fold", number=fold, n_folds=n_folds)
             fitted, tags = fit_for(settings, train, test)
             parts = test.map("evaluate", _suspects, fitted, test.shards, *tags, n=max_rows)
             found = [likeliest([*found, *run.compute(run.reduce("evaluate", likeliest, parts))])]

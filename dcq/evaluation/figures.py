@@ -2,6 +2,7 @@
 
 from dcq.dashboard.board import ClusterCounts, Figures
 from dcq.divide.routing import MedoidRouter, ReferenceRouter
+from dcq.evaluation.choices import in_words
 from dcq.evaluation.tally import Tally
 from dcq.pipeline.model import Model
 
@@ -9,7 +10,7 @@ from dcq.pipeline.model import Model
 def of_model(model: Model, validation: Tally | None) -> Figures:
     router = model.router.training if isinstance(model.router, ReferenceRouter) else model.router
     described = model.choices | model.classifier.description()
-    choices = [[name, str(value), why] for name, (value, why) in described.items()]
+    choices = list(map(list, in_words(described)))
     figures = {
         "n_classes": len(model.labels.classes),
         "sizes": model.cluster_sizes.tolist(),

@@ -135,8 +135,8 @@ class Report(Scores):
         Parameters
         ----------
         verbose : bool, default=False
-            Whether to add the timings, the micro average, and the table of clusters even if there
-            is only one.
+            Whether to add the micro average, the confusions, the clusters, the settings that
+            training chose, and the timings.
 
         Returns
         -------
@@ -150,7 +150,7 @@ class Report(Scores):
         >>> model = DCQClassifier().fit(texts, ["good", "good", "bad", "bad"])
         >>> report = model.evaluate(["great day", "awful film"], ["good", "bad"])
         >>> report.to_text().splitlines()[0]
-        "Scores on 2 texts (precision, recall and F1: class 'good')"
+        "Scores on 2 texts (precision, recall and F1 are those of class 'good')"
         """
         return printable(as_text(self, verbose))
 

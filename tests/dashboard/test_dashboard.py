@@ -238,7 +238,7 @@ def test_a_resumed_fit_and_groups_of_classes(client, visit, tmp_path):
     with visit(dcq.add_dashboard(client)) as page:
         expect(page.locator("#model")).to_contain_text("Model 2: 900 training rows")
         expect(page.locator("#clusters")).to_contain_text(f"{model.cluster_sizes_[0]:,}")
-        expect(page.locator("#choices")).to_contain_text("groups of classes")
+        expect(page.locator("#choices")).to_contain_text("Groups of classes")
 
 
 def interrupt():

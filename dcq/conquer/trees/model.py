@@ -29,8 +29,9 @@ class LabelTrees(NgramScorer):
     def description(self) -> dict[str, tuple[str, str]]:
         tree = self.trees[0]
         n_groups = len(set(tree.paths()[-2].tolist())) if tree.first_leaf > 1 else 1
+        size = self.n_classes // n_groups
         remark = (
-            f"each has a classifier of its own, for about {self.n_classes // n_groups:,} classes"
+            f"A first classifier picks the group, and a second one of its {size:,} or so classes."
         )
         return {"groups of classes": (f"{n_groups:,}", remark)}
 
