@@ -22,6 +22,9 @@ STAND_INS = {
     '"tcp://scheduler:8786"': "scheduler",
     "s3://bucket/": "",
     "encoder=True": "encoder=tiny_encoder",
+    '"category"': '"label"',  # Banking77's column of labels.
+    "'category'": "'label'",
+    '"300kB"': '"30kB"',  # The stand-in model must have to shrink.
     "folds=10": "folds=2",
     "[1, 2, 4, 8, 16, 32, 64]": "[1, 2]",
 }
