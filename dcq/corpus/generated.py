@@ -84,7 +84,7 @@ def generate_reviews(n_rows: int, seed: int = 0) -> pd.DataFrame:
     for _ in range(3):
         texts += syllables[random.integers(len(syllables), size=(n_rows, 3))].sum(axis=1) + " "
     first, second = (_sentences(classes, _PATTERNS, random) for _ in range(2))
-    return _with_noisy_labels(texts + ": " + first + " . " + second, classes, random)
+    return _with_noisy_labels(texts + ": " + first + " " + second, classes, random)
 
 
 def _sentences(classes: np.ndarray, wordings: list[str], random: np.random.Generator) -> np.ndarray:

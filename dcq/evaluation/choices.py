@@ -6,7 +6,7 @@ _TITLES = {
     "agreement": "Agreement with the teacher",
     "C": "Regularisation parameter C",
     "characters": "Character n-grams",
-    "compression": "Size limit in bytes",
+    "compression": "Bytes available to the compressed model",
     "copies": "Duplicates",
     "links": "Words inside links",
     "min_probability": "Least probability for an answer",
