@@ -88,11 +88,15 @@ def _classes(report: Scores) -> str:
         else "“Taken for” lists what the model predicted instead, and for how many texts."
     )
     terms = report.context.top_terms
-    strongest = " The strongest terms are the n-grams that most raise the class's score."
+    strongest = (
+        " The strongest terms are the n-grams that most raise the class's score; <start> and <end> "
+        "are the ends of a text, and U+ gives the code of an invisible character."
+    )
     return (
         f"“Texts” is the number of texts that truly have the class (its support). {errors}"
         f"{strongest * (terms is not None and len(terms) > 0)} A dash marks a score that cannot "
-        "be computed, such as the recall of a class with no texts."
+        "be computed, such as the recall of a class with no texts. As in scikit-learn, a class "
+        "that has texts but is never predicted has a precision of 0."
     )
 
 
@@ -106,15 +110,16 @@ def _class_of_the_curves(report: Scores) -> str | None:
 def _precision_recall(report: Scores) -> str:
     if report.multilabel:
         counted = (
-            "Each point gives every label whose probability reaches some threshold, and pools all "
-            "classes. Only the labels that the model scored for a text are counted."
+            "Each point is one threshold: a text gets every label whose probability reaches it, "
+            "and all classes are pooled. With label trees, only a text's likeliest labels count."
         )
     elif followed := _class_of_the_curves(report):
         counted = f"Each point predicts {followed} wherever its probability reaches some threshold."
     else:
         counted = (
-            "Each point answers only where the likeliest class reaches some probability. Precision "
-            "is the right answers out of those given, and recall is those out of all texts."
+            "Each point is one threshold: the model answers only if its top probability reaches "
+            "it. Precision is the right answers out of those given, and recall is those out of "
+            "all texts."
         )
     return f"{counted} The threshold falls from left to right."
 

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import platform
+import unicodedata
 from collections import defaultdict
 from importlib.metadata import version
 from os import PathLike
@@ -148,7 +149,11 @@ def _classes(report: Scores) -> str:
     else:
         more["taken for"] = _taken_for(report)
     if (terms := report.context.top_terms) is not None and len(terms):
-        joined = terms.groupby("label")["term"].agg(" · ".join).to_dict()
+        joined = (
+            terms.groupby("label")["term"]
+            .agg(lambda group: " · ".join(map(_visible, group)))
+            .to_dict()
+        )
         more["strongest terms"] = [joined.get(label, "") for label in report.classes]
     order = frame.sort_values(["f1", "support"], ascending=[True, False], kind="stable")[
         :_MAX_CLASSES
@@ -159,6 +164,17 @@ def _classes(report: Scores) -> str:
     )
     columns = ["class", "texts", "precision", "recall", "F1", *more]
     return table(columns, "lrrrr" + "rr" * report.multilabel + "l", rows)
+
+
+def _visible(term: str) -> str:
+    """Write as its code each word that would show as nothing, such as a variation selector."""
+
+    def shown(word: str) -> str:
+        if all(unicodedata.category(character) in ("Cc", "Cf", "Mn") for character in word):
+            return "".join(f"U+{ord(character):04X}" for character in word)
+        return word
+
+    return " ".join(map(shown, term.split(" ")))
 
 
 def _taken_for(report: Scores) -> list[str]:

@@ -77,8 +77,8 @@ def remarks(report: Scores) -> list[str]:
     if abstaining := report.abstaining:
         found.append(
             f"The model abstains when it is unsure. It answers {abstaining['coverage']:.1%} of "
-            f"the texts, and {abstaining['precision']:.1%} of those answers are right. The other "
-            "scores are as if it had answered every text."
+            f"the texts, and {abstaining['precision']:.1%} of the labels that it gives are right. "
+            "The other scores are as if it had answered every text."
         )
     if report.multilabel and (at_k := report.precision_at_k):
         listed = ", ".join(f"{at_k[k]:.1%} at {k}" for k in at_k if k % 2)
@@ -111,9 +111,12 @@ def _about_absent_classes(report: Scores) -> list[str]:
     if absent.empty:
         return []
     n_predicted = int(absent["precision"].notna().sum())
+    sentence = f"Classes that none of these texts has: {len(absent):,}."
+    if not n_predicted:
+        return [f"{sentence} The macro averages leave them out."]
     return [
-        f"Classes with no texts here: {len(absent):,}. In the macro averages, those that were "
-        f"predicted all the same ({n_predicted:,}) count as 0, and any others are left out."
+        f"{sentence} The model predicted {n_predicted:,} of them, which count as 0 in the macro "
+        "averages. Any others are left out."
     ]
 
 
@@ -132,6 +135,8 @@ def _tables(report: Scores, verbose: bool) -> dict[str, pd.DataFrame]:
     texts = "held-out texts" if report.is_validation else "texts"
     scope = "macro averages" if report.positive is None else f"those of {report.scope}"
     title = f"Scores on {report.n_rows:,} {texts} (precision, recall and F1 are {scope})"
+    if "micro average" in scores:
+        title = title.replace("averages)", "averages, but in the last row)")
     tables, worst = {title: pd.DataFrame(scores).T}, report.worst_classes
     title = (
         "Classes, worst first"
@@ -145,7 +150,11 @@ def _tables(report: Scores, verbose: bool) -> dict[str, pd.DataFrame]:
         tables["Confusion matrix"] = report.confusion_matrix().rename(str).rename(columns=str)
     elif len(confusions := report.confusions[:_MAX_LISTED]):
         tables["The commonest confusions"] = confusions
-    title = "Clusters: groups of similar texts, each with a classifier of its own"
+    title = "Clusters: groups of similar texts, each of which may adjust the shared model's scores"
+    if len(report.cluster_sizes) == 1:
+        title = "Clusters: there is only one, so all texts are treated alike"
+    elif not report.has_shared_model:
+        title = "Clusters: groups of similar texts, each with an estimator of its own"
     names = {"rows": "rows scored", "changed": "answers it changed"}
     return tables | {title: report.cluster_summary().reset_index().rename(columns=names)}
 
@@ -155,7 +164,10 @@ def _details(report: Scores) -> list[str]:
         textwrap.fill(f"{title}: {value}. {reason}", _WIDTH, subsequent_indent="    ")
         for title, value, reason in in_words(report.choices)
     ]
-    stages = ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in report.seconds.items())
-    timings = f"Seconds by stage, summed over cores; fit and test are the total elapsed: {stages}"
+    by_stage = dict(report.seconds)
+    runs = {run: by_stage.pop(run) for run in ("fit", "update", "test") if run in by_stage}
+    stages = ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in by_stage.items())
+    timings = f"Seconds by stage, summed over cores (docs/method.md explains them): {stages}."
+    timings += "".join(f" The whole {run} took {seconds:.1f} s." for run, seconds in runs.items())
     sections = ["\n".join(["What training chose", *choices])] if choices else []
     return [*sections, textwrap.fill(timings, _WIDTH)]

@@ -83,5 +83,5 @@ def test_it_says_what_its_figures_count():
     report = model.evaluate(texts[:2] + texts[:1] * 25, ["a", "a", *(f"x{n}" for n in range(25))])
     printed = " ".join(str(report).split())
     assert "and 5 more" in printed
-    assert "no texts here: 3." in printed and "all the same (1) count as 0" in printed
+    assert "texts has: 3." in printed and "predicted 1 of them, which count as 0" in printed
     assert "What training chose" not in printed

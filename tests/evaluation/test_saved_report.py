@@ -394,3 +394,10 @@ def test_a_later_report_names_the_training_data(untidy_file, rows, visit, tmp_pa
     updated = dcq.load(model).partial_fit(rows["text"][400:500], rows["label"][400:500])
     updated.evaluate(rows["text"][:50], rows["label"][:50]).to_html(report)
     assert f"{name}, and the rows of later updates" in report.read_text(encoding="utf-8")
+
+
+def test_a_term_that_is_invisible_is_shown_by_its_code(tmp_path):
+    texts = [f"word{n} " + "\ufe0f" * (n % 2) for n in range(60)]
+    labels = ["plain", "marked"] * 30
+    dcq.DCQClassifier().fit(texts, labels).evaluate(texts, labels).to_html(tmp_path / "r.html")
+    assert "U+FE0F" in (tmp_path / "r.html").read_text("utf-8")

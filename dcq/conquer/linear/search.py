@@ -82,6 +82,7 @@ _MIN_GAINS_OF_C = (0, 0.04, 0.01)  # A low C flatters the loss, at the cost of r
 
 # The shortest and longest character n-grams, perhaps with their fraction of the norm; or none.
 type _Characters = tuple[int, int] | tuple[int, int, float] | bool | None
+_RARE_LINKS = 0.01  # Below this fraction of the texts, the figures would only puzzle a reader.
 
 
 class Sample(NamedTuple):
@@ -317,6 +318,8 @@ def _with_links_tried(sample: Sample, with_links: Sample, config: SearchConfig) 
     )
     if is_used != (measured > 0):
         reason += " That is no clear harm." if is_used else " That is too little to rely on."
+    if not is_used and fraction < _RARE_LINKS:
+        reason = "Too few texts have a link for this to matter."
     return sample._replace(links=(is_used, reason))
 
 
@@ -467,7 +470,8 @@ def _planned(best: _Best, tried: list[Result], by_cost: list[Result], config: Se
     )
     if number:
         reason = (
-            f"On a sample, compared with the usual value, it {_change_of_loss(gains[number][0])}."
+            f"This is {_FACTORS_OF_C[number]:.2g} times the default for such a corpus. "
+            f"On a sample, that {_change_of_loss(gains[number][0])}."
         )
     # With no links to judge by, they are opened. That costs nothing, and an update may bring some.
     ngrams = best.ngrams._replace(links=base.links is None or base.links[0])

@@ -34,7 +34,7 @@ def reason_for(threshold: float | None, precision: float) -> str:
     """Word the reason that `choices_` gives for a threshold."""
     if threshold == NEVER:
         return f"No threshold gave a precision of {precision:.1%}, so the model always abstains."
-    return f"Above it, {precision:.1%} of the answers for held-out rows were right."
+    return f"Less likely labels are withheld. It aims at a precision of {precision:.1%}."
 
 
 def _smoothed(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -70,7 +70,10 @@ def train_on_ngrams(
         n_trees = _usual_n_trees(corpus, preset)
         why = "They have room for the rare n-grams, which one linear model would have to drop."
     elif n_trees is None:
-        n_trees, why = 0, "One linear model has room for the n-grams of all the classes."
+        n_trees, why = (
+            0,
+            "They are needed only with very many classes, or with many classes and much text.",
+        )
     plan = search.plan(chooses_cost=not n_trees)  # Trees have a search of their own for C.
     # The final folds are chosen only now, so that holding out more rows does not sway the search.
     folds = choose_folds(corpus, n_held_out)
