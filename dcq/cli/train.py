@@ -165,7 +165,7 @@ def _model_to_update(options: Namespace, asked: DCQClassifier) -> DCQClassifier:
             _unordered, (kept.get(name), chosen)
         ):
             raise DCQError(
-                f"with --from, {name} stays as it is in {options.start}; leave that option out"
+                f"with --from, {name} stays as it is in {options.start}; leave its option out"
             )
     return model
 

@@ -4,6 +4,7 @@ import copy
 import tarfile
 import time
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -36,6 +37,9 @@ class StoredFile:
         if isinstance(changed_at, float) and 0 <= time.time() - changed_at < _CLOCK_TICK_SECONDS:
             time.sleep(_CLOCK_TICK_SECONDS)  # Two writes within one tick would look like one.
         version = sorted(item for item in details.items() if item[0].lower() in _VERSION_DETAILS)
+        if {name for name, _ in version} <= {"size", "created"}:  # A rewrite may change neither.
+            with suppress(NotImplementedError):
+                version.append(("modified", filesystem.modified(path)))
         return cls(filesystem, path, details["size"], str(version))
 
     @property

@@ -167,7 +167,7 @@ def test_the_command_saves_a_report_and_stays_open_until_interrupted(visit, tmp_
         assert process.communicate(timeout=60) == (None, "")
     assert process.returncode == 0
     with visit(path.as_uri()) as page:
-        expect(page.locator("#status")).to_have_text(re.compile(r"Report on [23]\d\d texts"))
+        expect(page.locator("#status")).to_have_text("Report on 400 texts")
         expect(page.locator(".caution").first).to_contain_text("generated")
 
 

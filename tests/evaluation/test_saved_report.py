@@ -182,7 +182,7 @@ def test_it_says_what_it_is_of(model, unseen, visit, tmp_path):
             "moods.dcq",
             str(dt.date.today().year),
             "no label: 1",
-            "['neutral']",
+            "never saw their label: 'neutral'",
         ):
             assert part in text
         assert f"{tmp_path.name}/monday.csv (text column “text”; label column “label”)" in text

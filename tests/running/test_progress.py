@@ -54,7 +54,7 @@ def test_a_terminal_gets_a_bar_per_run(train):
 def test_the_demo_prints_no_warning():
     command = [sys.executable, "-m", "dcq", "demo", "--rows=3000", "--clusters=2"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    expected = f"This corpus .*\n{DASHBOARD}{A_LINE_PER_RUN}Add --keep-open .*\n"
+    expected = f"The demo trains .*\n{DASHBOARD}{A_LINE_PER_RUN}To keep the dashboard open .*\n"
     assert re.fullmatch(expected, done.stderr)
     assert "warning" not in done.stdout.lower()
 
