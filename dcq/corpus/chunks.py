@@ -38,17 +38,23 @@ def chunked(texts: object, columns: Sequence[str], max_rows: int = ROWS_PER_CHUN
 
 
 @dataclass(frozen=True)
-class LabelledChunk:
-    """The rows of a chunk that have a label and some weight."""
+class TextChunk:
+    """Some rows of the input, in a table that has a column of texts."""
 
     table: pa.Table
+
+    def __sizeof__(self) -> int:
+        return self.table.nbytes
+
+
+@dataclass(frozen=True)
+class LabelledChunk(TextChunk):
+    """The rows of a chunk that have a label and some weight."""
+
     survey: LabelSurvey
     n_unlabelled: int
     n_weightless: int
     weightless_labels: set[str]  # These are the spellings of the labels of weight 0 that were met.
-
-    def __sizeof__(self) -> int:
-        return self.table.nbytes
 
 
 def labelled_chunk(

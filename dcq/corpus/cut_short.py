@@ -11,7 +11,7 @@ import pandas as pd
 from dcq.compiled import inlined, kernel
 from dcq.compiled.hashing import extend, finish, hash_bytes
 from dcq.compiled.ragged import Ragged
-from dcq.corpus.chunks import LabelledChunk
+from dcq.corpus.chunks import TextChunk
 from dcq.support.columns import TEXT
 from dcq.text.ascii import BLANK
 from dcq.text.sketches import after_retweet_marks
@@ -32,11 +32,11 @@ class Cuts(NamedTuple):
     hashes: np.ndarray
 
 
-def find_cuts(chunk: LabelledChunk) -> Cuts:
+def find_cuts(chunk: TextChunk) -> Cuts:
     return _cuts_of(_texts(chunk))
 
 
-def count_cuts(chunk: LabelledChunk, rows: np.ndarray) -> int:
+def count_cuts(chunk: TextChunk, rows: np.ndarray) -> int:
     return len(_cuts_of(_texts(chunk).take(rows)).rows)
 
 
@@ -55,7 +55,7 @@ def table_of(cuts: list[Cuts]) -> np.ndarray:
     return table
 
 
-def whole_texts(chunk: LabelledChunk, groups: np.ndarray, table: np.ndarray) -> pd.DataFrame:
+def whole_texts(chunk: TextChunk, groups: np.ndarray, table: np.ndarray) -> pd.DataFrame:
     """For each cut that begins a text of the chunk, find the longest such text.
 
     The result has the cut's hash, and that text's length and group.
@@ -79,7 +79,7 @@ def regrouped(groups: np.ndarray, cuts: Cuts, whole: pd.DataFrame) -> np.ndarray
     return groups
 
 
-def _texts(chunk: LabelledChunk) -> Ragged:
+def _texts(chunk: TextChunk) -> Ragged:
     return utf8_rows(chunk.table[TEXT].combine_chunks())
 
 

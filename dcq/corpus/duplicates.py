@@ -11,7 +11,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from dcq.corpus import cut_short, near_duplicates
-from dcq.corpus.chunks import LabelledChunk
+from dcq.corpus.chunks import TextChunk
 from dcq.running.regroup import Grouping, regroup
 from dcq.running.run import FIRST, Run
 from dcq.support.columns import TEXT
@@ -83,11 +83,11 @@ class DuplicateSearch:
         return self._task(sum, [count(part=part) for part in range(1 << n_bits)])
 
 
-def _exact_hashes(chunk: LabelledChunk) -> np.ndarray:
+def _exact_hashes(chunk: TextChunk) -> np.ndarray:
     return exact_hashes(utf8_rows(chunk.table[TEXT].combine_chunks()))
 
 
-def _sample(chunk: LabelledChunk, hashes: np.ndarray, number: int) -> tuple[np.ndarray, int]:
+def _sample(chunk: TextChunk, hashes: np.ndarray, number: int) -> tuple[np.ndarray, int]:
     """Return the records of a sample of the texts, and how many of those end in an ellipsis."""
     rows = np.flatnonzero(hashes % np.uint64(_SAMPLED_ONE_IN) == 0)
     return near_duplicates.records(chunk, hashes, number, _SAMPLED_ONE_IN), cut_short.count_cuts(

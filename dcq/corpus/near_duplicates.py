@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from dcq.compiled.ragged import Ragged
-from dcq.corpus.chunks import LabelledChunk
+from dcq.corpus.chunks import TextChunk
 from dcq.corpus.linking import WIDESPREAD_FRACTION, find_leaders
 from dcq.support.columns import LABEL, TEXT
 from dcq.text.sketches import N_MINHASHES, SHORT, sketch
@@ -48,11 +48,13 @@ class Links(NamedTuple):
         return cls.of(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def records(chunk: LabelledChunk, hashes: np.ndarray, number: int, one_in: int) -> np.ndarray:
+def records(chunk: TextChunk, hashes: np.ndarray, number: int, one_in: int) -> np.ndarray:
     """Return the records of about one in `one_in` of the rows of chunk `number`."""
     rows = np.flatnonzero(hashes % np.uint64(one_in) == 0)
     sketches, lengths = sketch(utf8_rows(chunk.table[TEXT].combine_chunks()), rows)
-    labels = _label_hashes(chunk.table[LABEL].take(rows).combine_chunks())
+    labels = np.zeros(len(rows), np.uint64)
+    if LABEL in chunk.table.column_names:
+        labels = _label_hashes(chunk.table[LABEL].take(rows).combine_chunks())
     out = np.empty((len(rows), RECORD_BYTES // 8), np.uint64)
     out[:, _SKETCH] = sketches.view(np.uint64)
     out[:, _EXACT_HASH] = out[:, _LEADER] = hashes[rows]

@@ -1,0 +1,69 @@
+"""A random sample of the distinct texts of a corpus, drawn out of core.
+
+Each group of duplicates gets a random key from its hash, and the groups with the least keys are the
+sample. So it depends on neither the order of the rows nor their chunks.
+"""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from dcq.compiled.hashing import salt
+from dcq.corpus.chunks import TextChunk
+from dcq.corpus.unlabelled import TextCorpus
+from dcq.support.columns import GROUP, ROW, TEXT
+from dcq.text.inputs import is_blank
+from dcq.text.tokens import utf8_rows
+
+N_COPIES = "rows in the group"
+_KEY = "sample key"
+
+
+def sample_distinct(corpus: TextCorpus, size: int, seed: int) -> pa.Table:
+    """Draw up to `size` groups of duplicates, and give one row of each, in a random order.
+
+    Besides the chunks' columns, the table has ROW for the row's position in the corpus, GROUP for
+    its group's hash, and N_COPIES for that group's size. Blank texts are left out.
+    """
+    run, of_chunks = corpus.run, zip(corpus.chunks, corpus.groups, corpus.bounds, strict=False)
+    parts = [
+        run.task("sample", _of_chunk, chunk, groups, first_row=first, size=size, seed=seed)
+        for chunk, groups, first in of_chunks
+    ]
+    (sample,) = run.compute(run.reduce("sample", partial(_merged, size=size), parts))
+    return sample.drop_columns(_KEY)
+
+
+def random_keys(hashes: np.ndarray, seed: int) -> np.ndarray:
+    """Turn hashes into others, which are in an order that only the seed decides."""
+    salt(hashes, seed, keys := np.empty_like(hashes))
+    return keys
+
+
+def _of_chunk(
+    chunk: TextChunk, groups: np.ndarray, first_row: int, size: int, seed: int
+) -> pa.Table:
+    rows = np.flatnonzero(~is_blank(chunk.table))
+    keys = random_keys(groups[rows], seed)
+    if len(rows) > size:
+        is_least = keys <= np.sort(pd.unique(keys))[:size][-1]
+        rows, keys = rows[is_least], keys[is_least]
+    more = {ROW: first_row + rows, GROUP: groups[rows], N_COPIES: np.ones_like(rows), _KEY: keys}
+    table = chunk.table.take(rows)
+    for name, values in more.items():
+        table = table.append_column(name, pa.array(values))
+    return _merged([table], size)
+
+
+def _merged(tables: list[pa.Table], size: int) -> pa.Table:
+    """Keep the groups with the least keys, each as the first row that has its shortest text."""
+    tables = [table for table in tables if len(table)] or tables[:1]
+    table = pa.concat_tables(tables, promote_options="permissive")
+    keys, texts = table[_KEY].to_numpy(), utf8_rows(table[TEXT].combine_chunks())
+    order = np.lexsort((table[ROW].to_numpy(), texts.hashes(), texts.lengths, keys))
+    firsts = np.unique(keys[order], return_index=True)[1]
+    n_copies = np.add.reduceat(table[N_COPIES].to_numpy()[order], firsts)
+    kept = table.take(order[firsts[:size]])
+    return kept.set_column(kept.column_names.index(N_COPIES), N_COPIES, pa.array(n_copies[:size]))
