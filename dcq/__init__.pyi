@@ -2,6 +2,8 @@
 # each name that is used.
 
 from .analyses.audit import suspect_labels as suspect_labels
+from .analyses.deduplicating import find_duplicates as find_duplicates
+from .analyses.suggesting import suggest as suggest
 from .cluster import local_cluster as local_cluster
 from .conquer.linear.options import Linear as Linear
 from .conquer.per_cluster.selection import Select as Select
@@ -25,6 +27,7 @@ from .divide.routing import Router as Router
 from .estimators.classifier import DCQClassifier as DCQClassifier
 from .estimators.classifier import load as load
 from .estimators.recipes import recipe as recipe
+from .estimators.topics import TopicModel as TopicModel
 from .evaluation.comparison import paired_test as paired_test
 from .evaluation.comparison import plot_scores as plot_scores
 from .evaluation.comparison import relative_f1 as relative_f1

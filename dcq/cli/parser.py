@@ -13,6 +13,9 @@ from dcq.support.process import collection_paused
 COMMANDS = {
     "demo": "train and score a model on generated texts, to see dcq at work",
     "sentiment140": "train and score a model on the 1.6 million tweets of Sentiment140",
+    "dedupe": "keep one row of each group of duplicate texts",
+    "topics": "find the topics of unlabelled texts",
+    "suggest": "write a batch of texts that are worth labelling",
     "train": "train a model on labelled texts",
     "audit": "rank the rows whose labels are probably wrong",
     "predict": "label texts with a model",
