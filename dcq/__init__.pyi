@@ -25,8 +25,8 @@ from .divide.partitioner import Partition as Partition
 from .divide.partitioner import Partitioner as Partitioner
 from .divide.routing import Router as Router
 from .estimators.classifier import DCQClassifier as DCQClassifier
-from .estimators.classifier import load as load
 from .estimators.recipes import recipe as recipe
+from .estimators.saved import load as load
 from .estimators.topics import TopicModel as TopicModel
 from .evaluation.comparison import paired_test as paired_test
 from .evaluation.comparison import plot_scores as plot_scores

@@ -14,6 +14,7 @@ from dcq.support.labels import spelling
 from dcq.text.inputs import as_arrow, is_frame
 
 PERIODS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
+_MAX_GROUPS, _MAX_ESTIMATES = 2_000_000, 10_000_000
 _STARTS_AS_A_DATE = r"\d{4}[-/]\d\d?([-/]\d|$)"
 _OFFSET = r"(:\d\d(\.\d+)?) ?(Z|UTC|[-+]\d\d(:?\d\d)?)$"  # A time counts as the clock showed it.
 
@@ -87,6 +88,15 @@ def _as_dates(column: pd.Series) -> pd.Series | None:
             "correct or remove that row"
         )
     return dates
+
+
+def check_group_count(n_groups: int, n_classes: int) -> None:
+    if n_groups > _MAX_GROUPS or n_groups * n_classes > _MAX_ESTIMATES:
+        raise DCQError(
+            f"there are too many groups: the limits are {_MAX_GROUPS:,} groups, and "
+            f"{_MAX_ESTIMATES:,} groups times classes; use wider groups, such as months instead of "
+            "days"
+        )
 
 
 class GroupSums(NamedTuple):

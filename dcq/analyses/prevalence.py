@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from dcq.analyses import prediction_powered
-from dcq.analyses.grouping import GroupSums, keys_of, matched, number_groups
+from dcq.analyses.grouping import GroupSums, check_group_count, keys_of, matched, number_groups
 from dcq.analyses.labelled_sample import LabelledSample, hashes_of
 from dcq.conquer.prediction import Prediction
 from dcq.conquer.repeats.model import NOT_REPEATED
@@ -30,7 +30,6 @@ WITHOUT_LABELS = (
     "differently than in the training data. A labelled random sample of them would narrow the "
     "intervals."
 )
-_MAX_GROUPS, _MAX_ESTIMATES = 2_000_000, 10_000_000
 _COLUMNS = ["label", "share", "low", "high"]
 _BLANK = "blank"
 _N_BUCKETS = 32
@@ -182,7 +181,7 @@ def _sums(query: Query, known: np.ndarray, inputs: Iterable[InMemoryTexts]) -> G
     (texts, *by), model, n_classes = inputs, query.models[0], len(query.labels.classes)
     table = text_table(texts, model.columns)
     keys, groups = number_groups(keys_of(by, len(table), query.every))
-    _check_size(len(keys), n_classes)
+    check_group_count(len(keys), n_classes)
     totals = _Totals.of(sums := np.zeros((len(keys), _N_COUNTS + 3 * n_classes)))
 
     def count(flags: np.ndarray) -> np.ndarray:
@@ -234,14 +233,5 @@ def _labelled_sums(query: Query, sample: LabelledSample) -> GroupSums:
 
 def _added(parts: list[GroupSums]) -> GroupSums:
     total = GroupSums.added(parts)
-    _check_size(len(total.keys), _Totals.of(total.sums).of_new.shape[1])
+    check_group_count(len(total.keys), _Totals.of(total.sums).of_new.shape[1])
     return total
-
-
-def _check_size(n_groups: int, n_classes: int) -> None:
-    if n_groups > _MAX_GROUPS or n_groups * n_classes > _MAX_ESTIMATES:
-        raise DCQError(
-            f"there are too many groups: the limits are {_MAX_GROUPS:,} groups, and "
-            f"{_MAX_ESTIMATES:,} groups times classes; use wider groups, such as months instead of "
-            "days"
-        )

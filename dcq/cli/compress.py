@@ -6,7 +6,8 @@ from dcq.cli import option_groups
 from dcq.cli.common import check_output, say
 from dcq.cli.estimator_runs import running
 from dcq.cli.loading import read_rows
-from dcq.estimators.classifier import load
+from dcq.estimators.classifier import DCQClassifier
+from dcq.estimators.saved import load
 from dcq.support.atomic import is_stream
 from dcq.support.columns import LABEL
 from dcq.support.locations import location, without_secrets
@@ -38,13 +39,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     check_output(options.output, [options.model])
-    model = load(options.model, options.trust)
+    # Only a classifier can be scored on --test.
+    model = load(options.model, options.trust, **{"kind": DCQClassifier} if options.data else {})
     rows = read_rows(options, options.label or LABEL, model) if options.data else None
     with running(options, rows):
         small = model.compress(options.size, *((rows.inputs(model), rows.labels) if rows else ()))
         small.save(options.output)
-        if "compression" in small.choices_:
-            say(small.choices_["compression"][1])
+        if "compression" in small.model_.choices:
+            say(small.model_.choices["compression"][1])
         for name, (before, after) in getattr(small, "compression_cost_", {}).items():
             print(f"{name} {before:.4f} before, {after:.4f} after compression")
         saved = location(options.output)

@@ -10,7 +10,8 @@ from dcq.cli.common import say
 from dcq.cli.estimator_runs import running, show_report
 from dcq.cli.loading import InputRows, read_rows
 from dcq.cli.provenance import provenance_of, recording_warnings
-from dcq.estimators.classifier import load
+from dcq.estimators.classifier import DCQClassifier
+from dcq.estimators.saved import load
 from dcq.support.columns import LABEL, TEXT
 from dcq.text.inputs import is_blank, is_dask, text_table
 
@@ -25,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     with recording_warnings(options):
-        model = load(options.model, options.trust)
+        model = load(options.model, options.trust, kind=DCQClassifier)
     rows = read_rows(options, options.label or LABEL, model)
     with running(options, rows):
         rows = _with_texts_only(rows, options)

@@ -45,6 +45,11 @@ class InputRows(NamedTuple):
             raise missing_column(role, name, columns, self.source)
         return self.frame[found]
 
+    def groups(self, names: Sequence[str]) -> pd.DataFrame | dd.DataFrame | None:
+        """Return the columns that --by names, if it names any."""
+        found = [self.column("by", name).name for name in names]
+        return self.frame[list(dict.fromkeys(found))] if found else None
+
     def inputs(self, model: DCQClassifier) -> pd.DataFrame | dd.DataFrame:
         """Return the columns that the model reads."""
         return self.frame[sorted({TEXT, *model.model_.columns}.intersection(self.frame.columns))]

@@ -63,7 +63,7 @@ def add_training(parser: ArgumentParser) -> None:
         help="the number of label trees, which are faster when there are many classes, or 0 for "
         "one linear model that scores every class; by default chosen from the data",
     )
-    parser.add_argument("--seed", type=int, default=0, help="the random seed; by default 0")
+    add_seed(parser)
     parser.add_argument(
         "--work-dir",
         metavar="DIR",
@@ -85,15 +85,41 @@ def add_corpus(parser: ArgumentParser) -> None:
         help="the language for part-of-speech tags and for choosing an encoder, although texts in "
         "any language can be classified; by default tags are English",
     )
+    add_encoder(
+        parser,
+        "add a pretrained sentence encoder, which is slow but helps when few texts are labelled",
+    )
+
+
+def add_encoder(parser: ArgumentParser, purpose: str) -> None:
     parser.add_argument(
         "--encoder",
         nargs="?",
         const=True,
         default=False,
         metavar="NAME",
-        help="add a pretrained sentence encoder, which is slow but helps when few texts are "
-        "labelled; NAME is a folder or a model on the Hugging Face hub, by default one that "
+        help=f"{purpose}; NAME is a folder or a model on the Hugging Face hub, by default one that "
         "suits the language",
+    )
+
+
+def add_seed(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, default=0, help="the random seed; by default 0")
+
+
+def add_groups(parser: ArgumentParser, purpose: str) -> None:
+    parser.add_argument(
+        "--by",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help=f"{purpose} for each value of this column; repeat it for several; by default all the "
+        "texts are one group",
+    )
+    parser.add_argument(
+        "--every",
+        choices=["hour", "day", "week", "month", "quarter", "year"],
+        help="group the dates in the column of --by into periods of this length",
     )
 
 

@@ -9,7 +9,8 @@ from dcq.cli import option_groups
 from dcq.cli.common import say
 from dcq.cli.estimator_runs import running
 from dcq.cli.loading import read_rows
-from dcq.estimators.classifier import load
+from dcq.estimators.classifier import DCQClassifier
+from dcq.estimators.saved import load
 from dcq.files.writing import checked_format, write_table
 from dcq.support.columns import LABEL
 from dcq.support.locations import location
@@ -21,19 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     option_groups.add_model_and_data(parser)
     option_groups.add_reading(parser)
     option_groups.add_label(parser)
-    parser.add_argument(
-        "--by",
-        action="append",
-        default=[],
-        metavar="COLUMN",
-        help="estimate separately for each value of this column; repeat it for several; by "
-        "default there is one estimate for all the texts",
-    )
-    parser.add_argument(
-        "--every",
-        choices=["hour", "day", "week", "month", "quarter", "year"],
-        help="group the dates in the column of --by into periods of this length",
-    )
+    option_groups.add_groups(parser, "estimate separately")
     parser.add_argument(
         "--labelled",
         nargs="+",
@@ -49,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     if options.output:
         checked_format(location(options.output))
-    model = load(options.model, options.trust)
+    model = load(options.model, options.trust, kind=DCQClassifier)
     rows = read_rows(options, None, model)
     sample = None
     if options.labelled:

@@ -9,7 +9,8 @@ from dcq.cli import option_groups
 from dcq.cli.common import check_outputs_differ, say
 from dcq.cli.estimator_runs import classifier_for_corpus, name_training_data, running, show_report
 from dcq.cli.loading import read_rows
-from dcq.estimators.classifier import DCQClassifier, load
+from dcq.estimators.classifier import DCQClassifier
+from dcq.estimators.saved import load
 from dcq.evaluation.scores import positive_class
 from dcq.files.table import find_column
 from dcq.support.columns import LABEL, REPRESENTATIVE, TEXT
@@ -148,7 +149,10 @@ def _model_to_update(options: Namespace, asked: DCQClassifier) -> DCQClassifier:
     """
     if options.json or options.report:
         raise DCQError("an update holds no rows out to report on; run dcq evaluate after it")
-    model, defaults = load(options.start, options.trust), DCQClassifier().get_params()
+    model, defaults = (
+        load(options.start, options.trust, kind=DCQClassifier),
+        DCQClassifier().get_params(),
+    )
     given = {
         name: value
         for name, value in asked.get_params(deep=False).items()

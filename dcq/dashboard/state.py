@@ -60,6 +60,7 @@ def state_of(
         "stages": _stage_table(runs),
         "clusters": _cluster_table(figures, test),
         "choices": table([], "l", figures.get("choices", [])),
+        "topics": _topic_table(figures),
     }
     busy = plots["memory"]["busy"]
     shown = {
@@ -110,6 +111,8 @@ def _name(run: RunRecord) -> str:
 
 def _summary(run: RunRecord, figures: Figures, test: ClusterCounts | None) -> str:
     parts = []
+    if topics := figures.get("topics"):
+        parts.append(f"{len(topics)} topics of {sum(size for size, _ in topics):,} texts")
     if "n_classes" in figures:
         parts += [f"{sum(figures['sizes']):,} training rows", f"{figures['n_classes']:,} classes"]
     for name, counts in (("held-out", figures.get("held_out")), ("test", test)):
@@ -206,6 +209,12 @@ def _cluster_table(figures: Figures, test: ClusterCounts | None) -> str:
     align = "l" * (1 + len(known.keys() & {"medoid", "a text near it"})) + "r"
     rows = zip_longest(*known.values(), fillvalue="")
     return table(["cluster", *known], align, ([n, *row] for n, row in enumerate(rows)))
+
+
+def _topic_table(figures: Figures) -> str:
+    topics = enumerate(figures.get("topics", []))
+    rows = ([topic, count(size), " · ".join(terms)] for topic, (size, terms) in topics)
+    return table(["topic", "texts", "distinctive terms"], "lrl", rows)
 
 
 def _duration(seconds: float) -> str:

@@ -11,15 +11,18 @@ STEPS = {
     "read": ("#8d99ae", ["read", "copies", "shuffle", "split"]),
     "tokenise": ("#3a86c8", ["tokenise"]),
     "tag": ("#2a9d8f", ["tag"]),
-    "divide": ("#e9b820", ["sample", "pam", "k-means", "group", "balance", "assign"]),
+    "divide": (
+        "#e9b820",
+        ["sample", "pam", "neighbours", "k-means", "mixture", "group", "balance", "assign"],
+    ),
     "features": (
         "#8e6bbf",
         ["trial", "vocabulary", "terms", "count", "select", "features", "scales", "gather"],
     ),
-    "encode": ("#1d5c63", ["encode", "teach"]),
+    "encode": ("#1d5c63", ["encode", "vectors", "teach"]),
     "shared model": ("#e76f51", ["shared", "network", "probe", "validate", "calibrate"]),
     "conquer": ("#b5306b", ["trees", "conquer"]),
-    "predict": ("#6aa84f", ["predict", "evaluate"]),
+    "predict": ("#6aa84f", ["predict", "describe", "evaluate"]),
 }
 _STEP_OF = {stage: step for step, (_, stages) in STEPS.items() for stage in stages}
 _CORE_COLOURS = [

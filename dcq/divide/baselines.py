@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 from dcq.conquer.per_cluster.terms import Terms
 from dcq.corpus.shards import Corpus, n_sampled_rows
 from dcq.divide.assignment import counted
 from dcq.divide.centroids import CentroidRouter
+from dcq.divide.k_means import fit_k_means
 from dcq.divide.partitioner import Partition
 from dcq.divide.routing import HashRouter
 from dcq.support.bases import Parameters
@@ -106,8 +106,5 @@ def _head(vectors: sparse.csr_matrix, fraction: float) -> sparse.csr_matrix:
 def _fit(
     vocabulary: TermVocabulary, parts: list[sparse.csr_matrix], n_clusters: int, seed: int
 ) -> CentroidRouter:
-    from sklearn import cluster
-
-    with threadpool_limits(1, "openmp"):  # Sums over several threads round differently each time.
-        fitted = cluster.KMeans(n_clusters, random_state=seed).fit(sparse.vstack(parts))
+    fitted = fit_k_means(sparse.vstack(parts), n_clusters, seed)
     return CentroidRouter(vocabulary, np.ascontiguousarray(fitted.cluster_centers_.T))

@@ -1,7 +1,7 @@
-"""`DCQClassifier`, the scikit-learn estimator, and `load`, which reads a saved one."""
+"""`DCQClassifier`, the scikit-learn estimator."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import replace
 from functools import partial
 from numbers import Real
@@ -30,7 +30,7 @@ from dcq.estimators.state import FittedState, described, without_local_paths
 from dcq.evaluation import figures
 from dcq.evaluation.report import Report
 from dcq.evaluation.tally import Tally, tally_all
-from dcq.persistence.archive import read_sections, size_of_sections, write_sections
+from dcq.persistence.archive import size_of_sections, write_sections
 from dcq.pipeline import explanation
 from dcq.pipeline.compression import compress_model
 from dcq.pipeline.model import Model
@@ -51,7 +51,6 @@ from dcq.pipeline.types import (
     RowLabels,
     RowWeights,
     Texts,
-    Trusted,
 )
 from dcq.running.run import Run
 from dcq.running.sizes import bytes_in
@@ -810,6 +809,18 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
             run.announce("figures", test=figures.of_test(tally))
         return run, tally
 
+    @classmethod
+    def _restored(cls, model: Model, stored: Mapping[str, Any]) -> Self:
+        """Rebuild a classifier from what `_sections` gave."""
+        parameters = {
+            name: stored.get(name, default) for name, default in cls().get_params().items()
+        }
+        loaded = cls(**parameters)
+        # Format 1 kept no record of the settings as they were used.
+        values = {"settings_": described(parameters, model), **stored}
+        loaded._fitted = FittedState.restored(model, values)
+        return loaded
+
     def _sections(self, state: FittedState) -> dict[str, object]:
         parameters = without_local_paths(self.get_params(deep=False))
         return {"model": state.model, "estimator": parameters | state.stored_values()}
@@ -822,52 +833,3 @@ def _measured[Value](value: Value | None, name: str) -> Value:
             f"this model has no {name}, as the step that last changed it does not measure that"
         )
     return value
-
-
-def load(path: FilePath, trusted: Trusted = ()) -> DCQClassifier:
-    """Read a saved classifier. No code in the file is run.
-
-    Parameters
-    ----------
-    path : str or path-like
-        A file that `DCQClassifier.save` wrote, in this release or an earlier one.
-    trusted : iterable of type or str, default=()
-        Classes of your own that the file may hold, or their dotted names. Those of dcq and
-        scikit-learn need not be listed.
-
-    Returns
-    -------
-    model : DCQClassifier
-        The fitted classifier, with its parameters and attributes.
-
-    Raises
-    ------
-    DCQError
-        If the file is damaged, is in a newer format, or holds a class that is not trusted.
-
-    See Also
-    --------
-    load_predictor : Read a model only to predict with it, which starts sooner.
-
-    Examples
-    --------
-    >>> from dcq import DCQClassifier, load
-    >>> texts = ["what a great day", "great fun", "an awful film", "awful, just awful"]
-    >>> model = DCQClassifier().fit(texts, ["good", "good", "bad", "bad"])
-    >>> from tempfile import TemporaryDirectory
-    >>> with TemporaryDirectory() as folder:
-    ...     model.save(f"{folder}/model.dcq")
-    ...     loaded = load(f"{folder}/model.dcq")
-    >>> loaded.predict(["so great!"]).tolist()
-    ['good']
-    """
-    model, stored = read_sections(path, ["model", "estimator"], PARTS, trusted)
-    parameters = {
-        name: stored.get(name, default) for name, default in DCQClassifier().get_params().items()
-    }
-    loaded = DCQClassifier(**parameters)
-    # Format 1 kept no record of the settings as they were used.
-    loaded._fitted = FittedState.restored(
-        model, {"settings_": described(parameters, model)} | stored
-    )
-    return loaded

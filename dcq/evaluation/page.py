@@ -2,7 +2,6 @@
 
 import datetime as dt
 import platform
-import unicodedata
 from collections import defaultdict
 from importlib.metadata import version
 from os import PathLike
@@ -20,6 +19,7 @@ from dcq.evaluation.figures import of_test
 from dcq.evaluation.printing import cautions, remarks
 from dcq.evaluation.scores import Scores
 from dcq.support.atomic import atomic_write
+from dcq.support.terminal import is_invisible
 
 _MAX_CLASSES_IN_A_MATRIX, _MAX_CLASSES_IN_A_NARROW_MATRIX, _SHORT_NAME = 20, 5, 8
 _MAX_CLASSES, _MAX_CONFUSIONS, _CONFUSIONS_OF_A_CLASS = 20_000, 10, 3
@@ -170,7 +170,7 @@ def _visible(term: str) -> str:
     """Write as its code each word that would show as nothing, such as a variation selector."""
 
     def shown(word: str) -> str:
-        if all(unicodedata.category(character) in ("Cc", "Cf", "Mn") for character in word):
+        if is_invisible(word):
             return "".join(f"U+{ord(character):04X}" for character in word)
         return word
 

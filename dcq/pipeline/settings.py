@@ -60,7 +60,7 @@ class Settings:
         settings = cls(
             n_clusters=n_clusters,
             given_language=parameters["language"],
-            seed=_seed(parameters["random_state"]),
+            seed=seed_of(parameters["random_state"]),
             preset=parameters["preset"],
             linear=Linear() if parameters["linear"] is None else parameters["linear"],
             scorers=_listed(parameters["scorers"]),
@@ -98,13 +98,7 @@ class Settings:
         check_kind("features", self.features, Terms, "Terms(ngrams=(1, 2))")
         check_kind("linear", self.linear, Linear, "Linear(C=0.5)")
         self.linear.check()
-        if not isinstance(self.encoder, bool | str | PathLike | Encoder):
-            raise DCQError(
-                "encoder must be True, a name on the Hugging Face hub or a folder, not "
-                f"{self.encoder!r}"
-            )
-        if self.encoder:
-            check_installed()
+        check_encoder(self.encoder)
         for trainer in self.scorers:
             check_kind("each of scorers", trainer, ScorerTrainer, "the one in docs/extending.md")
         for estimator in self.estimators:
@@ -163,11 +157,20 @@ class Settings:
         ]
 
 
+def check_encoder(encoder: object) -> None:
+    if not isinstance(encoder, bool | str | PathLike | Encoder):
+        raise DCQError(
+            f"encoder must be True, a name on the Hugging Face hub or a folder, not {encoder!r}"
+        )
+    if encoder:
+        check_installed()
+
+
 def _listed(value: object) -> list:
     return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _seed(random_state: int | np.random.RandomState | None) -> int:
+def seed_of(random_state: int | np.random.RandomState | None) -> int:
     if random_state is None or isinstance(random_state, np.random.RandomState):
         return (random_state or np.random.RandomState()).randint(2**31 - 1)
     check_count("random_state", random_state, 0, 2**32 - 1)

@@ -105,7 +105,7 @@ class Words(Parameters):
                 check_choice("each of parts_of_speech", tag, UPOS)
             tagger = tagger or PosTagger(language)
         stop_words = self.stop_words or []
-        listed = _stop_list(stop_words) if isinstance(stop_words, str) else stop_words
+        listed = stop_list(stop_words) if isinstance(stop_words, str) else stop_words
         # Entries go through the tokeniser, so that "don't" stops both "do" and "n't".
         stopped = sorted(set(tokenise(as_texts(list(listed))).types.words.to_strings()))
         return replace(
@@ -165,7 +165,7 @@ def _lemmatiser() -> Lemmatizer:
     return simplemma.Lemmatizer(cache_max_size=0)
 
 
-def _stop_list(name: str) -> Collection[str]:
+def stop_list(name: str) -> Collection[str]:
     check_choice("a named stop list", name, ["en", "pt", "smart"])
     if name == "en":
         from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS

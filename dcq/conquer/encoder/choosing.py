@@ -10,6 +10,8 @@ from dcq.support.columns import TEXT
 from dcq.support.errors import DCQError
 
 ENGLISH = "intfloat/e5-small-v2"
+# This one was trained to put texts of one subject close together, and takes half the time.
+ENGLISH_FOR_TOPICS = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_CLASSES = 5_000  # Each has a dense row of weights.
 _SAMPLED_ROWS, _SAMPLED_CHARACTERS = 40, 300  # Per shard, and per text.
@@ -32,26 +34,26 @@ def choose_encoder(corpus: Corpus, setting: bool | str | PathLike, language: str
 
 
 def _is_english(corpus: Corpus) -> bool:
+    run = corpus.run
     samples = [
-        corpus.run.task("sample", _words, shard) for shard in corpus.shards[:SHARDS_IN_MEMORY]
+        run.task("sample", _first_texts, shard) for shard in corpus.shards[:SHARDS_IN_MEMORY]
     ]
-    (fraction,) = corpus.run.compute(corpus.run.task("sample", _english_fraction, samples))
-    return fraction >= _MIN_ENGLISH_FRACTION
+    return run.compute(run.task("sample", are_english, samples))[0]
 
 
-def _words(shard: Shard) -> list[str]:
-    """Sample a shard's words of three letters or more, without mentions, hashtags and links."""
-    texts = shard.batch.columns[TEXT][:_SAMPLED_ROWS].to_pylist()
-    plain = re.sub(
-        r"[@#&]\S+|\S+://\S+", " ", " ".join(text[:_SAMPLED_CHARACTERS] for text in texts)
-    )
-    return re.findall(r"[^\W\d_]{3,}", plain.lower())
+def _first_texts(shard: Shard) -> list[str]:
+    return shard.batch.columns[TEXT][:_SAMPLED_ROWS].to_pylist()
 
 
-def _english_fraction(by_shard: list[list[str]]) -> float:
-    """Measure the fraction that is English, in letters: a script without spaces has few words."""
+def are_english(samples: list[list[str]]) -> bool:
+    """Tell whether most of these lists of texts is in English.
+
+    It is measured in letters, as a script without spaces has few words. Mentions, hashtags, links
+    and words of under three letters are left out.
+    """
     import simplemma
 
-    words = list(chain(*by_shard))
+    joined = " ".join(text[:_SAMPLED_CHARACTERS] for text in chain(*samples))
+    words = re.findall(r"[^\W\d_]{3,}", re.sub(r"[@#&]\S+|\S+://\S+", " ", joined).lower())
     known = sum(len(word) for word in words if simplemma.is_known(word, "en"))
-    return known / max(1, sum(map(len, words)))
+    return known / max(1, sum(map(len, words))) >= _MIN_ENGLISH_FRACTION

@@ -1,0 +1,1 @@
+"""Finding the topics of unlabelled texts, describing them, and counting them by group."""
