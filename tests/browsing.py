@@ -41,7 +41,8 @@ def visit(browser):
             page.on("request", lambda request: asked.append(request.url))
             page.goto(url)
             expect(page.locator("#status")).not_to_be_empty()
-            page.wait_for_function("Bokeh.documents.length >= Object.keys(figures).length")
+            if page.locator("#timeline").count():  # The page of topics has no Bokeh plots.
+                page.wait_for_function("Bokeh.documents.length >= Object.keys(figures).length")
             yield page
             assert page.locator("img").count() == 0
         assert faults == []

@@ -28,8 +28,9 @@ NO_CLUSTER = -1  # For a text that has no n-gram in common with another.
 _MAX_NEIGHBOURS = 15  # This is also the default of UMAP, and so of BERTopic.
 # The numbers of topics to try. Each is half as large again as the last, as modularity is that flat.
 _CANDIDATES = (2, 3, 4, 6, 9, 13, 20, 30, 45, 68, 100)
-# The fewest topics are taken whose modularity is this near the best, as two seeds differ as much.
-_MODULARITY_TOLERANCE = 0.01
+# The fewest topics are taken whose modularity is this near the best. LSA makes neighbours of texts
+# that share one word, so its best is for topics that are too narrow.
+_TOLERANCE_WITH_LSA, _TOLERANCE_WITH_ENCODER = 0.02, 0.005
 _N_STARTS = 4
 _ROWS_FOR_CANDIDATES, _ITERATIONS_FOR_CANDIDATES = 4_000, 15  # Enough to rank them.
 _MAX_ITERATIONS = 30
@@ -71,7 +72,8 @@ def cluster_by_meaning(
         candidates = [n for n in _CANDIDATES if n <= max(2, n_points // 2)]
         tries = (run.task("k-means", _modularity, space, n=n, seed=seed) for n in candidates)
         scores = np.array(run.compute(*tries))
-        n_clusters = candidates[np.argmax(scores >= scores.max() - _MODULARITY_TOLERANCE)]
+        tolerance = _TOLERANCE_WITH_LSA if encoder is None else _TOLERANCE_WITH_ENCODER
+        n_clusters = candidates[np.argmax(scores >= scores.max() - tolerance)]
     seeds = np.random.default_rng(seed).integers(2**31, size=_N_STARTS).tolist()
     starts = [run.task("k-means", _k_means, space, n=n_clusters, seed=start) for start in seeds]
     clusters = run.task("k-means", _best, starts)

@@ -151,7 +151,7 @@ class TopicModel(BaseEstimator, Predictor):
         check_encoder(encoder := self.encoder or False)
         X, by = collected(X), collected(by)
         seed, groups = seed_of(self.random_state), group_columns(X, by, every)
-        with Run("topics", identity := uuid.uuid4().hex, trains="new") as run:
+        with Run("topics", identity := uuid.uuid4().hex, trains="topics") as run:
             found = find_topics(run, X, Request(self.n_topics, encoder, seed, groups, every))
             run.announce("figures", model=found.summary.figures(run.may_quote_texts))
         model = replace(found.model, text_columns=text_columns_of(X))

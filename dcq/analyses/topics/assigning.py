@@ -22,13 +22,15 @@ from dcq.text.tokens import tokenise
 # The clusters are noisy labels. A strong penalty smooths them, and then agrees better with people's
 # classes than they do. A search would choose a weak one, which copies the noise.
 _COST = 0.2
+_FEW_TEXTS_PER_TOPIC = 100  # With fewer the penalty is eased, or large topics would take them all.
 # Character n-grams triple the time of assigning, so they are used only if words will not do.
 _MAX_UNSEEN_FRACTION = 0.2
 
 
 def train_assigner(run: Run, texts: pa.Array, clusters: np.ndarray, seed: int) -> Model:
     characters = (4, 4) if _unseen_fraction(texts) > _MAX_UNSEEN_FRACTION else False
-    linear = Linear(["words", "pairs"], characters, _COST, trees=0)
+    cost = _COST * max(1, _FEW_TEXTS_PER_TOPIC * len(np.unique(clusters)) / len(texts))
+    linear = Linear(["words", "pairs"], characters, cost, trees=0)
     classifier = DCQClassifier(
         1, random_state=seed, preset="fast", linear=linear, metric="accuracy"
     )
