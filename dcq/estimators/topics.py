@@ -95,7 +95,7 @@ class TopicModel(BaseEstimator, Predictor):
     >>> model = TopicModel(n_topics=2).fit(texts)
     >>> model.topics_[["topic", "size", "terms"]]
        topic  size         terms
-    0      0     3  [cold, rain]
+    0      0     3  [rain, cold]
     1      1     2        [goal]
     >>> model.predict(["what a goal"]).tolist()
     [1]
