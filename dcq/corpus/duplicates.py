@@ -15,6 +15,7 @@ from dcq.corpus.chunks import TextChunk
 from dcq.running.regroup import Grouping, regroup
 from dcq.running.run import FIRST, Run
 from dcq.support.columns import TEXT
+from dcq.text.ellipses import table_of
 from dcq.text.sketches import exact_hashes
 from dcq.text.tokens import utf8_rows
 
@@ -65,7 +66,7 @@ class DuplicateSearch:
     def _with_reposts(self, hashes: list[Delayed]) -> list[Delayed]:
         """Put each text that was cut short in the group of the whole text."""
         cuts = [self._task(cut_short.find_cuts, chunk) for chunk in self._chunks]
-        table = self._task(cut_short.table_of, cuts)
+        table = self._task(table_of, cuts)
         search = partial(self._task, cut_short.whole_texts)
         found = [search(*pair, table) for pair in zip(self._chunks, hashes, strict=True)]
         whole = self._run.reduce("copies", cut_short.longest, found, priority=FIRST)
