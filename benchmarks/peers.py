@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 MODULES = {
     "dask-ml": "dask_ml",
+    "datasketch": "datasketch",
     "fastText": "fasttext",
     "scikit-learn": "sklearn",
     "sentence-transformers": "sentence_transformers",

@@ -8,6 +8,7 @@ from argparse import ArgumentParser, Namespace
 import dcq
 from dcq.cli import option_groups
 from dcq.cli.common import say
+from dcq.cli.jobs import AddAnswers, Needs
 from dcq.cli.row_writer import RowWriter, start_workers
 from dcq.files.table import BadLines
 from dcq.pipeline.answers import Answers
@@ -48,6 +49,9 @@ def run(options: Namespace) -> None:
         model.labels, threshold(model, options.min_probability), options.score, options.top or 0
     )
     with start_workers(options) as workers:
-        RowWriter(options, model, answers, workers, BadLines()).write()
+        job = AddAnswers(Needs.of(model), model, answers)
+        counts = RowWriter(options, job, workers, BadLines()).write()
+        if counts.textless:
+            say(f"Rows that have no text, and so got no label: {counts.textless:,}")
         if options.output != "-":
             say(f"Wrote {without_secrets(options.output)}")

@@ -1,4 +1,4 @@
-"""What `dcq predict` and `dcq filter` share: choosing their inputs, outputs and formats.
+"""What `dcq predict`, `filter` and `dedupe` share: choosing their inputs, outputs and formats.
 
 The rows themselves pass through `dcq.cli.streaming`. Neither module needs Dask, pandas or
 scikit-learn.
@@ -10,7 +10,7 @@ import os
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from copy import replace
@@ -28,8 +28,9 @@ from dcq.cli.common import (
     say,
     with_read_options,
 )
+from dcq.cli.jobs import Job, KeepRows, Rows
 from dcq.cli.output_folder import FileTask, plan_tasks
-from dcq.cli.streaming import Counts, Keep, Stream
+from dcq.cli.streaming import Counts, Stream, in_order
 from dcq.files.arrow_ipc import ARROW_SUFFIXES
 from dcq.files.finding import encoding_of
 from dcq.files.formats import open_sources
@@ -38,8 +39,6 @@ from dcq.files.pipe import LivePipe, is_named_pipe
 from dcq.files.source import Source
 from dcq.files.table import BadLines, ReadOptions
 from dcq.files.writing import format_of_output, unknown_output
-from dcq.pipeline.answers import Answers
-from dcq.pipeline.model import Model
 from dcq.support.atomic import is_stream
 from dcq.support.errors import DCQError, check_count
 from dcq.support.locations import location, opened_file, reaching
@@ -102,14 +101,14 @@ class RowWriter(NamedTuple):
     """Runs a job over the command's inputs, and writes the result where its options say."""
 
     options: Namespace
-    model: Model
-    job: Answers | Keep
+    job: Job
     workers: Workers
     bad_lines: BadLines
 
     def write(self) -> Counts:
         options, sources = self.options, self._sources()
-        inputs = [options.model, *(source.file.name for source in sources if not source.is_pipe)]
+        inputs = [vars(options).get("model")]
+        inputs += [source.file.name for source in sources if not source.is_pipe]
         names = [options.output, *filter(None, [vars(options).get("rejected")])]
         check_outputs_differ(options.output, "--rejected", vars(options).get("rejected"))
         if len(are_folders := set(map(_names_a_folder, names))) > 1:
@@ -120,11 +119,10 @@ class RowWriter(NamedTuple):
             for name in set(names) - {"-"}:
                 check_output(name, inputs)
             paths = [None if name == "-" else location(name) for name in names]
-            counts = self._write(sources, paths, self._format(sources, paths[0]))
+            stream = self._open(sources, paths)
+            self._survey([stream])
+            counts = self._write(stream, paths)
         self.bad_lines.warn()
-        if counts.textless:
-            fate = "were not kept" if isinstance(self.job, Keep) else "got no label"
-            say(f"Rows that have no text, and so {fate}: {counts.textless:,}")
         if counts.escaped:
             say(
                 f"Escaped {counts.escaped:,} cells that start with =, +, - or @ by adding an "
@@ -134,7 +132,7 @@ class RowWriter(NamedTuple):
         return counts
 
     def _sources(self) -> list[Source]:
-        options = self.options
+        options, once = self.options, not self.job.needs.reads_twice
         first, *others = options.data
         if "-" in options.data and others:
             raise DCQError(
@@ -144,10 +142,10 @@ class RowWriter(NamedTuple):
         is_packed = suffixes(first)[1] or suffixes(first)[0] in (".zip", ".tar")
         if first != "-" and (others or is_packed or not is_named_pipe(first)):
             sources = open_sources(options.data, options.format, options.encoding)
-            return [replace(source, once=True) for source in sources]
+            return [replace(source, once=once) for source in sources]
         pipe = LivePipe(None if first == "-" else first)
         source = Source(pipe, encoding_of(options.format, options.encoding), once=True)
-        return [source if source.encoding == "utf-8" else source.rereadable()]
+        return [source if once and source.encoding == "utf-8" else source.rereadable()]
 
     def _format(self, sources: list[Source], path: Path | None) -> str | None:
         """Choose the output format, or return None if the input's format is to decide.
@@ -159,7 +157,7 @@ class RowWriter(NamedTuple):
             return self.options.output_format
         suffix = suffixes(path.name)[0]
         format = self.options.output_format or format_of_output(path)
-        if isinstance(self.job, Keep) and not self.options.output_format:
+        if isinstance(self.job, KeepRows) and not self.options.output_format:
             if suffix == ".txt" and not all(source.suffix == suffix for source in sources):
                 return "lines"
             if (
@@ -175,28 +173,17 @@ class RowWriter(NamedTuple):
             raise unknown_output(path)
         return format
 
-    def _write(
-        self,
-        sources: list[Source],
-        paths: Sequence[Path | None],
-        format: str | None,
-        n_writers: int = 1,
-    ) -> Counts:
-        """Write the sources to one output, and the rejected rows to a second path if there is one.
-
-        `n_writers` calls run at the same time, and divide the chunks in flight among them.
-        """
-        options, (pool, n_threads, report) = self.options, self.workers
-        chunk_bytes = _CHUNK_BYTES_TO_ENCODE if self.model.encodes else _CHUNK_BYTES
+    def _open(self, sources: list[Source], paths: Sequence[Path | None]) -> Stream:
+        """Open the sources for one output, and for a second one of rejected rows if it is given."""
+        options, needs, (path, *rejected) = self.options, self.job.needs, paths
+        chunk_bytes = _CHUNK_BYTES_TO_ENCODE if needs.is_slow else _CHUNK_BYTES
+        format = self._format(sources, path)
 
         def stream(reading: ReadOptions) -> Stream:
-            return Stream(
-                self.model, self.job, sources, (options.format, reading), format, options.raw
-            )
+            return Stream(self.job, sources, (options.format, reading), format, options.raw)
 
-        model_columns, (path, *rejected) = self.model.text_columns, paths
         opened = with_read_options(
-            options, None, chunk_bytes, model_columns, self.bad_lines, stream
+            options, None, chunk_bytes, needs.text_columns, self.bad_lines, stream
         )
         is_json = path is not None and suffixes(path.name)[0] == ".json"
         if is_json and not (opened.reads_json_lines or options.output_format):
@@ -206,11 +193,38 @@ class RowWriter(NamedTuple):
                 f"the kept rows are written as {opened.format}; give --rejected a file name for "
                 "the same format"
             )
+        return opened
+
+    def _survey(self, streams: Iterable[Stream]) -> None:
+        """Show all the rows to a job that must see them before any is written."""
+        if not (isinstance(self.job, KeepRows) and self.job.needs.reads_twice):
+            return
+        pool, n_threads, _ = self.workers
+
+        def map_chunks(function: Callable[[Rows], object]) -> Iterator:
+            tasks = (task for stream in streams for task in stream.tasks(function))
+            return in_order(tasks, pool, _CHUNKS_PER_THREAD * n_threads)
+
+        self.job.survey(map_chunks)
+
+    def _write(self, stream: Stream, paths: Sequence[Path | None], n_writers: int = 1) -> Counts:
+        """`n_writers` calls run at the same time, and divide the chunks in flight among them."""
+        pool, n_threads, report = self.workers
         chunks_ahead = math.ceil(_CHUNKS_PER_THREAD * n_threads / n_writers)
-        return opened.write(paths, pool, chunks_ahead, report)
+        return stream.write(paths, pool, chunks_ahead, report)
+
+    def _digest(self, sources: list[Source]) -> str:
+        """Hash what each file's output depends on besides that file and the options."""
+        digest = hashlib.sha256()
+        if "model" in self.options:
+            with opened_file(self.options.model) as file:
+                digest.update(file.read())
+        if self.job.needs.reads_twice:
+            digest.update(repr([(str(source), source.file.version) for source in sources]).encode())
+        return digest.hexdigest()
 
     def _write_folders(
-        self, sources: list[Source], folders: list[Path], inputs: list[str]
+        self, sources: list[Source], folders: list[Path], inputs: list[str | None]
     ) -> Counts:
         """Write one output for each source, and skip those that an earlier run finished.
 
@@ -223,8 +237,6 @@ class RowWriter(NamedTuple):
                 f"{sources[0]} has no name to give a file in {folders[0]}; pass -o a file instead "
                 "of a folder"
             )
-        with opened_file(options.model) as file:
-            digest = hashlib.sha256(file.read()).hexdigest()
         settings = {
             name: value for name, value in vars(options).items() if name not in _NOT_IN_TASK_KEY
         }
@@ -233,7 +245,7 @@ class RowWriter(NamedTuple):
             options.data,
             folders,
             options.output_format,
-            (dcq.__version__, digest, settings),
+            (dcq.__version__, self._digest(sources), settings),
         )
         check_is_no_input([output for task in tasks for output in task.outputs], inputs)
         earlier = [task.finished() for task in tasks]
@@ -245,10 +257,15 @@ class RowWriter(NamedTuple):
             )
         n_writers = max(1, min(len(waiting), self.workers.n_threads))
 
+        surveyed: dict[str, Stream] = {}
+        if waiting and self.job.needs.reads_twice:
+            surveyed = {task.key: self._open([task.source], task.outputs) for task in tasks}
+            self._survey(surveyed.values())
+
         def write(task: FileTask) -> Counts:
-            format = self._format([task.source], task.outputs[0])
+            stream = surveyed.get(task.key) or self._open([task.source], task.outputs)
             task.begin()
-            task.finish(counts := self._write([task.source], task.outputs, format, n_writers))
+            task.finish(counts := self._write(stream, task.outputs, n_writers))
             return counts
 
         with ThreadPoolExecutor(n_writers) as writers:

@@ -1,11 +1,11 @@
-"""Streaming rows from files, through a model, to an output.
+"""Streaming rows from files, through a job, to an output.
 
 The rows keep their order. All cores work, and only a few chunks are in memory at a time.
 """
 
 import queue
 import threading
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dcq.files.cells import MIXED, as_values
+from dcq.cli.jobs import AddAnswers, Job, KeepRows, Rows
 from dcq.files.dataset import Chunk, Dataset
 from dcq.files.derived import with_every_class_named
 from dcq.files.formats import open_tables
@@ -25,9 +25,6 @@ from dcq.files.nested import texts_in
 from dcq.files.source import Source
 from dcq.files.table import RECORD, ReadOptions, Table, find_column, unique_names
 from dcq.files.writing import Encoded, encoded, end_to_end, header, writing
-from dcq.pipeline.answers import Answers
-from dcq.pipeline.model import Model
-from dcq.pipeline.outputs import predict_rows
 from dcq.support.arrow import from_numpy, from_strings
 from dcq.support.columns import TEXT, joined_fields
 from dcq.support.errors import DCQError
@@ -46,21 +43,6 @@ class Counts(NamedTuple):
         return Counts(*(a + b for a, b in zip(self, other, strict=True)))
 
 
-class Keep(NamedTuple):
-    """A filter that keeps the rows in which one of `classes` has a probability over `above`."""
-
-    classes: list[int]
-    above: float
-    writes_others: bool = False  # Whether the rejected rows go to a second output.
-
-    def flags(self, model: Model, table: pa.Table) -> np.ndarray:
-        prediction = model.predict_unrouted(table)
-        return (
-            np.max([prediction.of_class(number, model.labels) for number in self.classes], 0)
-            > self.above
-        )
-
-
 class Stream:
     """Opened input files, and the plan for writing their rows.
 
@@ -71,19 +53,18 @@ class Stream:
 
     def __init__(
         self,
-        model: Model,
-        job: Answers | Keep,
+        job: Job,
         sources: list[Source],
         reading: tuple[str | None, ReadOptions],
         format: str | None,
         raw: bool,
     ) -> None:
         given, options = reading
-        fields = tuple(name for name in model.columns if name != TEXT)
+        fields = tuple(name for name in job.needs.columns if name != TEXT)
         options = options._replace(only_fields=fields if format in (None, "jsonl") else None)
         opened = open_tables(sources, given, options)
         shapes = {(table.layout, table.preamble) for _, table in opened}
-        layouts, filters = {layout for layout, _ in shapes}, isinstance(job, Keep)
+        layouts, filters = {layout for layout, _ in shapes}, isinstance(job, KeepRows)
         layout, preamble = opened[0][1].layout, opened[0][1].preamble
         verbatim = filters and len(shapes) == 1 and layout is not None and format in (None, layout)
         delimited, self.reads_json_lines = layouts <= {"csv", "tsv"}, layouts == {"jsonl"}
@@ -110,10 +91,19 @@ class Stream:
             ):
                 dataset = Dataset(group, options, as_written=True)
                 texts = [find_column(name, dataset.schema.names) or name for name in options.texts]
-                work = _Work(model, job, texts, self.format, raw, dataset.derived, dataset.metadata)
+                work = _Work(job, texts, self.format, raw, dataset.derived, dataset.metadata)
                 self._jobs.append((dataset, work))
         dataset, work = self._jobs[0]
         self._header = Encoded(preamble) if verbatim else work.header(dataset.schema)
+
+    def tasks(self, function: Callable[[Rows], object]) -> Iterator[tuple]:
+        """Yield a task for each chunk, for `in_order`, which applies `function` to its rows."""
+        return ((work.apply, function, chunk, key) for work, chunk, key in self._chunks())
+
+    def _chunks(self) -> Iterator[tuple[_Work, Chunk, Hashable]]:
+        for dataset, work in self._jobs:
+            for number, chunk in enumerate(dataset.chunks()):
+                yield work, chunk, (dataset, number)
 
     def write(
         self,
@@ -126,7 +116,7 @@ class Stream:
 
         A second path gets the rows that a filter rejects. Up to `ahead` chunks wait to be written.
         """
-        tasks = ((work, chunk) for dataset, work in self._jobs for chunk in dataset.chunks())
+        tasks = ((work.outputs, chunk, key, len(paths)) for work, chunk, key in self._chunks())
         total = Counts(escaped=self._header.n_escaped)
         with ExitStack() as stack:
             writers = [stack.enter_context(writing(path, self._header.content)) for path in paths]
@@ -145,31 +135,30 @@ def _with_records(source: Source, table: Table) -> tuple[Source, Table]:
 
 @dataclass(frozen=True)
 class _Work:
-    """The function that a worker thread applies to each chunk."""
+    """What a worker thread does with each chunk."""
 
-    model: Model
-    job: Answers | Keep
+    job: Job
     texts: list[str]
     format: str
     raw: bool
     derived: set[str]
     metadata: dict[bytes, bytes]
 
-    def __call__(self, chunk: Chunk) -> tuple[list, Counts]:
+    def apply(self, function: Callable[[Rows], object], chunk: Chunk, key: Hashable) -> object:
+        return function(self._for_job(self._load(chunk, self._columns_read(chunk)), key))
+
+    def outputs(self, chunk: Chunk, key: Hashable, n_outputs: int) -> tuple[list, Counts]:
         """Return what the chunk adds to each output, and its counts."""
-        needed = {*self.texts, RECORD, *self.model.columns, *chunk.constants}
-        rows, present = chunk.load(
-            [name for name in chunk.names if name in needed] if RECORD in chunk.names else None
-        )
-        rows = rows if present is None else rows.filter(from_numpy(present))
-        inputs = self._inputs(rows)
-        textless = is_blank(inputs)
-        if isinstance(self.job, Answers):
-            kept, answers = ~np.zeros_like(textless), self._answers(self.job, inputs, textless)
-            outputs = [self._encoded(rows, answers, chunk)]
+        needed = {*self._columns_read(chunk), RECORD, *chunk.constants}
+        rows = self._load(chunk, needed if RECORD in chunk.names else None)
+        for_job = self._for_job(rows, key)
+        textless = for_job.textless
+        if isinstance(self.job, AddAnswers):
+            kept = ~np.zeros_like(textless)
+            outputs = [self._encoded(rows, self.job.columns(for_job), chunk)]
         else:
-            kept = predict_rows(self.model, inputs, self.job.flags) & ~textless
-            sides = (kept, ~kept) if self.job.writes_others else (kept,)
+            kept = self.job.flags(for_job)
+            sides = (kept, ~kept)[:n_outputs]
             outputs = [self._encoded(rows.filter(from_numpy(side)), None, chunk) for side in sides]
         n_escaped = sum(output.n_escaped for output in outputs)
         counts = Counts(len(rows), int(kept.sum()), n_escaped, int(textless.sum()))
@@ -179,8 +168,8 @@ class _Work:
         if self.format == "jsonl":
             return Encoded(b"")
         rows, answers = pa.Table.from_batches([], schema), None
-        if isinstance(self.job, Answers):
-            answers = self._answers(self.job, self._inputs(rows), np.zeros(0, bool))
+        if isinstance(self.job, AddAnswers):
+            answers = self.job.columns(self._for_job(rows, None))
         return header(self._as_table(rows, answers).schema, self.format, self.raw)
 
     def _encoded(self, rows: pa.Table, answers: pa.Table | None, chunk: Chunk) -> Encoded:
@@ -197,28 +186,32 @@ class _Work:
         columns = [column for table in tables for column in table.columns]
         return pa.Table.from_arrays(columns, names, metadata=self.metadata or None)
 
-    def _answers(self, job: Answers, inputs: pa.Table, textless: np.ndarray) -> pa.Table:
-        """Predict the columns to add. They are null for a row with no text."""
-        batches = self.model.batches(inputs)
-        table = pa.concat_tables(
-            job.columns(self.model.predict_unrouted(batch)) for batch in batches
-        )
-        return table.take(from_numpy(np.arange(len(table)), ~textless)) if textless.any() else table
+    def _columns_read(self, chunk: Chunk) -> set[str]:
+        return {*self.texts, *self._job_columns(chunk.schema.names).values()}
 
-    def _inputs(self, rows: pa.Table) -> pa.Table:
-        columns = {name: rows[name] for name in self.model.columns if name in rows.column_names}
-        columns = {
-            name: pa.array(as_values(column)) if column.type == MIXED and name != TEXT else column
-            for name, column in columns.items()
-        }
+    def _job_columns(self, names: list[str]) -> dict[str, str]:
+        """Map each of the job's columns that is among `names` to its spelling there."""
+        found = {name: find_column(name, names) for name in self.job.needs.columns}
+        return {name: spelling for name, spelling in found.items() if spelling}
+
+    @staticmethod
+    def _load(chunk: Chunk, columns: set[str] | None) -> pa.Table:
+        rows, present = chunk.load(
+            None if columns is None else [name for name in chunk.schema.names if name in columns]
+        )
+        return rows if present is None else rows.filter(from_numpy(present))
+
+    def _for_job(self, rows: pa.Table, key: Hashable) -> Rows:
+        spellings = self._job_columns(rows.column_names)
+        columns = {name: rows[spelling] for name, spelling in spellings.items()}
         columns[TEXT] = (
             joined_fields([texts_in(rows[name], name) for name in self.texts])
             if len(rows)
             else from_strings([])
         )
-        return text_table(
-            pa.Table.from_arrays(list(columns.values()), list(columns)), self.model.columns
-        )
+        inputs = pa.Table.from_arrays(list(columns.values()), list(columns))
+        inputs = inputs.set_column(list(columns).index(TEXT), TEXT, text_table(inputs)[TEXT])
+        return Rows(inputs, is_blank(inputs), key)
 
 
 def in_order(tasks: Iterable[tuple], pool: Executor, ahead: int) -> Generator:
