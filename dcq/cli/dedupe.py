@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Hashable
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcq.cli import option_groups
@@ -113,7 +114,7 @@ class _KeepFirsts(KeepRows):
         for name in self.needs.columns:
             hashes *= _ODD
             if name in rows.inputs.column_names and rows.inputs[name].null_count < len(hashes):
-                cells = pc.coalesce(as_strings(rows.inputs[name]), blank[0])
+                cells = pc.coalesce(pa.table({name: as_strings(rows.inputs[name])})[name], blank[0])
                 spellings = utf8_rows(pc.utf8_trim_whitespace(cells).combine_chunks())
                 # A blank label adds nothing, as a missing column does.
                 hashes += spellings.hashes() * (spellings.lengths > 0)

@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from dcq.files.cells import MIXED, as_values
-from dcq.pipeline.answers import Answers
-from dcq.pipeline.model import Model
 from dcq.support.arrow import from_numpy
 from dcq.text.inputs import text_table
+
+if TYPE_CHECKING:  # `dcq dedupe` has no model, and starts sooner without these.
+    from dcq.pipeline.answers import Answers
+    from dcq.pipeline.model import Model
 
 
 class Needs(NamedTuple):

@@ -63,6 +63,8 @@ class Stream:
         fields = tuple(name for name in job.needs.columns if name != TEXT)
         options = options._replace(only_fields=fields if format in (None, "jsonl") else None)
         opened = open_tables(sources, given, options)
+        if job.needs.reads_twice:
+            opened = [_with_listed_parts(*pair) for pair in opened]
         shapes = {(table.layout, table.preamble) for _, table in opened}
         layouts, filters = {layout for layout, _ in shapes}, isinstance(job, KeepRows)
         layout, preamble = opened[0][1].layout, opened[0][1].preamble
@@ -126,6 +128,12 @@ class Stream:
                 report(counts)
                 total = total.plus(counts)
         return total
+
+
+def _with_listed_parts(source: Source, table: Table) -> tuple[Source, Table]:
+    """Find all the parts now, as a generator of them would be empty in a second pass."""
+    with source.reading():
+        return source, table._replace(parts=list(table.parts))
 
 
 def _with_records(source: Source, table: Table) -> tuple[Source, Table]:

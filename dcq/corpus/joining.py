@@ -112,10 +112,26 @@ def _merge(groups: Groups, first: int, later: int) -> None:
     groups.nexts[last], groups.nexts[first] = groups.nexts[first], later
 
 
+@inlined
+def _all_resemble(texts: Texts, groups: Groups, start: int, other: int) -> bool:
+    """Say whether all rows of the group that starts at `start` resemble the row `other`.
+
+    A row that does not is moved to the front, so that a large group is not searched for it again.
+    """
+    previous = row = start
+    while row != _NO_ROW and are_copies(texts, row, other, _LEEWAY_IN_A_GROUP):
+        previous, row = row, groups.nexts[row]
+    if row != _NO_ROW and previous != start:
+        groups.nexts[previous] = groups.nexts[row]
+        groups.nexts[row], groups.nexts[start] = groups.nexts[start], row
+    return row == _NO_ROW
+
+
 @kernel
 def join_copies(texts: Texts, entries: np.ndarray, has_equal_letters: bool, groups: Groups) -> None:
     """Join the groups of rows that have equal keys and are copies.
 
+    `has_equal_letters` says that the keys are hashes of letters, so that the words may differ.
     Two groups are joined only if all rows of the later one resemble the first row of the earlier.
     """
     for at in range(1, len(entries)):
@@ -128,12 +144,9 @@ def join_copies(texts: Texts, entries: np.ndarray, has_equal_letters: bool, grou
             if not (has_equal_letters or _may_be_copies(groups, row, other)):
                 continue
             first = min(groups.firsts[row], groups.firsts[other])
-            member = later = max(groups.firsts[row], groups.firsts[other])
-            if first == later or not are_copies(texts, row, other, _NO_LEEWAY):
-                continue
-            while member != _NO_ROW and are_copies(texts, member, first, _LEEWAY_IN_A_GROUP):
-                member = groups.nexts[member]
-            if member == _NO_ROW:
+            later = max(groups.firsts[row], groups.firsts[other])
+            is_link = first != later and are_copies(texts, row, other, _NO_LEEWAY)
+            if is_link and _all_resemble(texts, groups, later, first):
                 _merge(groups, first, later)
 
 

@@ -15,10 +15,15 @@ from dcq.compiled.hashing import extend, finish
 from dcq.compiled.ragged import Ragged
 from dcq.text.wording import KIND_BITS, KIND_MASK, NEGATION, NUMBER, REFERENCE, SYMBOL
 
-# At most this fraction of the longer text's words are edited.
+# At most this fraction of the longer text's words are edited. For added words that is a Jaccard
+# similarity of 0.75, which is a usual threshold for near-duplicates.
 MAX_EDITED = 0.25
-MIN_BITS_TO_REPLACE, _MIN_BITS_TO_ADD = 55, 30
+# Replacing words is how templates are filled in, so beyond a few words less of it is allowed.
 _FEW_WORDS, _MAX_REPLACED = 2, 0.15
+# A word of a tweet has about 10 bits, so copies share about six ordinary words if one is replaced,
+# and three if words are only added. With these, tweets with one edit are found about as often as by
+# MinHash at a threshold of 0.7, while a fifth as many questions of Banking77 join another intent.
+MIN_BITS_TO_REPLACE, _MIN_BITS_TO_ADD = 55, 30
 # A text of fewer words may be changed in meaning by an extra, as "I love" is by "#python".
 _MIN_WORDS_TO_ADD_EXTRAS = 3
 # Words are counted in this many buckets, which limits a word's information to about 20 bits.
@@ -186,6 +191,7 @@ def are_copies(texts: Texts, row: int, other: int, leeway: int) -> bool:
     if n_replaced:
         most = leeway * max(_FEW_WORDS, _MAX_REPLACED * longest)
         return n_replaced <= most and shared_bits >= MIN_BITS_TO_REPLACE
-    if n_edits or replaced_kinds & 1 << REFERENCE:
-        return shared_bits >= _MIN_BITS_TO_ADD
-    return longest >= _MIN_WORDS_TO_ADD_EXTRAS
+    only_adds_extras = not n_edits and not replaced_kinds & 1 << REFERENCE
+    if only_adds_extras and longest >= _MIN_WORDS_TO_ADD_EXTRAS:
+        return True
+    return shared_bits >= _MIN_BITS_TO_ADD

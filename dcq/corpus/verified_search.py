@@ -23,6 +23,7 @@ from dcq.corpus.joining import Groups
 from dcq.corpus.resemblance import Texts
 from dcq.support.arrow import pa
 from dcq.support.columns import TEXT
+from dcq.support.errors import DCQError
 from dcq.support.process import in_threads
 from dcq.text import ellipses
 from dcq.text.inputs import is_blank
@@ -98,6 +99,10 @@ class VerifiedSearch:
         self._stack.close()
 
     def add(self, chunk: Fingerprints) -> None:
+        if self._hashes.size + len(chunk.hashes) > joining.MAX_ROWS:
+            raise DCQError(
+                f"cannot search more than {joining.MAX_ROWS:,} rows at once; split the corpus"
+            )
         if chunk.texts is not None and chunk.wording is not None:
             cuts = ellipses.cuts_of(chunk.texts)
             self._cuts.append(cuts._replace(rows=cuts.rows + self._hashes.size))
@@ -113,7 +118,7 @@ class VerifiedSearch:
         """Return for each row the position of the first row in its group."""
         firsts, blank = first_equal(self._hashes.whole()), self._is_blank.whole()
         firsts[blank] = np.flatnonzero(blank)
-        if not self._letters.size:
+        if not self._letters.size:  # The search is exact, or there are no rows.
             return firsts
         distinct = np.flatnonzero((firsts == np.arange(len(firsts))) & ~blank)
         units = Ragged(self._units.whole(), self._unit_offsets.whole())
@@ -133,8 +138,8 @@ class VerifiedSearch:
         if not len(rows):
             return
         table, start, found = ellipses.table_of(self._cuts), 0, []
-        for chunk in map(Ragged, self._bytes.parts(), self._byte_offsets.parts(), strict=True):
-            chunk = Ragged(chunk.values, chunk.offsets.copy())
+        for values, offsets in zip(self._bytes.parts(), self._byte_offsets.parts(), strict=True):
+            chunk = Ragged(values, offsets.copy())  # The kernel is compiled for writable offsets.
             wholes, hashes = ellipses.openings(chunk, table)
             found.append((hashes, chunk.lengths[wholes], wholes + start))
             start += chunk.n_rows

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from dcq.files.records import is_integer_label
 from dcq.files.table import Part, ReadOptions, Table, find_column
-from dcq.support.arrow import ArrowColumn
+from dcq.support.arrow import ArrowColumn, from_numpy
 from dcq.support.labels import probabilities_in, without_decimals
 
 # What the survey infers for a cell or a column. It is a Python type; "long" for an integer that a
@@ -201,6 +201,14 @@ def as_strings(column: ArrowColumn) -> ArrowColumn:
         cells = [cell if cell is None else as_json(cell) for cell in column.to_pylist()]
         return pa.array(cells, pa.large_string())
     return column.cast(pa.large_string())
+
+
+def as_mixed(column: pa.ChunkedArray) -> pa.Array:
+    """Convert a column of strings or of integers to `MIXED`."""
+    cells = column.combine_chunks()
+    in_json = from_numpy(np.full(len(cells), pa.types.is_integer(cells.type)))
+    fields = [cells.cast(pa.large_string()), in_json]
+    return pa.StructArray.from_arrays(fields, fields=list(MIXED), mask=cells.is_null())
 
 
 def as_json(value: object) -> str:

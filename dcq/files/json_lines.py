@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from dcq.files.cells import MIXED, ColumnSurvey, as_column
+from dcq.files.cells import MIXED, ColumnSurvey, as_column, as_mixed
 from dcq.files.json_document import MAX_DOCUMENT_BYTES, read_json_document, without_half_characters
 from dcq.files.line_records import Content, Parse, parsed, surveyed_parts
 from dcq.files.nested import field_of, paths_in, text_of
@@ -121,16 +121,10 @@ def _load_fields(
 ) -> pa.Table:
     content = span.read(source)
     lines = lines_of(content)
-    if MIXED not in types.values():
-        table = _JsonLines.by_arrow(content, lines, pa.schema(_nested_strings(list(types))))
-        while table is not None and any(map(pa.types.is_struct, table.schema.types)):
-            table = table.flatten()
-        is_whole = table is not None and set(table.column_names) == set(types)
-        if (
-            table is not None
-            and is_whole
-            and not any(column.null_count for column in table.columns)
-        ):
+    fields = [name for name, kind in types.items() if kind == MIXED]
+    for kind in (pa.large_string(), pa.int64())[: 1 + bool(fields)]:
+        table = _fields_by_arrow(content, lines, types | dict.fromkeys(fields, kind), fields)
+        if table is not None:
             return table.append_column(RECORD, lines)
     rows, places = parsed(source, parse_json, content, span.first_line, bad_lines)
     found = {}
@@ -142,14 +136,38 @@ def _load_fields(
     return pa.table(found | {RECORD: lines.take(pa.array(places, pa.int64()))})
 
 
-def _nested_strings(paths: list[str]) -> dict[str, pa.DataType]:
-    """Build the types of objects that have a string at each of these dotted paths."""
-    inner = defaultdict(list)
-    for key, _, rest in (path.partition(".") for path in paths):
-        inner[key].append(rest)
+def _fields_by_arrow(
+    content: Content, lines: pa.Array, types: dict[str, pa.DataType], mixed: list[str]
+) -> pa.Table | None:
+    """Parse fields of these types with Arrow, which is quick, or return None if it may be wrong.
+
+    The fields named in `mixed` are given as `MIXED`, and a row may lack them.
+    """
+    table = _JsonLines.by_arrow(content, lines, pa.schema(_nested(types)))
+    while table is not None and any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    if table is None or set(table.column_names) != set(types):
+        return None
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.null_count:  # The key may be spelled in another way, which Arrow does not find.
+            if name not in mixed or not (name.isascii() and name.isalnum()):
+                return None
+            key, lacking = rf'" *{name} *"', lines.filter(column.is_null().combine_chunks())
+            if pc.any(pc.match_substring_regex(lacking, key, ignore_case=True)).as_py():
+                return None
+        if name in mixed:
+            table = table.set_column(table.column_names.index(name), name, as_mixed(column))
+    return table
+
+
+def _nested(types: dict[str, pa.DataType]) -> dict[str, pa.DataType]:
+    """Build the types of objects that have a value of the given type at each dotted path."""
+    inner: dict[str, dict[str, pa.DataType]] = defaultdict(dict)
+    for path, kind in types.items():
+        key, _, rest = path.partition(".")
+        inner[key][rest] = kind
     return {
-        key: pa.struct(_nested_strings(rests)) if all(rests) else pa.large_string()
-        for key, rests in inner.items()
+        key: pa.struct(_nested(rests)) if all(rests) else rests[""] for key, rests in inner.items()
     }
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from dcq.compiled import inlined, kernel
 from dcq.compiled.hashing import extend, finish
 from dcq.compiled.ragged import Ragged
-from dcq.support.arrow import pa
+from dcq.support.arrow import pa, pc
 from dcq.text import scanner
 from dcq.text.ascii import HASH_SIGN, HYPHEN, LOWER_N, NINE, ZERO
 from dcq.text.characters import IDEOGRAPH, MARK, Characters, characters, class_of, to_lower
@@ -64,7 +64,8 @@ class _Pieces(NamedTuple):
 
 
 def wording_of(texts: pa.LargeStringArray) -> Wording:
-    ids, types, _ = tokenise(texts)
+    # Where tokens end must not depend on case, as it does in "&lt;3" and "&LT;3".
+    ids, types, _ = tokenise(pc.ascii_lower(texts))
     n_types, n_points = types.forms.n_rows, len(types.forms.values)
     pieces = _Pieces(
         starts=np.zeros(n_types + 1, np.int64),
@@ -108,7 +109,7 @@ def _kind_and_role(token_kind: int, form: np.ndarray) -> tuple[int, int]:
     for point in form:
         if ZERO <= point <= NINE:
             return NUMBER, _PLAIN
-    is_not = len(form) == 3 and form[0] | 32 == LOWER_N and form[1] == _APOSTROPHE
+    is_not = len(form) == 3 and form[0] == LOWER_N and form[1] == _APOSTROPHE
     is_clitic = is_not or form[0] == _APOSTROPHE
     return NUMBER if token_kind == scanner.NUMBER else WORD, _CLITIC if is_clitic else _PLAIN
 
