@@ -3,7 +3,7 @@
     python -m benchmarks.duplicates DATA [--rows 100000] [--format sentiment140]
 
 Each contestant is a whole process that reads a CSV file and writes the rows that it keeps. A
-planted copy is found if the contestant drops it and keeps its original, or drops both.
+planted copy is found if the contestant puts it in the group of its original.
 
 The corpus has duplicates of its own, so dropping an original is not always a mistake. Two measures
 of false merges need no judgement. Decoys are planted texts that open as an original does, and go on

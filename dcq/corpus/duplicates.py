@@ -1,7 +1,8 @@
 """Laying out the tasks that find the groups of duplicates in a corpus, out of core.
 
 Exact duplicates and retweets always make a group. The modules `near_duplicates` and `cut_short` say
-when other texts do.
+when other texts do. This search is quick, and its mistakes cost little. That of `verified_search`
+is for when rows are to be dropped.
 """
 
 from functools import partial

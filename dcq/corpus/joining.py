@@ -73,7 +73,7 @@ def _sign(units: Ragged, signatures: np.ndarray) -> None:
     for row in range(len(signatures)):
         signature = 0
         for unit in units.values[units.offsets[row] : units.offsets[row + 1]]:
-            signature |= is_word(unit) << (np.int64(unit) >> KIND_BITS & 63)
+            signature |= is_word(unit) << (unit >> KIND_BITS & 63)
         signatures[row] = signature
 
 

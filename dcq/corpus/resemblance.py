@@ -64,8 +64,8 @@ def is_word(unit: int) -> bool:
 
 
 @inlined
-def _bucket(unit: int) -> np.int64:
-    return np.int64(unit) >> KIND_BITS & _N_BUCKETS - 1
+def _bucket(unit: int) -> int:
+    return unit >> KIND_BITS & _N_BUCKETS - 1
 
 
 @kernel
@@ -111,10 +111,10 @@ def _add(texts: Texts, mask: int, key: int, step: int) -> int:
 def _difference(texts: Texts, units: np.ndarray, others: np.ndarray) -> _Difference:
     mask = _clear(texts, len(units) + len(others))
     for unit in others:
-        _add(texts, mask, np.int64(unit) >> KIND_BITS, 1)
+        _add(texts, mask, unit >> KIND_BITS, 1)
     n_words = bits = kinds = 0
     for unit in units:
-        if _add(texts, mask, np.int64(unit) >> KIND_BITS, -1) < 0:
+        if _add(texts, mask, unit >> KIND_BITS, -1) < 0:
             kinds |= 1 << (unit & KIND_MASK)
             if is_word(unit):
                 n_words, bits = n_words + 1, bits + texts.bits[_bucket(unit)]
@@ -124,13 +124,11 @@ def _difference(texts: Texts, units: np.ndarray, others: np.ndarray) -> _Differe
 @inlined
 def _add_bigrams(texts: Texts, mask: int, units: np.ndarray, step: int) -> int:
     """Add to the counts of a text's bigrams, and return how many of them went below zero."""
-    previous, n_negative = np.int64(0), 0
+    previous = n_negative = 0
     for at in range(len(units) + 1):
-        unit = np.int64(units[at] if at < len(units) else 0)
+        unit = units[at] if at < len(units) else 0  # Zero stands for the start and the end.
         if is_word(unit):
-            key = np.int64(
-                finish(extend(np.uint64(previous) << np.uint64(32), unit)) >> np.uint64(1)
-            )
+            key = np.int64(finish(extend(extend(np.uint64(0), previous), unit)) >> np.uint64(1))
             n_negative += _add(texts, mask, key, step) < 0
             previous = unit
     return n_negative
@@ -169,6 +167,10 @@ def are_copies(texts: Texts, row: int, other: int, leeway: int) -> bool:
     values, offsets = texts.units
     units = values[offsets[row] : offsets[row + 1]]
     others = values[offsets[other] : offsets[other + 1]]
+    has_equal_letters = texts.letters[row] == texts.letters[other]
+    numbers_agree = _has_numbers_of(units, others) or _has_numbers_of(others, units)
+    if not (has_equal_letters or (numbers_agree and _n_negations(units) == _n_negations(others))):
+        return False
     n_words, bits = words_and_bits(texts, row)
     n_other_words, other_bits = words_and_bits(texts, other)
     extra, missing = _difference(texts, units, others), _difference(texts, others, units)
@@ -176,12 +178,8 @@ def are_copies(texts: Texts, row: int, other: int, leeway: int) -> bool:
     shared_bits = min(bits - extra.bits, other_bits - missing.bits)
     if replaced_kinds & 1 << SYMBOL or not longest:
         return False
-    numbers_agree = _has_numbers_of(units, others) or _has_numbers_of(others, units)
-    if texts.letters[row] == texts.letters[other]:
-        # In a long text, "1,500" becomes "1500" when punctuation is stripped.
+    if has_equal_letters:  # In a long text, "1,500" may be "1500" with its punctuation stripped.
         return numbers_agree or shared_bits >= MIN_BITS_TO_REPLACE
-    if not numbers_agree or _n_negations(units) != _n_negations(others):
-        return False
     # An edit breaks at most two bigrams (Ukkonen, 1992), which shows the words that were moved.
     n_broken = max(_n_broken_bigrams(texts, units, others), _n_broken_bigrams(texts, others, units))
     n_edits = max(extra.n_words, missing.n_words, (n_broken + 1) // 2)

@@ -87,7 +87,7 @@ class VerifiedSearch:
         spool = partial(_Spool, self._stack)
         self._hashes, self._is_blank = spool(np.uint64), spool(bool)
         self._bytes, self._byte_offsets = spool(np.uint8), spool(np.int64)
-        self._units, self._unit_offsets = spool(np.uint32), spool(np.int64)
+        self._units, self._unit_offsets = spool(np.int64), spool(np.int64)
         self._letters = spool(np.uint64)
         self._unit_offsets.append(np.zeros(1, np.int64))
         self._cuts: list[ellipses.Cuts] = []

@@ -1,7 +1,8 @@
 """The wording of texts, as the search for duplicates compares it.
 
-A text's wording is a row of 32-bit units. Each is a hash of one token in lower case, whose lowest
-bits say what kind of token it is. Punctuation and the "RT @name" of a retweet are left out.
+A text's wording is a row of units. Each is a hash of one token in lower case, whose lowest bits say
+what kind of token it is. With 32 bits, two of a million order numbers would often have one hash, so
+units have 63. Punctuation and the "RT @name" of a retweet are left out.
 """
 
 from typing import NamedTuple
@@ -83,7 +84,7 @@ def wording_of(texts: pa.LargeStringArray) -> Wording:
     ):
         column[np.isin(types.word_hashes, Ragged.from_strings(words.split()).hashes())] = value
     most = np.diff(pieces.starts)[ids.values].sum()
-    units = Ragged(np.empty(most, np.uint32), np.zeros(ids.n_rows + 1, np.int64))
+    units = Ragged(np.empty(most, np.int64), np.zeros(ids.n_rows + 1, np.int64))
     _spell(ids, pieces, units, letters := np.empty(ids.n_rows, np.uint64))
     return Wording(Ragged(units.values[: units.offsets[-1]], units.offsets), letters)
 
@@ -139,8 +140,8 @@ def _cut_into_pieces(tables: Characters, forms: Ragged, kinds: np.ndarray, piece
 
 
 @inlined
-def _unit(state: np.uint64, kind: int) -> np.uint32:
-    return np.uint32(np.int64(finish(extend(state, 0))) << KIND_BITS | kind)
+def _unit(state: np.uint64, kind: int) -> np.int64:
+    return np.int64(finish(extend(state, 0)) >> np.uint64(KIND_BITS + 1)) << KIND_BITS | kind
 
 
 @inlined

@@ -97,6 +97,11 @@ def test_common_words_are_weak_evidence():
     assert dcq.find_duplicates(pair + others)[1] == 1
 
 
+def test_no_two_of_many_numbers_are_equal_by_chance():
+    texts = [f"order {number}" for number in range(100_000)]
+    assert len(np.unique(dcq.find_duplicates(texts))) == len(texts)
+
+
 def test_a_cut_text_does_not_join_two_whole_ones():
     endings = ["and eat cold beans by torchlight until dawn", "while the crew mends a torn sail"]
     texts = [f"{TEXT}…", *(f"{TEXT} {ending}" for ending in endings)]
