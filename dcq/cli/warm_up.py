@@ -43,6 +43,8 @@ def run(options: Namespace) -> None:
             for texts in (_TEXTS[:1], _TEXTS[1:], _TEXTS):
                 predictor.predict(texts), predictor.predict_cluster(texts)
         open_tables(open_sources(rows, None, None), None, ReadOptions.of(TEXT, None, 1 << 20))
+    if not options.models:
+        _compile_for_unlabelled_texts()
     say("The code is compiled and cached, so later runs start faster.")
 
 
@@ -56,3 +58,9 @@ def _usual_models(folder: Path) -> list[Path]:
             variant.save(path := folder / f"{len(paths)}.dcq")
             paths.append(path)
     return paths
+
+
+def _compile_for_unlabelled_texts() -> None:
+    texts = dcq.generate_corpus(500)["text"]
+    dcq.TopicModel(2).fit(texts)
+    dcq.find_duplicates([*texts, "a text that was cut short before its end…"])

@@ -5,7 +5,6 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from dask.delayed import Delayed
 
 from dcq.corpus.chunks import TextChunk, chunked
@@ -39,11 +38,7 @@ def load_texts(
     The chunks also get the `columns` of a frame of texts, and a column for each of `values`, which
     have a value for each text.
     """
-    values = values or {}
-    pairs = paired_chunks(run, chunked(texts, columns), *values.values())
-    chunks = run.persist(
-        [run.task("read", _read, pair, columns=columns, names=list(values)) for pair in pairs]
-    )
+    chunks = run.persist(read_chunks(run, texts, columns, values or {}))
     search = DuplicateSearch(run, chunks)
     measures = (run.task("read", _measure, chunk) for chunk in chunks)
     first_look, *measured = run.compute(search.first_look, *measures)
@@ -53,6 +48,14 @@ def load_texts(
     return TextCorpus(run, chunks, groups, bounds, n_groups, sum(n_textless))
 
 
+def read_chunks(
+    run: Run, texts: object, columns: Sequence[str], values: Mapping[str, object]
+) -> list[Delayed]:
+    """Make the tasks that give the chunks of `load_texts`, for a job that reads them just once."""
+    pairs = paired_chunks(run, chunked(texts, columns), *values.values())
+    return [run.task("read", _read, pair, columns=columns, names=list(values)) for pair in pairs]
+
+
 def _read(pair: Iterable[object], columns: Sequence[str], names: list[str]) -> TextChunk:
     texts, *others = pair
     table = text_table(texts, columns)
@@ -60,7 +63,7 @@ def _read(pair: Iterable[object], columns: Sequence[str], names: list[str]) -> T
         check_length(len(column := as_arrow(given, "groups")), len(table))
         table = table.append_column(name, column)
     log_metrics(rows=len(table))
-    return TextChunk(pa.Table.combine_chunks(table))
+    return TextChunk(table.combine_chunks())
 
 
 def _measure(chunk: TextChunk) -> tuple[int, int]:

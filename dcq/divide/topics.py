@@ -31,7 +31,8 @@ _CANDIDATES = (2, 3, 4, 6, 9, 13, 20, 30, 45, 68, 100)
 # The fewest topics are taken whose modularity is this near the best. LSA makes neighbours of texts
 # that share one word, so its best is for topics that are too narrow.
 _TOLERANCE_WITH_LSA, _TOLERANCE_WITH_ENCODER = 0.02, 0.005
-_N_STARTS = 4
+# k-means starts more often for fewer clusters, where a start is quicker and a bad one costs more.
+_FEWEST_STARTS, _MOST_STARTS, _CENTRES_OF_ALL_STARTS = 3, 10, 200
 _ROWS_FOR_CANDIDATES, _ITERATIONS_FOR_CANDIDATES = 4_000, 15  # Enough to rank them.
 _MAX_ITERATIONS = 30
 _FIXED_FRACTION = 0.1  # Of each cluster, the texts nearest its centre stay when it is refined.
@@ -74,7 +75,8 @@ def cluster_by_meaning(
         scores = np.array(run.compute(*tries))
         tolerance = _TOLERANCE_WITH_LSA if encoder is None else _TOLERANCE_WITH_ENCODER
         n_clusters = candidates[np.argmax(scores >= scores.max() - tolerance)]
-    seeds = np.random.default_rng(seed).integers(2**31, size=_N_STARTS).tolist()
+    n_starts = np.clip(_CENTRES_OF_ALL_STARTS // n_clusters, _FEWEST_STARTS, _MOST_STARTS)
+    seeds = np.random.default_rng(seed).integers(2**31, size=n_starts).tolist()
     starts = [run.task("k-means", _k_means, space, n=n_clusters, seed=start) for start in seeds]
     clusters = run.task("k-means", _best, starts)
     if encoder is None:

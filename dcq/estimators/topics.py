@@ -16,7 +16,7 @@ from dcq.analyses.grouping import group_columns
 from dcq.analyses.topics import counting
 from dcq.analyses.topics.finding import Request, find_topics
 from dcq.analyses.topics.summary import Summary
-from dcq.corpus.unlabelled import load_texts
+from dcq.corpus.unlabelled import read_chunks
 from dcq.estimators.bases import BaseEstimator
 from dcq.estimators.state import without_local_paths
 from dcq.persistence.archive import size_of_sections, write_sections
@@ -192,9 +192,9 @@ class TopicModel(BaseEstimator, Predictor):
         X, by, state = collected(X), collected(by), self._state
         groups, n_topics = group_columns(X, by, every), len(self.classes_)
         with Run("count", state.identity) as run:
-            corpus = load_texts(run, X, values=counting.named_by_place(groups))
+            chunks = read_chunks(run, X, (), counting.named_by_place(groups))
             model = run.broadcast(state.model)
-            (sums,) = run.compute(counting.count_tasks(run, model, corpus, every, n_topics))
+            (sums,) = run.compute(counting.count_tasks(run, model, chunks, every, n_topics))
         return counting.as_frame(sums, list(groups), n_topics)
 
     def to_html(

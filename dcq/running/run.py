@@ -78,7 +78,10 @@ class Run:
     """Builds and computes tasks inside a `with` block, and adds up their time in `seconds`."""
 
     def __init__(
-        self, title: str, model: str | None = None, trains: Literal["new", "update", "topics"] | None = None
+        self,
+        title: str,
+        model: str | None = None,
+        trains: Literal["new", "update", "topics"] | None = None,
     ) -> None:
         """`model` is the identity of the model that it uses, or that it `trains`."""
         self.title, self.model, self.trains = title, model, trains

@@ -25,7 +25,12 @@ HAN = [chr(0x4E00 + 7 * n) for n in range(400)]
 def subjects(sizes, letters=LATIN, word_length=6, space=" "):
     """Texts whose words are mostly of their subject, with that subject as the label."""
     random = np.random.default_rng(0)
-    words = np.array(["".join(word) for word in (random.permutation(list(letters))[:word_length] for _ in range(200))])
+    words = np.array(
+        [
+            "".join(word)
+            for word in (random.permutation(list(letters))[:word_length] for _ in range(200))
+        ]
+    )
     labels = random.permutation(np.arange(len(sizes)).repeat(sizes))
     places = np.where(
         random.random((len(labels), 9)) < 0.7,
@@ -97,7 +102,9 @@ def test_an_encoder_finds_topics_that_words_cannot(tiny_encoder, tmp_path):
     rows = topic_rows(150, 0, n_topics=4)
 
     def agreement(model):
-        return adjusted_mutual_info_score(rows["label"], model.fit(rows["text"]).predict(rows["text"]))
+        return adjusted_mutual_info_score(
+            rows["label"], model.fit(rows["text"]).predict(rows["text"])
+        )
 
     model = dcq.TopicModel(4, encoder=tiny_encoder)
     assert agreement(model) > agreement(dcq.TopicModel(4)) + 0.3
@@ -161,7 +168,7 @@ def test_texts_that_have_no_topics_are_refused(texts, settings, message):
 
 
 def test_terms_are_phrases_where_words_belong_together_and_are_never_rare():
-    texts = [f"the new york {word}" for word in "aa bb cc dd ee secret".split()]
+    texts = [f"the new york {word}" for word in ["aa", "bb", "cc", "dd", "ee", "secret"]]
     texts += [f"{word}的北京" for word in "甲乙丙丁戊"]
     found = distinctive_terms(as_texts(texts), np.repeat([0, 1], [6, 5]), 3)
     assert found[0] == ["new york"] and len(found[1][0]) == 2 and found[2] == []
@@ -209,7 +216,9 @@ def test_the_commands_go_from_a_file_to_the_rows_of_a_topic(command, topics, row
     assert pd.read_csv("c.csv").groupby("topic")["size"].sum().equals(topics.topics_["size"])
     command("compress t.dcq --size 20kB -o small.dcq")
     command("predict small.dcq in.csv -o out.jsonl")
-    predicted = [json.loads(line)["prediction"] for line in Path("out.jsonl").read_text().splitlines()]
+    predicted = [
+        json.loads(line)["prediction"] for line in Path("out.jsonl").read_text().splitlines()
+    ]
     assert predicted == topics.predict(rows["text"]).tolist()
     command("filter t.dcq in.csv --keep 2 -o kept.csv")
     assert (pd.read_csv("kept.csv", sep=";")["label"] == 2).mean() > 0.98

@@ -13,6 +13,7 @@ from dcq.corpus.chunks import TextChunk
 from dcq.corpus.unlabelled import TextCorpus
 from dcq.pipeline.model import Model
 from dcq.pipeline.outputs import labels_of, predict_rows
+from dcq.running.events import log_metrics
 from dcq.running.run import Run
 from dcq.support.columns import TEXT
 from dcq.text.inputs import is_blank
@@ -48,18 +49,15 @@ def topics_of(model: Model, table: pa.Table) -> np.ndarray:
 
 
 def count_tasks(
-    run: Run, model: Delayed, corpus: TextCorpus, every: str | None, n_topics: int
+    run: Run, model: Delayed, chunks: list[Delayed], every: str | None, n_topics: int
 ) -> Delayed:
     """Make the task that counts the texts. Its keys are the groups' columns and then `TOPIC`."""
-    parts = [
-        run.task("predict", _counts, model, chunk, rows=n_rows, every=every)
-        for chunk, n_rows in zip(corpus.chunks, np.diff(corpus.bounds).tolist(), strict=True)
-    ]
+    parts = [run.task("predict", _counts, model, chunk, every=every) for chunk in chunks]
     return run.reduce("describe", partial(_added, n_topics=n_topics), parts)
 
 
 def _counts(model: Model, chunk: TextChunk, every: str | None) -> GroupSums:
-    table = chunk.table
+    log_metrics(rows=len(table := chunk.table))
     keys = _keys(table, every).assign(**{TOPIC: topics_of(model, table.select([TEXT]))})
     keys = keys[~is_blank(table)]
     return GroupSums.of(keys, np.ones((len(keys), 1)))

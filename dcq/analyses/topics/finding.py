@@ -75,7 +75,7 @@ def find_topics(run: Run, texts: Texts, request: Request) -> Found:
     described = run.task(
         "describe", distinctive_terms, run.broadcast(sample), assigned, n_topics=n_topics
     )
-    counted = counting.count_tasks(run, shared, corpus, request.every, n_topics)
+    counted = counting.count_tasks(run, shared, corpus.chunks, request.every, n_topics)
     topic_of_text, terms, sums = run.compute(assigned, described, counted, last=True)
 
     sizes = counting.sizes_of(sums, n_topics)
