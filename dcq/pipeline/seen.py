@@ -40,9 +40,18 @@ class SeenSample(NamedTuple):
 
     def counts(self, fingerprints: np.ndarray) -> list[int]:
         """Count the texts whose keys the sample covers, and those of them that match it."""
+        n_covered = np.count_nonzero(_keys(fingerprints) < self.limit)
+        return [int(n_covered), int(self.matches(fingerprints).sum())]
+
+    def matches(self, fingerprints: np.ndarray) -> np.ndarray:
+        """Flag the texts that are in the sample, and those that match it by chance."""
         keys = _keys(fingerprints)
-        codes = keys[keys < self.limit] // max(1, self.step)
-        return [len(codes), int(np.isin(codes, self.codes).sum())]
+        return (keys < self.limit) & np.isin(keys // max(1, self.step), self.codes)
+
+    def without(self, fingerprints: np.ndarray) -> SeenSample:
+        """Forget these texts, so that no others match them by chance."""
+        codes = _keys(fingerprints) // max(1, self.step)
+        return self._replace(codes=self.codes[~np.isin(self.codes, codes)])
 
     def fraction_seen(self, n_covered: int, n_matches: int) -> float:
         """Estimate the fraction of the texts that were in training, or 0 if chance explains it."""
