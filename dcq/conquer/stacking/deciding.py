@@ -17,6 +17,9 @@ _MIN_ROWS, _MIN_ROWS_PER_CLASS = 100, 5
 _MAX_REPEATS = 20  # A group of duplicates counts as at most so many rows.
 # Favouring rare classes may cost this much accuracy. The best rule for F1 seldom costs more.
 _MAX_COST_IN_ACCURACY = 0.025
+# A few hundred representative rows are too few to compare rules on. Their labels are then blended
+# with their calibrated probabilities, which count as this many rows.
+_ROWS_WORTH_THE_PROBABILITIES = 1_000
 
 
 def fit_decision(
@@ -25,12 +28,16 @@ def fit_decision(
     labels: Labels,
     candidates: np.ndarray | None = None,
     metric: str = "f1",
+    is_flagged: bool = False,
 ) -> Decision:
     """Choose among a few rules by held-out F1: micro if multi-label, and otherwise macro.
 
     With one label per text, the thresholds are the class sizes to a power from 0 to 1. With
     several, all labels have the same threshold, of 0.5 or less. If `metric` is "accuracy", the
     likeliest class wins, or else the threshold that gets most texts wholly right.
+
+    `is_flagged` says that these are the user's representative rows. Only they show the classes'
+    sizes, and F1 is taken partly in expectation (Lewis, 1995), since they may be few.
     """
     n_classes, weights = len(labels.classes), targets.weights
     candidates = every_class(*probabilities.shape) if candidates is None else candidates
@@ -38,6 +45,14 @@ def fit_decision(
     class_sizes = np.bincount(
         targets.classes.values, weights[targets.classes.row_of_each_value()], n_classes
     )
+    skewed = metric == "f1" and _is_skewed(class_sizes if is_flagged else labels.counts)
+    if is_flagged and not labels.multilabel:
+        trust = len(weights) / (len(weights) + _ROWS_WORTH_THE_PROBABILITIES)
+        truth = trust * truth + (1 - trust) * probabilities
+        expected = np.bincount(
+            candidates.ravel(), (weights[:, None] * probabilities).ravel(), n_classes
+        )
+        class_sizes = trust * class_sizes + (1 - trust) * expected
     if labels.multilabel:
         always_labelled = bool((targets.classes.lengths > 0).all())
         rules = [
@@ -45,7 +60,6 @@ def fit_decision(
             for level in np.arange(0.5, 0.12, -0.025)
         ]
     else:
-        skewed = metric == "f1" and labels.counts.max() > _IMBALANCE * labels.counts.min()
         measurable = len(weights) >= _MIN_ROWS_PER_CLASS * n_classes
         powers = np.arange(0, 1.01, 0.125) if skewed and measurable else [0]
         rules = [Decision((class_sizes + 1) ** power, False, True) for power in powers]
@@ -74,6 +88,10 @@ def fit_decision(
     return rules[np.convolve(scores, [1, 2, 1], "valid").argmax()]
 
 
+def _is_skewed(class_sizes: np.ndarray) -> bool:
+    return bool(class_sizes.max() > _IMBALANCE * class_sizes.min())
+
+
 def frequencies_of(repeats: Repeats) -> np.ndarray:
     """Return the weight that each row has when decision rules are compared.
 
@@ -89,6 +107,7 @@ def decide(
     frequencies: list[np.ndarray],
     labels: Labels,
     metric: str,
+    is_flagged: bool = False,
 ) -> Decision:
     """Fit the decision rule on calibrated held-out scores.
 
@@ -100,4 +119,4 @@ def decide(
         [by_row[: len(part.scores)] for by_row, part in zip(frequencies, held_out, strict=True)]
     )[: len(scores)]
     weighted = targets._replace(weights=targets.weights * times)
-    return fit_decision(probabilities, weighted, labels, candidates, metric)
+    return fit_decision(probabilities, weighted, labels, candidates, metric, is_flagged)

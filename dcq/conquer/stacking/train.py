@@ -105,7 +105,8 @@ def fit_stacked(
         run.checkpoint(f"groups-{n}", run.task("calibrate", row_origins, corpus.shards[n]))
         for n in held_out
     ]
-    deciding = partial(decide, labels=labels, metric=settings.metric)
+    is_flagged = corpus.n_representative is not None
+    deciding = partial(decide, labels=labels, metric=settings.metric, is_flagged=is_flagged)
     frequencies = [calibrate(itemgetter(2), of_shard) for of_shard in origins]
     decision = calibrate(deciding, shared, list(held_out.values()), frequencies)
     fitted = fit_clusters(corpus, clusters, n_clusters, shared, held_out, folds)
