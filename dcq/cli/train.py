@@ -2,20 +2,26 @@
 
 import shlex
 import sys
+import warnings
 from argparse import ArgumentParser, Namespace
 from copy import replace
+from typing import Any
 
+from dcq.analyses.learning_curve import MIN_SCORED_ROWS, label_gain
 from dcq.cli import option_groups
+from dcq.cli.batches import as_filled_in
 from dcq.cli.common import check_outputs_differ, say
 from dcq.cli.estimator_runs import classifier_for_corpus, name_training_data, running, show_report
 from dcq.cli.loading import read_rows
 from dcq.estimators.classifier import DCQClassifier
 from dcq.estimators.saved import load
 from dcq.evaluation.scores import positive_class
-from dcq.files.table import find_column
 from dcq.support.columns import LABEL, REPRESENTATIVE, TEXT
 from dcq.support.errors import DCQError, check_count
 from dcq.support.locations import without_secrets
+
+# The learning curve takes six more fits, which would be slow on more rows than batches have.
+_MAX_ROWS_OF_BATCHES = 20_000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -93,17 +99,19 @@ def run(options: Namespace) -> None:
     elif options.fade:
         raise DCQError("--fade is for updating a model; name one with --from")
     rows = read_rows(options, options.label or LABEL, options.start and model)
+    separator = model.model_.labels.separator if options.start else options.label_separator
+    rows = as_filled_in(rows, separator)
     unlabelled = read_rows(options, None, data=options.unlabelled) if options.unlabelled else None
-    flags = find_column(REPRESENTATIVE, list(rows.frame.columns))
+    flags = rows.frame[REPRESENTATIVE] if REPRESENTATIVE in rows.frame.columns else None
     fit_params = {
         "groups": rows.column("group", options.group) if options.group else None,
-        "representative": rows.frame[flags] if flags else None,
+        "representative": flags,
     }
     with running(options, rows, unlabelled):
         if options.start:
             model.partial_fit(rows.inputs(model), rows.labels, fade=options.fade, **fit_params)
         else:
-            model.fit(rows.frame[TEXT], rows.labels, **fit_params)
+            _fit(model, rows, fit_params)
             model.model_ = replace(model.model_, text_columns=rows.text_columns)
             name_training_data(model, options)
         saved, remark = model, ""
@@ -122,10 +130,38 @@ def run(options: Namespace) -> None:
         if (report := model.validation_) is not None:
             report.positive = positive_class(model.model_.labels, options.positive_label)
             show_report(report, options, remark)
-        _print_summary(model, saved, options)
+        advice = ""
+        if flags is not None and not options.start:
+            advice = _advice_on_labelling(model, rows, fit_params)
+        _print_summary(model, saved, options, advice)
 
 
-def _print_summary(model: DCQClassifier, saved: DCQClassifier, options: Namespace) -> None:
+def _fit(model: DCQClassifier, rows: InputRows, fit_params: dict[str, Any]) -> None:
+    """Fit the model, even on a batch whose representative rows have no labels yet."""
+    try:
+        model.fit(rows.frame[TEXT], rows.labels, **fit_params)
+    except TooFewRepresentativeError:
+        model.fit(rows.frame[TEXT], rows.labels, groups=fit_params["groups"])
+        warn_of_too_few(0)
+
+
+def _advice_on_labelling(model: DCQClassifier, rows: InputRows, fit_params: dict[str, Any]) -> str:
+    """Say whether more labels are still helping, if that is quick to find out."""
+    if model.cluster_sizes_.sum() > _MAX_ROWS_OF_BATCHES:
+        return ""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # The fit has given them already.
+            return str(label_gain(rows.frame[TEXT], rows.labels, model=model, **fit_params))
+    except TooFewRepresentativeError:
+        return (
+            "It is too early to tell whether more labels are helping, as that takes "
+            f"{MIN_SCORED_ROWS} labelled representative rows."
+        )
+
+
+def _print_summary(
+    model: DCQClassifier, saved: DCQClassifier, options: Namespace, advice: str
+) -> None:
     """Say what became of the rows, what was saved, and what to do next."""
     sys.stdout.flush()
     say("")
@@ -135,6 +171,8 @@ def _print_summary(model: DCQClassifier, saved: DCQClassifier, options: Namespac
         say(f"Rows with no text: {model.n_textless_:,}")
     output, n_rows = without_secrets(options.output), saved.cluster_sizes_.sum()
     say(f"Saved {output}: {len(model.classes_):,} classes, trained on {n_rows:,} rows.")
+    if advice:
+        say(advice)
     model_name = shlex.quote(output)
     say(f"To label new texts:      dcq predict {model_name} NEW_DATA -o labelled.csv")
     say(f"To score it on a test:   dcq evaluate {model_name} TEST_DATA --report report.html")

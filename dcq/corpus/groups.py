@@ -1,5 +1,6 @@
 """What users may say about held-out rows: which belong together, and which are a random sample."""
 
+import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -38,6 +39,19 @@ def representative_flags(values: Iterable[object]) -> np.ndarray:
             f"false, 1 or 0, or yes or no, but one row has {min(others)!r}"
         )
     return pc.is_in(words, pa.array(YES, words.type)).to_numpy(zero_copy_only=False)
+
+
+class TooFewRepresentativeError(DCQError):
+    """Too few labelled rows are flagged as a random sample."""
+
+
+def warn_of_too_few(n_representative: int) -> None:
+    warnings.warn(
+        f"only {n_representative} labelled rows are marked as representative, so all rows were "
+        "used for the calibration and the validation, which may not hold for other texts; label "
+        "more of a random sample",
+        stacklevel=2,
+    )
 
 
 class Placement(NamedTuple):

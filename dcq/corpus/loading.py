@@ -21,7 +21,7 @@ from dask.delayed import Delayed
 from dcq.compiled.hashing import hash_byte_rows
 from dcq.corpus.chunks import LabelledChunk, LabelledRows, chunked, labelled_chunk
 from dcq.corpus.duplicates import DuplicateSearch
-from dcq.corpus.groups import Placement
+from dcq.corpus.groups import Placement, TooFewRepresentativeError, warn_of_too_few
 from dcq.corpus.label_survey import (
     LabelSurvey,
     check_not_flags,
@@ -128,7 +128,10 @@ def load_corpus(run: Run, rows: LabelledRows, options: LoadOptions) -> Corpus:
         and n_representative is not None
         and n_representative < min(_FEWEST_REPRESENTATIVE, n_rows)
     ):
-        raise DCQError(
+        if n_representative:  # As in a first small batch of `suggest`.
+            warn_of_too_few(n_representative)
+            return load_corpus(run, rows._replace(representative=None), options)
+        raise TooFewRepresentativeError(
             f"only {n_representative} labelled rows are marked as representative, too few to set "
             "the calibration; mark a random sample of 100 or more, or leave representative out"
         )
