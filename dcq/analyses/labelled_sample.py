@@ -9,12 +9,13 @@ import pandas as pd
 import pyarrow as pa
 
 from dcq.analyses.grouping import column_names, keys_of
-from dcq.corpus.chunks import chunked, labelled_chunk
+from dcq.corpus.chunks import LabelledRows, chunked, labelled_chunk
 from dcq.corpus.pairing import paired_chunks
+from dcq.files.table import find_column
 from dcq.pipeline.model import Model
 from dcq.pipeline.types import InMemoryTexts, Texts
 from dcq.running.run import Run
-from dcq.support.columns import LABEL, ROW, TEXT
+from dcq.support.columns import LABEL, REPRESENTATIVE, ROW, TEXT
 from dcq.support.errors import DCQError
 from dcq.text.batch import Batch
 from dcq.text.inputs import is_blank, is_dask, text_table
@@ -31,6 +32,7 @@ _MAX_SEEN_FRACTION = 0.1
 class LabelledSample(NamedTuple):
     rows: pa.Table  # With the texts and their labels.
     keys: pd.DataFrame  # Each row's group, as `keys_of` gives it.
+    is_flagged: bool = False  # Whether these are the representative rows of some batches.
 
     @classmethod
     def of(cls, given: Any, model: Model, by: list, every: str | None) -> LabelledSample:
@@ -42,13 +44,18 @@ class LabelledSample(NamedTuple):
                     f"no {name!r}"
                 )
         frame, labels = given.compute() if is_dask(given) else given, model.labels
+        flags = find_column(REPRESENTATIVE, column_names(frame))
+        parts = LabelledRows(frame, frame[LABEL], representative=frame[flags] if flags else None)
         rows = labelled_chunk(
-            (frame, frame[LABEL]), [*model.columns, ROW], labels.separator, not labels.multilabel
+            parts, [*model.columns, ROW], labels.separator, not labels.multilabel
         ).table
+        if flags:  # The other rows were chosen, and are no random sample.
+            rows = rows.filter(rows[REPRESENTATIVE]).drop_columns(REPRESENTATIVE)
         rows = rows.filter(~is_blank(rows))
         if len(rows) < _MIN_ROWS:
             raise DCQError(
-                f"labelled needs at least {_MIN_ROWS} rows with a text and a label, not {len(rows)}"
+                f"labelled needs at least {_MIN_ROWS} {'representative ' * bool(flags)}rows with a "
+                f"text and a label, not {len(rows)}"
             )
         classes, unknown = labels.encode(rows[LABEL].combine_chunks())
         if 2 * np.count_nonzero(classes.values >= len(labels.classes)) > len(classes.values):
@@ -58,7 +65,7 @@ class LabelledSample(NamedTuple):
                 "training data"
             )
         keys = keys_of([frame[name] for name in by], len(frame), every)
-        return cls(rows.drop_columns(ROW), keys.take(rows[ROW].to_numpy()))
+        return cls(rows.drop_columns(ROW), keys.take(rows[ROW].to_numpy()), bool(flags))
 
 
 def hashes_of(table: pa.Table) -> np.ndarray:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from dcq.analyses import prediction_powered
 from dcq.analyses.grouping import GroupSums, check_group_count, keys_of, matched, number_groups
 from dcq.analyses.labelled_sample import LabelledSample, hashes_of
+from dcq.analyses.restored_copies import with_copies_restored
 from dcq.conquer.prediction import Prediction
 from dcq.conquer.repeats.model import NOT_REPEATED
 from dcq.conquer.stacking.prevalence import counted, probability_sums, within_bounds
@@ -94,7 +95,10 @@ def estimate_shares(
     if query.sample is None:
         figures = _without_labels(model, totals)
     else:
-        chunks = _chunks_of(query.sample, model.max_chunk_rows)
+        sample = query.sample
+        if sample.is_flagged:
+            sample = with_copies_restored(run, sample, texts, by, query.every)
+        chunks = _chunks_of(sample, model.max_chunk_rows)
         parts = [
             run.task("predict", _labelled_sums, inputs[0], run.broadcast(chunk)) for chunk in chunks
         ]

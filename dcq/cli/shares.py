@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from dcq.analyses.prevalence import WITHOUT_LABELS
 from dcq.cli import option_groups
+from dcq.cli.batches import as_filled_in, read_as_batches
 from dcq.cli.common import say
 from dcq.cli.estimator_runs import running
 from dcq.cli.loading import read_rows
@@ -28,7 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="DATA",
-        help="a labelled random sample of the texts, which narrows the confidence intervals",
+        help="a labelled random sample of the texts, which narrows the confidence intervals; of "
+        "batches from dcq suggest, only the representative rows are used",
     )
     parser.add_argument(
         "-o", "--output", help="write the table to this file; by default it is printed"
@@ -42,7 +44,9 @@ def run(options: Namespace) -> None:
     rows = read_rows(options, None, model)
     sample = None
     if options.labelled:
-        sample = read_rows(options, options.label or LABEL, model, options.labelled)
+        label, paths = options.label or LABEL, options.labelled
+        sample = read_as_batches(options, paths, label) or read_rows(options, label, model, paths)
+        sample = as_filled_in(sample, model.model_.labels.separator)
     names = [rows.column("by", name).name for name in options.by]
     labelled = sample and sample.frame.assign(**{name: sample.column("by", name) for name in names})
     by = rows.frame[list(dict.fromkeys(names))] if names else None
