@@ -6,6 +6,7 @@ import dask
 import pandas as pd
 
 from dcq.cli import option_groups
+from dcq.cli.batches import as_filled_in
 from dcq.cli.common import say
 from dcq.cli.estimator_runs import running, show_report
 from dcq.cli.loading import InputRows, read_rows
@@ -28,11 +29,28 @@ def run(options: Namespace) -> None:
     with recording_warnings(options):
         model = load(options.model, options.trust, kind=DCQClassifier)
     rows = read_rows(options, options.label or LABEL, model)
+    rows = as_filled_in(rows, model.model_.labels.separator)
     with running(options, rows):
-        rows = _with_texts_only(rows, options)
+        rows = _with_texts_only(_representative_only(rows, options), options)
         show_report(
             model.evaluate(rows.inputs(model), rows.labels, options.positive_label), options
         )
+
+
+def _representative_only(rows: InputRows, options: Namespace) -> InputRows:
+    """Drop the rows of a batch that were chosen for being hard, which would lower the scores."""
+    if REPRESENTATIVE not in rows.frame.columns:
+        return rows
+    flags = rows.frame[REPRESENTATIVE]
+    n_flagged, n_others = dask.compute(flags.sum(), (~flags).sum())
+    if not n_others:
+        return rows
+    note = f"Rows left out for not being representative: {n_others:,}"
+    if not n_flagged:
+        note = "No row is representative, so the scores may not hold for other texts."
+    say(note)
+    provenance_of(options).warnings.append(note)
+    return rows._replace(frame=rows.frame[flags]) if n_flagged else rows
 
 
 def _with_texts_only(rows: InputRows, options: Namespace) -> InputRows:
