@@ -26,6 +26,8 @@ _ROWS_ALWAYS_USED = 1_000  # Even if they have more scores than that.
 _SHARED_L2, _CLUSTER_L2 = 3.0, 100.0
 # Scores other than the main one have at least this, so that only clear evidence gives them weight.
 _MIN_L2_OF_SECONDARY_SCORES = 30.0
+# With fewer representative rows than this for each class, the intercepts are held more firmly.
+_ENOUGH_ROWS_PER_CLASS = 30
 # In a refit, each `_EARLIER_ROWS_PER_L2` rows add 1 to the penalty, up to `_MAX_EARLIER_ROWS`.
 _EARLIER_ROWS_PER_L2, _MAX_EARLIER_ROWS = 50, 50_000
 
@@ -96,18 +98,28 @@ class _Problem(NamedTuple):
 
 
 def fit_shared_calibrator(
-    held_out: list[OutOfFoldScores], labels: Labels, priors: np.ndarray, encoder_weight: float = 0
+    held_out: list[OutOfFoldScores],
+    labels: Labels,
+    priors: np.ndarray,
+    encoder_weight: float = 0,
+    is_flagged: bool = False,
 ) -> Calibrator:
     """Fit the calibrator that all clusters share.
 
     If `encoder_weight` is not 0, the last kind of score is an encoder's logit. The fit then starts
     from a weighted mean, in which that logit has this weight and the n-grams' logit has the rest.
+
+    `is_flagged` says that these are the user's representative rows. The scorers may then have had
+    many more rows, and so know more of each class than a few held-out rows of it can add.
     """
     problem = _Problem.of(OutOfFoldScores.pooled(held_out), labels)
     prior = _typical_calibrator(problem, labels, priors)
     if encoder_weight:
         prior = _blended_with_encoder(prior, encoder_weight)
-    return _fit(problem, prior, _SHARED_L2, has_encoder=encoder_weight > 0)
+    firmness = 1.0
+    if is_flagged and not problem.ranked:
+        firmness = max(1.0, _ENOUGH_ROWS_PER_CLASS * labels.n_outputs / max(1, problem.n_rows))
+    return _fit(problem, prior, _SHARED_L2, encoder_weight > 0, firmness)
 
 
 def typical_slope(n_outputs: int) -> float:
@@ -193,11 +205,17 @@ def _two_fold_loss(problem: _Problem, prior: Calibrator, l2: float) -> float:
 
 
 @one_blas_thread()  # The optimiser's idle threads would spin on the other cores.
-def _fit(problem: _Problem, prior: Calibrator, l2: float, has_encoder: bool = False) -> Calibrator:
+def _fit(
+    problem: _Problem,
+    prior: Calibrator,
+    l2: float,
+    has_encoder: bool = False,
+    firmness: float = 1.0,
+) -> Calibrator:
     """Minimise the log loss plus `l2` / 2 times the squared change in logits from `prior`.
 
     The optimiser's variables are the changes: first to the slopes, each times the scale of its kind
-    of score, and then to the intercepts.
+    of score, and then to the intercepts. The penalty of those is multiplied by `firmness`.
     """
     if problem.n_distinct_texts < _MIN_TEXTS:
         return prior
@@ -205,6 +223,7 @@ def _fit(problem: _Problem, prior: Calibrator, l2: float, has_encoder: bool = Fa
     n_slopes, n_intercepts = len(prior.slopes), ties[-1] + 1
     scales = _score_scales(problem.scores)
     penalties = _penalties(l2, n_slopes, n_intercepts, has_encoder)
+    penalties[n_slopes:] *= firmness
 
     def calibrator(change: np.ndarray) -> Calibrator:
         return Calibrator(

@@ -96,16 +96,18 @@ def fit_stacked(
         task = held_out_task(corpus, number, [fit.out_of_fold[number] for fit in trained])
         held_out[number] = run.checkpoint(f"held-out-{number}", task)
     calibrate = partial(run.task, "calibrate", priority=2 * URGENT)
-    fit_shared = partial(_fit_shared, labels=labels, encoder_weight=encoder_weight)
-    if corpus.n_representative is not None:
-        priors = calibrate(_priors_of, list(held_out.values()), labels=labels)
+    is_flagged = corpus.n_representative is not None
+    fit_shared = partial(
+        _fit_shared, labels=labels, encoder_weight=encoder_weight, is_flagged=is_flagged
+    )
+    if is_flagged:
+        priors = calibrate(_priors_of, list(held_out.values()), priors, labels=labels)
     priors = run.checkpoint("priors", priors)
     shared = calibrate(fit_shared, list(held_out.values()), priors)
     origins = [
         run.checkpoint(f"groups-{n}", run.task("calibrate", row_origins, corpus.shards[n]))
         for n in held_out
     ]
-    is_flagged = corpus.n_representative is not None
     deciding = partial(decide, labels=labels, metric=settings.metric, is_flagged=is_flagged)
     frequencies = [calibrate(itemgetter(2), of_shard) for of_shard in origins]
     decision = calibrate(deciding, shared, list(held_out.values()), frequencies)
@@ -142,14 +144,21 @@ def fit_stacked(
     return StackedFit(classifier, validation, summary)
 
 
-def _priors_of(held_out: list[OutOfFoldScores], labels: Labels) -> np.ndarray:
-    """Estimate the fraction of held-out rows that are positive for each output."""
+def _priors_of(held_out: list[OutOfFoldScores], of_all: np.ndarray, labels: Labels) -> np.ndarray:
+    """Estimate the fraction of representative rows that are positive for each output.
+
+    It is drawn towards that of all the rows, as far as chance explains the difference (James and
+    Stein, 1961).
+    """
     rows = OutOfFoldScores.pooled(held_out)
     outputs = rows.targets.positive_outputs(labels.n_outputs)
     positives = np.bincount(
         outputs.values, rows.fractions.repeat(outputs.lengths), labels.n_outputs
     )
-    return (positives + 0.5) / (rows.fractions.sum() + 1)
+    n_rows = rows.fractions.sum() + 1
+    observed = (positives + 0.5) / n_rows
+    noise, distance = (of_all * (1 - of_all)).sum() / n_rows, np.square(observed - of_all).sum()
+    return observed + (of_all - observed) * noise / max(noise, distance)
 
 
 def _nth(pairs: list[tuple], n: int) -> list:
@@ -175,6 +184,10 @@ def _linear_calibrator(
 
 
 def _fit_shared(
-    held_out: list[OutOfFoldScores], priors: np.ndarray, labels: Labels, encoder_weight: float
+    held_out: list[OutOfFoldScores],
+    priors: np.ndarray,
+    labels: Labels,
+    encoder_weight: float,
+    is_flagged: bool,
 ) -> Calibrator:
-    return fit_shared_calibrator(held_out, labels, priors, encoder_weight)
+    return fit_shared_calibrator(held_out, labels, priors, encoder_weight, is_flagged)
