@@ -99,3 +99,14 @@ def test_only_representative_rows_set_the_calibration_and_the_validation(tmp_pat
     assert abs(means[0] - 0.15) < 0.03 < 0.08 < means[1] - 0.15
     assert told.accuracy == pytest.approx(model.score(new["text"], new["label"]), abs=0.04)
     assert main(["train", "a.csv", "-o", "model.dcq", "--group", "nobody"]) == 1
+
+
+def test_a_rare_class_is_favoured_though_the_chosen_rows_make_the_classes_look_even():
+    sample, chosen = (
+        topic_rows(300, 3, shares=[0.85, 0.15]),
+        topic_rows(300, 4, shares=[0.15, 0.85]),
+    )
+    rows = pd.concat([sample, chosen], ignore_index=True)
+    model = dcq.DCQClassifier(1).fit(rows["text"], rows["label"], representative=rows.index < 300)
+    common, rare = model.model_.stacked.decision.thresholds
+    assert rare < common
