@@ -6,19 +6,20 @@ weight by Horvitz and Thompson (1952).
 """
 
 from collections.abc import Hashable, Mapping
+from functools import partial
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from scipy.optimize import brentq
 
 from dcq.analyses.grouping import GroupSums, keys_of, stacked_keys
 from dcq.analyses.labelled_sample import LabelledSample
-from dcq.analyses.suggesting_candidates import trimmed_hashes
+from dcq.analyses.suggesting_candidates import unescaped
 from dcq.corpus.chunks import TextChunk
-from dcq.corpus.unlabelled import load_texts
+from dcq.corpus.verified_groups import load_beside
 from dcq.pipeline.types import RowGroups, Texts
 from dcq.running.run import Run
+from dcq.support.columns import TEXT
 
 
 def with_copies_restored(
@@ -29,21 +30,17 @@ def with_copies_restored(
     every: str | None,
 ) -> LabelledSample:
     """Repeat the sample's much-repeated texts, each time with the keys of one of its duplicates."""
-    hashes = pd.Index(trimmed_hashes(sample.rows))
-    if hashes.has_duplicates:  # These rows were not chosen by `suggest`.
+    known = unescaped(sample.rows[TEXT].combine_chunks())
+    if len(known.unique()) < len(known):  # These rows were not chosen by `suggest`.
         return sample
     values = {f"by {place}": column for place, column in enumerate(by.values())}
-    corpus = load_texts(run, texts, values=values)
-    pairs, shared = list(zip(corpus.chunks, corpus.groups, strict=True)), run.broadcast(hashes)
-    found = pd.concat(run.compute(*(run.task("read", _find, shared, *pair) for pair in pairs)))
-    places = found.groupby(level=0).min()
-    if places.empty:
+    corpus = load_beside(run, known, texts, values=values)
+    count = partial(_count, n_known=len(known), names=list(values), every=every)
+    pairs = zip(corpus.chunks, corpus.groups, strict=True)
+    parts = [run.task("copies", count, *pair) for pair in pairs]
+    (copies,) = run.compute(run.reduce("copies", GroupSums.added, parts))
+    if not len(copies.keys):
         return sample
-    shared = run.broadcast(places)
-    parts = [
-        run.task("read", _count, shared, *pair, names=list(values), every=every) for pair in pairs
-    ]
-    (copies,) = run.compute(run.reduce("read", GroupSums.added, parts))
     rows, counts = copies.keys.pop("place").to_numpy(), copies.sums[:, 0]
     sizes = np.bincount(rows, counts)
     missing = _n_missing(sizes, corpus.n_rows - corpus.n_textless)
@@ -57,19 +54,12 @@ def with_copies_restored(
     )
 
 
-def _find(hashes: pd.Index, chunk: TextChunk, groups: np.ndarray) -> pd.Series:
-    """Map the groups of duplicates that have a text of the sample to that text's place in it."""
-    places = hashes.get_indexer(trimmed_hashes(chunk.table))
-    return pd.Series(places, groups)[places >= 0].groupby(level=0).min()
-
-
 def _count(
-    places: pd.Series, chunk: TextChunk, groups: np.ndarray, names: list[str], every: str | None
+    chunk: TextChunk, groups: np.ndarray, n_known: int, names: list[str], every: str | None
 ) -> GroupSums:
     """Count the duplicates of each text of the sample, by their keys."""
-    found = places.index.get_indexer(groups)
-    keys = keys_of([chunk.table[name] for name in names], len(groups), every)[found >= 0]
-    keys = keys.assign(place=places.to_numpy()[found[found >= 0]])
+    keys = keys_of([chunk.table[name] for name in names], len(groups), every)
+    keys = keys.assign(place=groups.astype(int))[groups < n_known]
     return GroupSums.of(keys, np.ones((len(keys), 1)))
 
 

@@ -17,7 +17,7 @@ from dcq.analyses.suggesting_candidates import Offered, draw_candidates
 from dcq.compiled.blas import one_blas_thread
 from dcq.conquer.prediction import Prediction
 from dcq.corpus.labels import Labels
-from dcq.corpus.unlabelled import load_texts
+from dcq.corpus.verified_groups import load_beside
 from dcq.divide.lsa import lsa_vectors
 from dcq.pipeline.model import Model
 from dcq.pipeline.predictor import Predictor
@@ -129,7 +129,7 @@ def choose_batch(
     n_chosen = n - n_random
     with Run("suggest") as run:
         needed = () if model is None else model.columns
-        corpus = load_texts(run, texts, list(dict.fromkeys([*columns, *needed])))
+        corpus = load_beside(run, offered.texts, texts, list(dict.fromkeys([*columns, *needed])))
         n_candidates = _n_candidates(model, n_chosen)
         random, others, seed = draw_candidates(corpus, offered, n, n_random, n_candidates, seed)
         n_chosen = n - len(random)
@@ -141,7 +141,7 @@ def choose_batch(
             shared = run.broadcast(others[TEXT].combine_chunks())
             (chosen,) = run.compute(run.task("k-means", _varied, shared, n=n_chosen, seed=seed))
             others = others.take(chosen)
-    batch = pa.concat_tables([random, others]).drop_columns(GROUP)
+    batch = pa.concat_tables([random, others], promote_options="permissive").drop_columns(GROUP)
     if len(batch) < n:
         warnings.warn(
             f"the batch has {len(batch):,} texts and not {n:,}, as the other rows are blank, "

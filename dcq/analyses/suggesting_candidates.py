@@ -12,18 +12,14 @@ import pyarrow.compute as pc
 from dcq.corpus.chunks import TextChunk, chunked
 from dcq.corpus.distinct import MIN_REPEATS
 from dcq.corpus.sampling import N_COPIES, random_keys, sample_distinct
-from dcq.corpus.unlabelled import TextCorpus, load_texts
+from dcq.corpus.unlabelled import TextCorpus
 from dcq.pipeline.model import Model
 from dcq.pipeline.seen import SeenSample
-from dcq.running.run import Run
 from dcq.support.columns import FIELD_BREAK, GROUP, ROW, TEXT
 from dcq.text.batch import Batch
 from dcq.text.inputs import is_blank
-from dcq.text.sketches import exact_hashes
-from dcq.text.tokens import utf8_rows
 
 _KEY = "\0random key"
-_SPARE_ROWS = 100  # These make up for the few sampled rows that prove to be near-duplicates.
 # A text that makes up more of the rows than this is left to the random sample, which will soon draw
 # it. If it were chosen on purpose, that sample could never stand for its rows.
 _COMMON_FRACTION = 0.002
@@ -32,27 +28,23 @@ _COMMON_FRACTION = 0.002
 class Offered(NamedTuple):
     """The texts that were offered or labelled already."""
 
-    texts: pa.Array  # The user's, as `_comparable` gives them.
+    texts: pa.Array  # Those that the user listed.
     seen: tuple[SeenSample, ...] = ()  # What a model remembers of any other training texts.
     folds_width: bool = True
 
     @classmethod
-    def of(cls, texts: pa.Array, model: Model | None) -> Offered:
+    def of(cls, listed: pa.Array, model: Model | None) -> Offered:
+        # The corpus and the model may have a text with its escape, or without it.
+        texts = pc.unique(pa.concat_arrays([listed, unescaped(listed)]))
         if model is None:
-            return cls(_comparable(texts))
-        # A model may have been trained on the texts with their escapes, or without them.
-        both = pa.table({TEXT: pa.concat_arrays([texts, unescaped(texts)])})
-        known = _fingerprints(both, model.folds_width)
+            return cls(texts)
+        known = _fingerprints(pa.table({TEXT: texts}), model.folds_width)
         others = (seen.without(known) for seen in model.seen)
-        remembered = tuple(seen for seen in others if len(seen.codes))
-        return cls(_comparable(texts), remembered, model.folds_width)
+        return cls(texts, tuple(seen for seen in others if len(seen.codes)), model.folds_width)
 
     def groups_in(self, chunk: TextChunk, groups: np.ndarray) -> np.ndarray:
-        """List the chunk's groups of duplicates that have one of these texts."""
-        found = np.zeros(len(groups), bool)
-        if len(self.texts):
-            hashes = exact_hashes(utf8_rows(self.texts))
-            found |= pd.Index(trimmed_hashes(chunk.table)).isin(hashes)
+        """List the chunk's groups that have one of these texts. They come from `load_beside`."""
+        found = groups < len(self.texts)
         if self.seen:
             fingerprints = _fingerprints(chunk.table, self.folds_width)
             for seen in self.seen:
@@ -78,47 +70,20 @@ def draw_candidates(
     corpus, n_left = _without(corpus, offered)
     # With one seed for all rounds, each would draw what the round before had passed over.
     seed = int(np.random.SeedSequence([seed, n_left]).generate_state(1)[0] >> 1)
-    n_rows, n_texts = 2 * n_random + _SPARE_ROWS, 5 * (n_random + n_others) // 4 + _SPARE_ROWS
-    while True:
-        rows = _sample_rows(corpus, n_rows, seed)
-        distinct = sample_distinct(corpus, n_texts, seed)
-        is_common = distinct[N_COPIES].to_numpy() >= max(MIN_REPEATS, _COMMON_FRACTION * n_left)
-        usable = distinct[GROUP].to_numpy()[~is_common]
-        distinct = distinct.select(rows.column_names)
-        both = pa.concat_tables([rows, distinct], promote_options="permissive")
-        is_new = _are_new(corpus.run, both, offered.texts)
-        drawn = np.flatnonzero(is_new[: len(rows)])
-        others = np.flatnonzero(is_new & np.isin(both[GROUP].to_numpy(), usable))
-        # If the other texts are too few to fill the batch, more of it is drawn at random.
-        n_needed = np.searchsorted(np.cumsum(~np.isin(drawn, others)), n - len(others))
-        random = drawn[: max(n_random, int(n_needed) + 1)]
-        others = np.setdiff1d(others, random)
-        is_whole = len(rows) < n_rows and len(distinct) < n_texts
-        is_enough = len(others) >= n_others or len(distinct) < n_texts
-        is_full = len(random) >= n_random and len(random) + len(others) >= n
-        if is_whole or (is_enough and is_full):
-            others = np.random.default_rng(seed).permutation(others)[:n_others]
-            return Candidates(both.take(random), both.take(others), seed)
-        n_rows, n_texts = 4 * n_rows, 4 * n_texts
+    drawn = _sample_rows(corpus, n, seed)
+    distinct = sample_distinct(corpus, n_others + n + round(1 / _COMMON_FRACTION), seed)
+    is_common = distinct[N_COPIES].to_numpy() >= max(MIN_REPEATS, _COMMON_FRACTION * n_left)
+    others = distinct.filter(~is_common).select(drawn.column_names)
+    # If the other texts are too few to fill the batch, more of it is drawn at random.
+    n_added = np.cumsum(~np.isin(drawn[GROUP].to_numpy(), others[GROUP].to_numpy()))
+    random = drawn[: max(n_random, 1 + int(n_added.searchsorted(n - len(others))))]
+    others = others.filter(~np.isin(others[GROUP].to_numpy(), random[GROUP].to_numpy()))
+    return Candidates(random, others[:n_others], seed)
 
 
 def unescaped(texts: pa.Array) -> pa.Array:
     """Remove the apostrophes that kept a spreadsheet from running texts as formulas."""
     return pc.replace_substring_regex(texts, rf"(^|{FIELD_BREAK} )'([=+\-@])", r"\1\2")
-
-
-def _trimmed(texts: pa.Array) -> pa.Array:
-    return pc.utf8_ltrim(pc.utf8_trim_whitespace(texts), "' ")
-
-
-def _comparable(texts: pa.Array) -> pa.Array:
-    """Remove what a spreadsheet may add or change: a first apostrophe, spaces and line breaks."""
-    return _trimmed(pc.replace_substring_regex(texts, r"[\s\pZ]+", " "))
-
-
-def trimmed_hashes(rows: pa.Table) -> np.ndarray:
-    """Hash the texts without any first apostrophe, outer spaces or retweet marks."""
-    return exact_hashes(utf8_rows(_trimmed(rows[TEXT].combine_chunks())))
 
 
 def _fingerprints(table: pa.Table, folds_width: bool) -> np.ndarray:
@@ -187,17 +152,3 @@ def _merged(tables: list[pa.Table], size: int) -> pa.Table:
 def _first_drawn(keys: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:
     order = keys.argsort()
     return order[~pd.Index(groups[order]).duplicated()][:size]
-
-
-def _are_new(run: Run, rows: pa.Table, offered: pa.Array) -> np.ndarray:
-    """Flag the rows that are duplicates of neither an earlier row nor an offered text.
-
-    The search of the corpus is not enough: the offered texts need not be in it, and a large corpus
-    with few near-duplicates is searched only for exact ones.
-    """
-    if not len(rows):
-        return np.zeros(0, bool)
-    texts = pa.concat_arrays([offered, _comparable(rows[TEXT].combine_chunks())])
-    groups = np.concatenate(run.compute(*load_texts(run, texts).groups))
-    is_repeat = pd.Index(groups).duplicated()[len(offered) :]
-    return ~is_repeat & ~pd.Index(rows[GROUP].to_numpy()).duplicated()

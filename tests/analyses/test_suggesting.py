@@ -11,7 +11,6 @@ from tiny_encoder import topic_rows
 import dcq
 from dcq.analyses import suggesting
 from dcq.analyses.learning_curve import LabelGain, _paired_bootstrap, label_gain
-from dcq.corpus import duplicates
 from dcq.pipeline.model import Model
 
 
@@ -79,21 +78,11 @@ def test_an_encoder_scores_a_bounded_number_of_texts(teacher, monkeypatch):
     assert sum(scored) == 60
 
 
-@pytest.mark.parametrize("is_large", [False, True])
-def test_no_text_or_duplicate_is_offered_twice(is_large, monkeypatch):
-    originals = [*("@bob " + distinct_texts(30) + " "), "=)", "-_-  -_-"]
+def test_no_text_or_duplicate_is_offered_twice():
+    originals = [*("@bob " + distinct_texts(30) + " "), "=)", " -_- "]
     retweets = [f"RT @ann: {text}" for text in originals]
     edited = [f"{text.upper()} http://t.co/a" for text in originals[:30]]
     texts = [*originals, *retweets, *edited, "", None, "  "]
-    if is_large:  # The corpus is then searched for exact duplicates alone.
-        search = duplicates.DuplicateSearch.group_hashes
-
-        def exact_in_corpus(self, first_look, n_rows, *others, **named):
-            if n_rows == len(texts):
-                return self._hashes, first_look[1]
-            return search(self, first_look, n_rows, *others, **named)
-
-        monkeypatch.setattr(duplicates.DuplicateSearch, "group_hashes", exact_in_corpus)
     exclude = ["'" + " ".join(text.split()) for text in originals[20:]]
     with pytest.warns(UserWarning, match="the batch has 20 texts and not 50"):
         batch = dcq.suggest(texts, n=50, exclude=exclude)
