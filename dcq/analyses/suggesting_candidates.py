@@ -71,7 +71,8 @@ def draw_candidates(
     # With one seed for all rounds, each would draw what the round before had passed over.
     seed = int(np.random.SeedSequence([seed, n_left]).generate_state(1)[0] >> 1)
     drawn = _sample_rows(corpus, n, seed)
-    distinct = sample_distinct(corpus, n_others + n + round(1 / _COMMON_FRACTION), seed)
+    n_spare = n + round(1 / _COMMON_FRACTION)  # At most so many are in `drawn`, or are common.
+    distinct = sample_distinct(corpus, n_others + n_spare, seed)
     is_common = distinct[N_COPIES].to_numpy() >= max(MIN_REPEATS, _COMMON_FRACTION * n_left)
     others = distinct.filter(~is_common).select(drawn.column_names)
     # If the other texts are too few to fill the batch, more of it is drawn at random.

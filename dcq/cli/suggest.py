@@ -93,7 +93,8 @@ def run(options: Namespace) -> None:
         table = pa.table({written: batch[name] for written, name in names.items()})
         write_table(table, path, options.raw)
         output, n_random = without_secrets(options.output), sum(batch[REPRESENTATIVE].to_pylist())
-        say(f"Saved {output}: {len(batch):,} texts, of which {n_random:,} are a random sample.")
+        contents = f"{len(batch):,} texts, of which {n_random:,} are a random sample"
+        say(f"Saved {output}: {contents if len(batch) > 1 else 'one text'}.")
         batches = shlex.join([*map(without_secrets, options.exclude), output])
         say(f"Fill in its column {LABEL!r}, and then run: dcq train {batches} -o model.dcq")
 

@@ -46,7 +46,8 @@ def fit_decision(
         targets.classes.values, weights[targets.classes.row_of_each_value()], n_classes
     )
     skewed = metric == "f1" and _is_skewed(class_sizes if is_flagged else labels.counts)
-    if is_flagged and not labels.multilabel:
+    is_blended = is_flagged and not labels.multilabel
+    if is_blended:
         trust = len(weights) / (len(weights) + _ROWS_WORTH_THE_PROBABILITIES)
         truth = trust * truth + (1 - trust) * probabilities
         expected = np.bincount(
@@ -63,7 +64,7 @@ def fit_decision(
         measurable = len(weights) >= _MIN_ROWS_PER_CLASS * n_classes
         powers = np.arange(0, 1.01, 0.125) if skewed and measurable else [0]
         rules = [Decision((class_sizes + 1) ** power, False, True) for power in powers]
-    if len(rules) == 1 or len(truth) < _MIN_ROWS:
+    if len(rules) == 1 or (len(truth) < _MIN_ROWS and not is_blended):
         return rules[0]
 
     def merit(decision: Decision) -> float:
