@@ -117,7 +117,7 @@ def fit_shared_calibrator(
     if encoder_weight:
         prior = _blended_with_encoder(prior, encoder_weight)
     firmness = 1.0
-    if is_flagged and not problem.ranked:
+    if is_flagged and problem.exclusive and not problem.ranked:
         firmness = max(1.0, _ENOUGH_ROWS_PER_CLASS * labels.n_outputs / max(1, problem.n_rows))
     return _fit(problem, prior, _SHARED_L2, encoder_weight > 0, firmness)
 

@@ -46,7 +46,7 @@ def fit_decision(
         targets.classes.values, weights[targets.classes.row_of_each_value()], n_classes
     )
     skewed = metric == "f1" and _is_skewed(class_sizes if is_flagged else labels.counts)
-    is_blended = is_flagged and not labels.multilabel
+    is_blended = is_flagged and metric == "f1"
     if is_blended:
         trust = len(weights) / (len(weights) + _ROWS_WORTH_THE_PROBABILITIES)
         truth = trust * truth + (1 - trust) * probabilities
