@@ -77,6 +77,9 @@ def fit_decision(
             for counted in (1, truth[at])
         )
         counts = np.array([hits, class_sizes, claimed])
+        if labels.multilabel and is_blended:
+            # Micro-F1 is too flat for a few rows to find its peak, so the rare labels get a say.
+            return trust * f1(*counts.sum(axis=1)).mean() + (1 - trust) * f1(*counts).mean()
         return f1(*(counts.sum(axis=1) if labels.multilabel else counts)).mean()
 
     if not labels.multilabel:
