@@ -3,6 +3,7 @@
 
 from .analyses.audit import suspect_labels as suspect_labels
 from .analyses.deduplicating import find_duplicates as find_duplicates
+from .analyses.learning_curve import label_gain as label_gain
 from .analyses.suggesting import suggest as suggest
 from .cluster import local_cluster as local_cluster
 from .conquer.linear.options import Linear as Linear

@@ -43,7 +43,7 @@ def with_copies_restored(
         return sample
     rows, counts = copies.keys.pop("place").to_numpy(), copies.sums[:, 0]
     sizes = np.bincount(rows, counts)
-    missing = _n_missing(sizes, corpus.n_rows - corpus.n_textless)
+    missing = _n_missing(sizes, corpus.bounds[-1] - corpus.n_textless)
     # Rounding a running total gives each text, and each of its keys, nearly its exact due.
     order = rows.argsort(kind="stable")
     due = np.cumsum((counts * missing[rows] / sizes[rows])[order])

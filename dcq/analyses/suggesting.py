@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 from scipy.special import logit
 
 from dcq.analyses.suggesting_candidates import Offered, draw_candidates
-from dcq.compiled.blas import one_blas_thread
 from dcq.conquer.prediction import Prediction
 from dcq.corpus.labels import Labels
 from dcq.corpus.verified_groups import load_beside
+from dcq.divide.k_means import fit_k_means, n_distinct
 from dcq.divide.lsa import lsa_vectors
 from dcq.pipeline.model import Model
 from dcq.pipeline.predictor import Predictor
@@ -42,6 +42,7 @@ _MAX_SCORED, _MAX_ENCODED = 50_000, 2_000
 # With no model, a cluster has about this many texts, which is enough to have a typical one.
 _CLUSTERED_PER_TEXT, _MAX_CLUSTERED = 25, 20_000
 _CHARACTERS_COMPARED = 1_000  # The start of a long text shows its subject.
+_N_ITERATIONS = 10  # Of k-means, whose centres need only be spread out.
 _LEAST_PROBABILITY = 1e-9
 # Macro-F1 on skewed corpora peaks when probabilities are divided by prevalence to this power.
 _FAVOUR_FOR_RARE = 0.75
@@ -194,21 +195,11 @@ def _margins(prediction: Prediction, labels: Labels) -> np.ndarray:
 def _varied(texts: pa.Array, n: int, seed: int) -> np.ndarray:
     """Cluster the texts into `n` clusters, and give the position of each one's most typical."""
     vectors = lsa_vectors(pc.utf8_slice_codeunits(texts, 0, _CHARACTERS_COMPARED), seed)
-    clusters, centres = _k_means(vectors, n, seed)
+    # With more clusters than distinct vectors, scikit-learn would warn.
+    fitted = fit_k_means(vectors, min(n, n_distinct(vectors)), seed, max_iter=_N_ITERATIONS)
+    clusters, centres = fitted.labels_, fitted.cluster_centers_
     distances = np.square(vectors - centres[clusters]).sum(axis=1)
     order = distances.round(5).argsort(kind="stable")
     # Texts with equal vectors can leave clusters empty. The first other texts make up for those.
     nearest = order[~pd.Index(clusters[order]).duplicated()]
     return np.r_[nearest, np.setdiff1d(np.arange(len(texts)), nearest)][:n]
-
-
-def _k_means(vectors: np.ndarray, n_clusters: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Give each vector's cluster, and the centres. One thread rounds alike on any machine."""
-    from sklearn.cluster import KMeans
-    from threadpoolctl import threadpool_limits
-
-    # With more clusters than distinct vectors, scikit-learn would warn.
-    n_clusters = min(n_clusters, len(np.unique(vectors.round(3), axis=0)))
-    with one_blas_thread(), threadpool_limits(1, "openmp"):
-        fitted = KMeans(n_clusters, n_init=1, max_iter=10, random_state=seed).fit(vectors)
-    return fitted.labels_, fitted.cluster_centers_

@@ -13,7 +13,7 @@ from dcq.cli.loading import InputRows, read_rows
 from dcq.cli.provenance import provenance_of, recording_warnings
 from dcq.estimators.classifier import DCQClassifier
 from dcq.estimators.saved import load
-from dcq.support.columns import LABEL, TEXT
+from dcq.support.columns import LABEL, REPRESENTATIVE, TEXT
 from dcq.text.inputs import is_blank, is_dask, text_table
 
 

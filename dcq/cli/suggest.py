@@ -12,7 +12,8 @@ from dcq.cli.batches import read_as_batches
 from dcq.cli.common import say
 from dcq.cli.estimator_runs import running
 from dcq.cli.loading import InputRows, read_rows
-from dcq.estimators.classifier import DCQClassifier, load
+from dcq.estimators.classifier import DCQClassifier
+from dcq.estimators.saved import load
 from dcq.files.table import column_key
 from dcq.files.writing import checked_format, write_table
 from dcq.pipeline.settings import seed_of

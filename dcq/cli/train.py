@@ -12,7 +12,8 @@ from dcq.cli import option_groups
 from dcq.cli.batches import as_filled_in
 from dcq.cli.common import check_outputs_differ, say
 from dcq.cli.estimator_runs import classifier_for_corpus, name_training_data, running, show_report
-from dcq.cli.loading import read_rows
+from dcq.cli.loading import InputRows, read_rows
+from dcq.corpus.groups import TooFewRepresentativeError, warn_of_too_few
 from dcq.estimators.classifier import DCQClassifier
 from dcq.estimators.saved import load
 from dcq.evaluation.scores import positive_class
@@ -187,10 +188,8 @@ def _model_to_update(options: Namespace, asked: DCQClassifier) -> DCQClassifier:
     """
     if options.json or options.report:
         raise DCQError("an update holds no rows out to report on; run dcq evaluate after it")
-    model, defaults = (
-        load(options.start, options.trust, kind=DCQClassifier),
-        DCQClassifier().get_params(),
-    )
+    model = load(options.start, options.trust, kind=DCQClassifier)
+    defaults = DCQClassifier().get_params()
     given = {
         name: value
         for name, value in asked.get_params(deep=False).items()

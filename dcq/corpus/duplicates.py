@@ -42,7 +42,7 @@ class DuplicateSearch:
     def __init__(self, run: Run, chunks: list[Delayed]) -> None:
         self._run, self._chunks = run, chunks
         self._task = partial(run.task, "copies", priority=FIRST)
-        self._hashes = run.persist([self._task(_exact_hashes, chunk) for chunk in chunks])
+        self._hashes = run.persist([self._task(exact_groups, chunk) for chunk in chunks])
         numbered = enumerate(zip(chunks, self._hashes, strict=True))
         samples = [self._task(_sample, *pair, number=number) for number, pair in numbered]
         self.first_look = self._task(
@@ -85,7 +85,8 @@ class DuplicateSearch:
         return self._task(sum, [count(part=part) for part in range(1 << n_bits)])
 
 
-def _exact_hashes(chunk: TextChunk) -> np.ndarray:
+def exact_groups(chunk: TextChunk) -> np.ndarray:
+    """Hash each row, so that identical texts and their retweets get one hash."""
     return exact_hashes(utf8_rows(chunk.table[TEXT].combine_chunks()))
 
 

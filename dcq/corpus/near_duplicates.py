@@ -52,9 +52,7 @@ def records(chunk: TextChunk, hashes: np.ndarray, number: int, one_in: int) -> n
     """Return the records of about one in `one_in` of the rows of chunk `number`."""
     rows = np.flatnonzero(hashes % np.uint64(one_in) == 0)
     sketches, lengths = sketch(utf8_rows(chunk.table[TEXT].combine_chunks()), rows)
-    labels = np.zeros(len(rows), np.uint64)
-    if LABEL in chunk.table.column_names:
-        labels = _label_hashes(chunk.table[LABEL].take(rows).combine_chunks())
+    labels = _label_hashes(chunk.table[LABEL].take(rows).combine_chunks())
     out = np.empty((len(rows), RECORD_BYTES // 8), np.uint64)
     out[:, _SKETCH] = sketches.view(np.uint64)
     out[:, _EXACT_HASH] = out[:, _LEADER] = hashes[rows]

@@ -8,7 +8,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from dcq.corpus.chunks import TextChunk, chunked
-from dcq.corpus.duplicates import DuplicateSearch
+from dcq.corpus.duplicates import exact_groups
 from dcq.corpus.pairing import check_length, paired_chunks
 from dcq.running.events import log_metrics
 from dcq.running.run import Run
@@ -22,36 +22,25 @@ class TextCorpus(NamedTuple):
     chunks: list[Delayed]  # Each gives a `TextChunk`.
     groups: list[Delayed]  # For each chunk, a hash of each row's group of duplicates.
     bounds: list[int]  # The position of each chunk's first row, and then the number of rows.
-    n_groups: int
     n_textless: int
 
-    @property
-    def n_rows(self) -> int:
-        return self.bounds[-1]
 
+def load_texts(run: Run, texts: object, values: Mapping[str, object]) -> TextCorpus:
+    """Read and check the texts. Only identical texts and retweets make a group, which is quick.
 
-def load_texts(
-    run: Run, texts: object, columns: Sequence[str] = (), values: Mapping[str, object] | None = None
-) -> TextCorpus:
-    """Read and check the texts, and find their duplicates.
-
-    The chunks also get the `columns` of a frame of texts, and a column for each of `values`, which
-    have a value for each text.
+    The chunks also get a column for each of `values`, which have a value for each text.
     """
-    chunks = run.persist(read_chunks(run, texts, columns, values or {}))
-    search = DuplicateSearch(run, chunks)
-    measures = (run.task("read", _measure, chunk) for chunk in chunks)
-    first_look, *measured = run.compute(search.first_look, *measures)
+    chunks = run.persist(read_chunks(run, texts, (), values))
+    groups = [run.task("copies", exact_groups, chunk) for chunk in chunks]
+    measured = run.compute(*(run.task("read", _measure, chunk) for chunk in chunks))
     sizes, n_textless = zip(*measured, strict=True)
-    groups, n_groups = search.group_hashes(first_look, sum(sizes))
-    bounds = list(accumulate(sizes, initial=0))
-    return TextCorpus(run, chunks, groups, bounds, n_groups, sum(n_textless))
+    return TextCorpus(run, chunks, groups, list(accumulate(sizes, initial=0)), sum(n_textless))
 
 
 def read_chunks(
     run: Run, texts: object, columns: Sequence[str], values: Mapping[str, object]
 ) -> list[Delayed]:
-    """Make the tasks that give the chunks of `load_texts`, for a job that reads them just once."""
+    """Make a task for each `TextChunk`, which also has `values` and the `columns` of a frame."""
     pairs = paired_chunks(run, chunked(texts, columns), *values.values())
     return [run.task("read", _read, pair, columns=columns, names=list(values)) for pair in pairs]
 

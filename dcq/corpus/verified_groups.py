@@ -27,12 +27,12 @@ def load_beside(
     columns: Sequence[str] = (),
     values: Mapping[str, object] | None = None,
 ) -> TextCorpus:
-    """Load the texts as `load_texts` does, and search them for duplicates of `known` texts too.
+    """Load the chunks of `read_chunks`, and find their duplicates and those of `known` texts.
 
     A row's group is a number. If the row is a duplicate of a known text, that number is the text's
     position in `known`, and otherwise it is greater than any such position.
     """
-    chunks = read_chunks(run, texts, columns, values)
+    chunks = run.persist(read_chunks(run, texts, columns, values or {}))
     tasks = run.persist([run.task("copies", _fingerprints, chunk) for chunk in chunks])
     bounds, n_textless = [0], 0
     with VerifiedSearch() as search:
@@ -45,8 +45,15 @@ def load_beside(
                 n_textless += int(found.is_blank.sum())
         firsts = search.first_rows()[len(known) :].astype(np.uint64)
     groups = [run.broadcast(firsts[start:stop]) for start, stop in pairwise(bounds)]
-    n_groups = int(np.count_nonzero(np.bincount(firsts.view(np.int64))))
-    return TextCorpus(run, chunks, groups, bounds, n_groups, n_textless)
+    return TextCorpus(run, chunks, groups, bounds, n_textless)
+
+
+def without_copies(texts: pa.Array) -> pa.Array:
+    """Keep the first text of each group of duplicates, of texts that are in memory."""
+    with VerifiedSearch() as search:
+        for table in chunked(texts, ()):
+            search.add(_fingerprints(TextChunk(table)))
+        return texts.filter(search.first_rows() == np.arange(len(texts)))
 
 
 def _fingerprints(chunk: TextChunk) -> Fingerprints:

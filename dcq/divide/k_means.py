@@ -20,3 +20,8 @@ def fit_k_means(
     # Sums over several threads round differently each time.
     with one_blas_thread(), threadpool_limits(1, "openmp"):
         return KMeans(n_clusters, random_state=seed, **options).fit(vectors)
+
+
+def n_distinct(vectors: np.ndarray) -> int:
+    """Count the unit vectors that differ by more than rounding, which limits the clusters."""
+    return len(np.unique(vectors.round(3), axis=0))

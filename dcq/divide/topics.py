@@ -16,7 +16,7 @@ from dcq.compiled.blas import one_blas_thread
 from dcq.conquer.encoder.encoder import Encoder
 from dcq.conquer.encoder.vectors import VectorStore
 from dcq.divide import neighbours
-from dcq.divide.k_means import fit_k_means
+from dcq.divide.k_means import fit_k_means, n_distinct
 from dcq.divide.lsa import reduced, tf_idf, unit_rows
 from dcq.divide.mixture import refined
 from dcq.running.run import Run
@@ -28,9 +28,9 @@ NO_CLUSTER = -1  # For a text that has no n-gram in common with another.
 _MAX_NEIGHBOURS = 15  # This is also the default of UMAP, and so of BERTopic.
 # The numbers of topics to try. Each is half as large again as the last, as modularity is that flat.
 _CANDIDATES = (2, 3, 4, 6, 9, 13, 20, 30, 45, 68, 100)
-# The fewest topics are taken whose modularity is this near the best. LSA makes neighbours of texts
-# that share one word, so its best is for topics that are too narrow.
-_TOLERANCE_WITH_LSA, _TOLERANCE_WITH_ENCODER = 0.02, 0.005
+# LSA makes neighbours of texts that share one word, so its best modularity is for topics that are
+# too narrow. The fewest topics are therefore taken that come this near to it.
+_TOLERANCE_WITH_LSA = 0.02
 # k-means starts more often for fewer clusters, where a start is quicker and a bad one costs more.
 _FEWEST_STARTS, _MOST_STARTS, _CENTRES_OF_ALL_STARTS = 3, 10, 200
 _ROWS_FOR_CANDIDATES, _ITERATIONS_FOR_CANDIDATES = 4_000, 15  # Enough to rank them.
@@ -73,7 +73,7 @@ def cluster_by_meaning(
         candidates = [n for n in _CANDIDATES if n <= max(2, n_points // 2)]
         tries = (run.task("k-means", _modularity, space, n=n, seed=seed) for n in candidates)
         scores = np.array(run.compute(*tries))
-        tolerance = _TOLERANCE_WITH_LSA if encoder is None else _TOLERANCE_WITH_ENCODER
+        tolerance = _TOLERANCE_WITH_LSA if encoder is None else 0
         n_clusters = candidates[np.argmax(scores >= scores.max() - tolerance)]
     n_starts = np.clip(_CENTRES_OF_ALL_STARTS // n_clusters, _FEWEST_STARTS, _MOST_STARTS)
     seeds = np.random.default_rng(seed).integers(2**31, size=n_starts).tolist()
@@ -106,7 +106,7 @@ def _space(vectors: np.ndarray, found: list[np.ndarray]) -> _Space:
 
 
 def _n_distinct_points(space: _Space) -> int:
-    return len(pd.DataFrame(space.vectors[:_ROWS_FOR_CANDIDATES].round(3)).drop_duplicates())
+    return n_distinct(space.vectors[:_ROWS_FOR_CANDIDATES])
 
 
 def _check_enough(n_points: int, n_clusters: int | None) -> None:

@@ -251,9 +251,9 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
             A value for each row, such as its author. Rows with the same value stay on one side of
             every held-out split.
         representative : array-like of bool, default=None
-            Flags for the rows that are a random sample of the corpus, of which there must be at
-            least 20. All rows train, but only these set the calibration, the thresholds, the
-            correction of class prevalence and the validation.
+            Flags for the rows that are a random sample of the corpus. All rows train, but only
+            these set the calibration, the thresholds, the correction of class prevalence and the
+            validation. Fewer than 20 are ignored, with a warning.
 
         Returns
         -------

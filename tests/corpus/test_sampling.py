@@ -19,7 +19,7 @@ def texts():
 
 def sampled(texts, size, seed=0):
     with Run("test") as run:
-        return sample_distinct(load_texts(run, texts), size, seed).to_pandas()
+        return sample_distinct(load_texts(run, texts, {}), size, seed).to_pandas()
 
 
 def test_a_sample_has_one_row_of_each_group_and_its_true_size(texts):

@@ -17,7 +17,8 @@ from dcq.analyses.topics.terms import distinctive_terms
 from dcq.conquer.encoder.choosing import ENGLISH_FOR_TOPICS, MULTILINGUAL, are_english
 from dcq.conquer.encoder.encoder import Encoder
 from dcq.corpus.sampling import sample_distinct
-from dcq.corpus.unlabelled import load_texts
+from dcq.corpus.unlabelled import TextCorpus, load_texts
+from dcq.corpus.verified_groups import without_copies
 from dcq.divide.topics import NO_CLUSTER, centrality, cluster_by_meaning
 from dcq.pipeline.model import Model
 from dcq.pipeline.types import RowGroups, Texts
@@ -29,6 +30,7 @@ from dcq.text.tokens import utf8_rows
 
 # Finding neighbours takes time by the square of the sample, and larger ones gave no better topics.
 _SAMPLED_TEXTS = 20_000
+_DRAWN_TEXTS, _DRAWN_BYTES = 30_000, 200_000_000  # Some of those drawn prove to be near-duplicates.
 # Only the start of a long text is clustered, and fewer such texts are, so that they take no longer
 # than tweets. An encoder is far slower than LSA, and reads no further than this anyway.
 _LIMITS, _LIMITS_WITH_ENCODER = (2_000, 8_000_000), (1_000, 3_000_000)
@@ -51,16 +53,17 @@ class Found(NamedTuple):
 
 
 def find_topics(run: Run, texts: Texts, request: Request) -> Found:
-    corpus = load_texts(run, texts, values=counting.named_by_place(request.by))
+    corpus = load_texts(run, texts, counting.named_by_place(request.by))
     counting.check_groups(corpus, request.every)
-    whole = sample_distinct(corpus, _SAMPLED_TEXTS, request.seed)[TEXT].combine_chunks()
+    whole = _sample(corpus, request.seed)
     if len(whole) < max(2, request.n_topics or 0):
         raise DCQError(
             f"cannot find {request.n_topics or 'any'} topics in {len(whole):,} distinct texts; "
             "blank texts do not count, and duplicates count once"
         )
     encoder = _encoder_for(whole, request.encoder)
-    sample = _shortened(whole, *(_LIMITS_WITH_ENCODER if encoder else _LIMITS))
+    n_characters, n_bytes = _LIMITS_WITH_ENCODER if encoder else _LIMITS
+    sample = _first_bytes(pc.utf8_slice_codeunits(whole, 0, n_characters), n_bytes)
     clusters, vectors = cluster_by_meaning(run, sample, request.n_topics, encoder, request.seed)
     has_cluster = clusters != NO_CLUSTER
     model = train_assigner(run, sample.filter(has_cluster), clusters[has_cluster], request.seed)
@@ -93,6 +96,13 @@ def find_topics(run: Run, texts: Texts, request: Request) -> Found:
     return Found(renumbered(model, order), summary, counts)
 
 
+def _sample(corpus: TextCorpus, seed: int) -> pa.Array:
+    """Draw distinct texts. Near-duplicates are sought only among those drawn, which is quick."""
+    run, drawn = corpus.run, sample_distinct(corpus, _DRAWN_TEXTS, seed)[TEXT].combine_chunks()
+    drawn = _first_bytes(drawn, _DRAWN_BYTES)
+    return run.compute(run.task("copies", without_copies, run.broadcast(drawn)))[0][:_SAMPLED_TEXTS]
+
+
 def _encoder_for(texts: pa.Array, setting: bool | str | PathLike) -> Encoder | None:
     if not isinstance(setting, bool):
         return Encoder.open(setting)
@@ -102,9 +112,8 @@ def _encoder_for(texts: pa.Array, setting: bool | str | PathLike) -> Encoder | N
     return Encoder.open(ENGLISH_FOR_TOPICS if is_english else MULTILINGUAL)
 
 
-def _shortened(texts: pa.Array, max_characters: int, max_total_bytes: int) -> pa.Array:
-    starts = pc.utf8_slice_codeunits(texts, 0, max_characters)
-    return starts[: np.count_nonzero(utf8_rows(starts).offsets[1:] <= max_total_bytes)]
+def _first_bytes(texts: pa.Array, n_bytes: int) -> pa.Array:
+    return texts[: np.count_nonzero(utf8_rows(texts).offsets[1:] <= n_bytes)]
 
 
 def _medoids(
