@@ -25,6 +25,8 @@ STAND_INS = {
     '"category"': '"label"',  # Banking77's column of labels.
     "'category'": "'label'",
     '"300kB"': '"30kB"',  # The stand-in model must have to shrink.
+    '"trainingandtestdata.zip", format="sentiment140"': '"tweets.csv"',
+    "in range(5):\n    batch": "in range(2):\n    batch",
     "folds=10": "folds=2",
     "[1, 2, 4, 8, 16, 32, 64]": "[1, 2]",
 }

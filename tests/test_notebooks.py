@@ -10,6 +10,7 @@ NOTEBOOKS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
 SMALL = {
     "few-labels": "path, encoder, n_labelled, n_unlabelled = 'tweets.csv', 'tiny', 300, 500",
     "first-run": "n_rows = 2_000",
+    "no-labels": "path, n_rounds = 'tweets.csv', 2",
     "papers": "n_rows, folds, n_clusters = 400, 2, [1, 2]",
     "sentiment140": "path = 'tweets.csv'",
 }

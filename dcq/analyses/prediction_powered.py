@@ -12,8 +12,9 @@ import numpy as np
 from dcq.conquer.stacking.prevalence import Z_95
 
 # How much the groups' residuals may differ, as fractions of the standard deviation of one label.
-# These are equally likely a priori, and range from groups that are alike to unrelated ones.
-_SPREADS = np.geomspace(0.03, 0.6, 10)
+# These are equally likely a priori, and range from groups that are alike to unrelated ones. They
+# are evenly spaced (Gelman, 2006), or a few labels in each of many groups would pass for agreement.
+_SPREADS = np.linspace(0.03, 0.6, 12)
 # A group's residual may go with its mean probability, as it does where only the prevalence shifts.
 _PRECISION_OF_TREND = 4.0
 _PSEUDO_ROWS = 2.0  # The weight of the priors that steady the slope and the residual variance.
