@@ -32,7 +32,8 @@ _MAX_SEEN_FRACTION = 0.1
 class LabelledSample(NamedTuple):
     rows: pa.Table  # With the texts and their labels.
     keys: pd.DataFrame  # Each row's group, as `keys_of` gives it.
-    is_flagged: bool = False  # Whether these are the representative rows of some batches.
+    # If `rows` are the representative rows of some batches, these are their other labelled rows.
+    chosen: pa.Table | None = None
 
     @classmethod
     def of(cls, given: Any, model: Model, by: list, every: str | None) -> LabelledSample:
@@ -49,9 +50,10 @@ class LabelledSample(NamedTuple):
         rows = labelled_chunk(
             parts, [*model.columns, ROW], labels.separator, not labels.multilabel
         ).table
-        if flags:  # The other rows were chosen, and are no random sample.
-            rows = rows.filter(rows[REPRESENTATIVE]).drop_columns(REPRESENTATIVE)
-        rows = rows.filter(~is_blank(rows))
+        rows, chosen = rows.filter(~is_blank(rows)), None
+        if flags:
+            is_random, rows = rows[REPRESENTATIVE].to_numpy(), rows.drop_columns(REPRESENTATIVE)
+            rows, chosen = rows.filter(is_random), rows.filter(~is_random).drop_columns(ROW)
         if len(rows) < _MIN_ROWS:
             raise DCQError(
                 f"labelled needs at least {_MIN_ROWS} {'representative ' * bool(flags)}rows with a "
@@ -65,7 +67,7 @@ class LabelledSample(NamedTuple):
                 "training data"
             )
         keys = keys_of([frame[name] for name in by], len(frame), every)
-        return cls(rows.drop_columns(ROW), keys.take(rows[ROW].to_numpy()), bool(flags))
+        return cls(rows.drop_columns(ROW), keys.take(rows[ROW].to_numpy()), chosen)
 
 
 def hashes_of(table: pa.Table) -> np.ndarray:
@@ -108,11 +110,13 @@ def _count_seen(model: Model, inputs: Iterable[InMemoryTexts]) -> np.ndarray:
 def models_by_fold(sample: LabelledSample, fit: Callable[[pa.Table], Model]) -> list[Model]:
     """Fit a model for each fold on the other folds (cross-prediction; Zrnic and Candès, 2024).
 
-    Any text's fold is its hash, modulo the number of models.
+    Any text's fold is its hash, modulo the number of models. Rows that are no random sample cannot
+    measure errors, but the models learn from them too.
     """
     folds = hashes_of(sample.rows) % _N_FOLDS
     if len(np.unique(folds)) < 2:
         raise DCQError(
             "labelled has too few distinct texts to measure the model's errors; label more texts"
         )
-    return [fit(sample.rows.filter(folds != fold)) for fold in range(_N_FOLDS)]
+    rows = sample.rows if sample.chosen is None else pa.concat_tables([sample.rows, sample.chosen])
+    return [fit(rows.filter(hashes_of(rows) % _N_FOLDS != fold)) for fold in range(_N_FOLDS)]

@@ -96,7 +96,7 @@ def estimate_shares(
         figures = _without_labels(model, totals)
     else:
         sample = query.sample
-        if sample.is_flagged:
+        if sample.chosen is not None:
             sample = with_copies_restored(run, sample, texts, by, query.every)
         chunks = _chunks_of(sample, model.max_chunk_rows)
         parts = [

@@ -10,6 +10,7 @@ from tiny_encoder import topic_rows
 
 import dcq
 from dcq.analyses import suggesting
+from dcq.analyses.labelled_sample import LabelledSample, models_by_fold
 from dcq.analyses.learning_curve import LabelGain, _paired_bootstrap, label_gain
 from dcq.pipeline.model import Model
 
@@ -173,3 +174,11 @@ def test_the_gain_is_the_difference_of_scikit_learns_f1(average):
     found = _paired_bootstrap(*map(sparse.csr_matrix, sides * 1.0), average == "micro")
     expected = f1_score(truth, better, average=average) - f1_score(truth, worse, average=average)
     assert found.gain == pytest.approx(expected)
+
+
+def test_the_models_that_score_a_batch_learn_from_its_chosen_rows_too(model, train):
+    batch = train[:200].drop_duplicates("text").assign(representative=lambda rows: rows.index < 40)
+    sample = LabelledSample.of(batch, model.model_, [], None)
+    learnt = models_by_fold(sample, lambda rows: {*rows["text"].to_pylist()})
+    assert sample.rows["text"].to_pylist() == batch["text"][batch["representative"]].tolist()
+    assert {sum(text in texts for texts in learnt) for text in batch["text"]} == {4}
