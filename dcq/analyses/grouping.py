@@ -36,7 +36,7 @@ def group_columns(texts: Any, by: Any, every: str | None) -> dict[Hashable, RowG
             )
     if by is None:
         return {}
-    if is_frame(by):
+    if is_frame(by) and getattr(by, "ndim", 2) == 2:  # A Dask Series has `columns` too.
         return {name: by[name] for name in column_names(by)}
     known, names = column_names(texts), [by] if isinstance(by, str) else by
     could_be_names = isinstance(names, list | tuple) and all(

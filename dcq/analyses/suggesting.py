@@ -26,7 +26,7 @@ from dcq.pipeline.types import Texts
 from dcq.running.run import Run
 from dcq.support.columns import GROUP, REPRESENTATIVE, ROW, TEXT
 from dcq.support.errors import DCQError, check_count
-from dcq.text.inputs import in_chunks, is_dask, text_table
+from dcq.text.inputs import in_chunks, is_dask, is_frame, text_table
 
 MAX_BATCH = 5_000  # The time of k-means grows with the square of the batch.
 # Five batches of 200 then have the 200 random rows that calibration needs. A tenth gained no F1.
@@ -75,8 +75,8 @@ def suggest(
         The size of the batch, at most 5,000. If fewer texts are left, all are given, with a
         warning.
     exclude : array-like of str, frame or Dask collection, default=None
-        The texts that were offered or labelled already, such as the earlier batches. Neither they
-        nor their duplicates are offered. They must fit in memory.
+        The texts that were offered or labelled already, or a list of the earlier batches. Neither
+        they nor their duplicates are offered. They must fit in memory.
     random_state : int, RandomState or None, default=0
         The seed. The same seed and inputs give the same batch.
 
@@ -98,7 +98,7 @@ def suggest(
     >>> first = suggest(corpus["text"], n=100)
     >>> first.columns.tolist(), len(first)
     (['text', 'representative'], 100)
-    >>> labels = corpus["label"].iloc[first.index]  # A person would supply these.
+    >>> labels = corpus["label"].to_numpy()[first.index]  # A person would supply these.
     >>> model = DCQClassifier().fit(first["text"], labels, representative=first["representative"])
     >>> second = suggest(corpus["text"], model, n=100, exclude=first["text"])
     >>> len(first.index.intersection(second.index))
@@ -155,6 +155,8 @@ def choose_batch(
 
 
 def _in_memory(texts: Texts | None) -> pa.Array:
+    if isinstance(texts, list | tuple) and any(map(is_frame, texts)):  # These are batches.
+        return pa.concat_arrays(list(map(_in_memory, texts)))
     given = texts.compute() if is_dask(texts) else texts  # type: ignore[union-attr]
     return text_table([] if given is None else given)[TEXT].combine_chunks()
 

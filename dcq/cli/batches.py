@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 
 import pandas as pd
 
@@ -16,24 +17,28 @@ from dcq.support.errors import DCQError
 from dcq.support.locations import location
 from dcq.text.inputs import as_texts
 
-_OPTIONS_OF_THE_DATA = ("text", "format", "sep", "quote", "columns", "encoding")
+_OPTIONS_OF_THE_DATA = ("format", "sep", "quote", "columns", "encoding")
 
 
 def read_as_batches(
-    options: Namespace, paths: list[str], label: str | Sequence[str] | None = None
+    options: Namespace,
+    paths: list[str],
+    texts: Sequence[str],
+    label: str | Sequence[str] | None = None,
 ) -> InputRows | None:
     """Read batches, which have their own format and header whatever those of DATA are.
 
-    The result is None if the files are something else, or are pipes, which can be read only once.
+    Their texts are in the columns `texts`, as DATA's are, or else in a column "text". The result
+    is None if the files are something else, or are pipes, which can be read only once.
     """
     if any(path == "-" or ("://" not in path and is_stream(location(path))) for path in paths):
         return None
-    plain = Namespace(**vars(options) | dict.fromkeys(_OPTIONS_OF_THE_DATA))
-    try:
-        rows = read_rows(plain, label, data=paths)
-    except DCQError:
-        return None
-    return rows if {LABEL, REPRESENTATIVE} <= set(rows.frame.columns) else None
+    plain = vars(options) | dict.fromkeys(_OPTIONS_OF_THE_DATA)
+    for columns in (texts, [TEXT]):
+        with suppress(DCQError):
+            rows = read_rows(Namespace(**plain | {"text": columns}), label, data=paths)
+            return rows if {LABEL, REPRESENTATIVE} <= set(rows.frame.columns) else None
+    return None
 
 
 def as_filled_in(rows: InputRows, label_separator: str | None) -> InputRows:

@@ -45,7 +45,8 @@ def run(options: Namespace) -> None:
     sample = None
     if options.labelled:
         label, paths = options.label or LABEL, options.labelled
-        sample = read_as_batches(options, paths, label) or read_rows(options, label, model, paths)
+        sample = read_as_batches(options, paths, rows.text_columns, label)
+        sample = sample or read_rows(options, label, model, paths)
         sample = as_filled_in(sample, model.model_.labels.separator)
     names = [rows.column("by", name).name for name in options.by]
     labelled = sample and sample.frame.assign(**{name: sample.column("by", name) for name in names})

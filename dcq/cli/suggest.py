@@ -12,9 +12,8 @@ from dcq.cli.batches import read_as_batches
 from dcq.cli.common import say
 from dcq.cli.estimator_runs import running
 from dcq.cli.loading import InputRows, read_rows
-from dcq.estimators.classifier import DCQClassifier
 from dcq.estimators.saved import load
-from dcq.files.table import column_key
+from dcq.files.table import column_key, find_column
 from dcq.files.writing import checked_format, write_table
 from dcq.pipeline.settings import seed_of
 from dcq.support.atomic import is_stream
@@ -76,9 +75,9 @@ def run(options: Namespace) -> None:
     checked_format(path := location(options.output))
     model = load(options.model, options.trust) if options.model else None
     rows = read_rows(options, None, model)
-    offered = [_texts_of(options, given, model) for given in options.exclude]
+    offered = [_texts_of(options, given, rows.text_columns) for given in options.exclude]
     names = _batch_columns(rows, options.hide)
-    _check_holds_no_work(options, names)
+    _check_holds_no_work(options, names, rows.text_columns)
     with running(options, rows):
         batch = choose_batch(
             rows.frame,
@@ -96,13 +95,16 @@ def run(options: Namespace) -> None:
         output, n_random = without_secrets(options.output), sum(batch[REPRESENTATIVE].to_pylist())
         contents = f"{len(batch):,} texts, of which {n_random:,} are a random sample"
         say(f"Saved {output}: {contents if len(batch) > 1 else 'one text'}.")
-        batches = shlex.join([*map(without_secrets, options.exclude), output])
+        texts = [word for name in rows.text_columns for word in ("--text", name)]
+        texts *= rows.text_columns != (TEXT,)
+        batches = shlex.join([*map(without_secrets, options.exclude), output, *texts])
         say(f"Fill in its column {LABEL!r}, and then run: dcq train {batches} -o model.dcq")
 
 
-def _texts_of(options: Namespace, path: str, model: DCQClassifier | None) -> pd.Series:
+def _texts_of(options: Namespace, path: str, columns: tuple[str, ...]) -> pd.Series:
     """Read the texts of one --exclude: as a batch if it is one, and otherwise as the data is."""
-    rows = read_as_batches(options, [path]) or read_rows(options, None, model, [path])
+    rows = read_as_batches(options, [path], columns)
+    rows = rows or read_rows(Namespace(**vars(options) | {"text": columns}), None, data=[path])
     return rows.frame[TEXT].compute() if is_dask(rows.frame) else rows.frame[TEXT]
 
 
@@ -116,7 +118,15 @@ def _batch_columns(rows: InputRows, hidden: list[str]) -> dict[str, str]:
         for name in rows.frame.columns
         if name != TEXT and name not in hidden and column_key(name) not in left_out
     }
-    if len(rows.text_columns) == 1 and column_key(rows.text_columns[0]) != TEXT:
+    if len(rows.text_columns) > 1:  # They stay apart, so that a model learns their names.
+        del names[TEXT]
+        if f"original {TEXT}" in others:
+            others[TEXT] = others.pop(f"original {TEXT}")
+        fields = [find_column(name, list(others)) for name in rows.text_columns]
+        if None in fields:
+            raise DCQError("--hide cannot leave out a column of --text")
+        names = {str(name): others.pop(name) for name in fields} | names
+    elif rows.text_columns and column_key(rows.text_columns[0]) != TEXT:
         others[rows.text_columns[0]] = TEXT  # So one --text serves for the data and its batches.
     for written, name in others.items():
         while column_key(written) in map(column_key, names):
@@ -125,15 +135,17 @@ def _batch_columns(rows: InputRows, hidden: list[str]) -> dict[str, str]:
     return names
 
 
-def _check_holds_no_work(options: Namespace, columns: dict[str, str]) -> None:
+def _check_holds_no_work(
+    options: Namespace, columns: dict[str, str], texts: tuple[str, ...]
+) -> None:
     """Refuse to replace a file, unless it is empty or a batch that nobody has added to."""
     with reaching(path := location(options.output)):
         if is_stream(path) or not path.exists() or not path.stat().st_size:
             return
-    batch = read_as_batches(Namespace(**vars(options) | {"output": None}), [options.output])
+    batch = read_as_batches(Namespace(**vars(options) | {"output": None}), [options.output], texts)
     if (
         batch is None
-        or not set(batch.frame.columns) <= set(columns)
+        or not set(batch.frame.columns) <= {*columns, TEXT, f"original {TEXT}"}
         or any(str(label).strip() for label in batch.labels.dropna())
     ):
         raise DCQError(

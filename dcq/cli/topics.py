@@ -125,6 +125,8 @@ def _print_summary(model: TopicModel, options: Namespace) -> None:
         say(f"Rows that have no text, and so no topic: {model.n_textless_:,}")
     if options.by and not (options.report or options.counts):
         say("To see the topics of each group, add --report topics.html or --counts counts.csv.")
+    if options.by and not options.every and not _trend_lines(model):
+        say("If --by names dates, add --every week, or another period, to see what rose and fell.")
     for path in filter(None, (options.report, options.counts)):
         say(f"Wrote {without_secrets(path)}")
     if not options.output:

@@ -15,6 +15,9 @@ from dcq.support.labels import NO, YES
 from dcq.text.inputs import as_arrow
 from dcq.text.tokens import utf8_rows
 
+# A spreadsheet saves true and false in its own language.
+_TRUE = (*YES, "verdadeiro", "verdadero", "vrai", "wahr", "vero", "waar", "prawda", "истина")
+_FALSE = (*NO, "falso", "faux", "falsch", "onwaar", "fałsz", "ложь")
 NO_GROUP = np.uint64(0)  # A row with no group has this, and stays only with its duplicates.
 _LARGE_FRACTION_OF_A_SHARD = 0.01  # Smaller groups fill the shards evenly by chance.
 
@@ -33,12 +36,12 @@ def group_hashes(groups: Iterable[object]) -> np.ndarray:
 
 def representative_flags(values: Iterable[object]) -> np.ndarray:
     words = pc.utf8_lower(_as_strings(values, "representative flags"))
-    if others := set(words.unique().to_pylist()) - {"", *YES, *NO}:
+    if others := set(words.unique().to_pylist()) - {"", *_TRUE, *_FALSE}:
         raise DCQError(
             "representative says whether a row is part of a random sample, so it must be true or "
             f"false, 1 or 0, or yes or no, but one row has {min(others)!r}"
         )
-    return pc.is_in(words, pa.array(YES, words.type)).to_numpy(zero_copy_only=False)
+    return pc.is_in(words, pa.array(_TRUE, words.type)).to_numpy(zero_copy_only=False)
 
 
 class TooFewRepresentativeError(DCQError):

@@ -14,6 +14,7 @@ from dcq.files.cells import SOFT_LABELS, ColumnSurvey, as_column, as_strings, as
 from dcq.files.nested import field_of, fields_of, paths_in, split_path, texts_in
 from dcq.files.table import RECORD, Part, ReadOptions, Table, find_column, missing_column
 from dcq.support.arrow import ArrowColumn
+from dcq.support.columns import REPRESENTATIVE
 from dcq.support.errors import DCQError
 from dcq.support.labels import filled, one_hot_matrix
 
@@ -23,6 +24,8 @@ def with_derived_columns(table: Table, options: ReadOptions, where: object) -> T
     for role, names in ("text", options.texts), ("label", options.labels), ("by", options.others):
         for name in names:
             table = _with_field(table, role, name, name == options.label, where)
+    if options.labels:
+        table = _with_flags_beside(table, options.text)
     for name in filter(None, (options.label, *options.others)):
         if column := find_column(name, table.schema.names):
             table = _with_class_names(table, column, where)
@@ -75,6 +78,19 @@ def _with_field(table: Table, role: str, name: str, is_label: bool, where: objec
         return _with_column(table, pa.field(name, pa.large_string()), [column], make)
     is_label = is_label and _class_names(table, name) is None  # Its numbers are named later.
     return _with_surveyed(table, name, column, partial(fields_of, path=path), is_label)
+
+
+def _with_flags_beside(table: Table, text: str) -> Table:
+    """Add the representative flags of a batch that a labelling tool has nested, with its texts."""
+    columns, path = table.schema.names, f"{text.rpartition('.')[0]}.{REPRESENTATIVE}"
+    if text not in table.derived or find_column(REPRESENTATIVE, columns):
+        return table
+    if not isinstance(table.parts, list) or not (split := split_path(path, columns)):
+        return table
+    column, rest = split
+    if not _has_field(next(_cells(table, column), pa.nulls(0))[:100], rest):
+        return table
+    return _with_surveyed(table, REPRESENTATIVE, column, partial(fields_of, path=rest), False)
 
 
 def _has_field(cells: ArrowColumn, path: str) -> bool:

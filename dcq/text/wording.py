@@ -32,7 +32,7 @@ _NEGATIONS = """
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
 _REPOST_MARKS = "rt via"  # These are left out, with a mention that follows them.
 # The roles of tokens that depend on their neighbours.
-_PLAIN, _PUNCTUATION, _CLITIC, _REPOST_MARK, _MENTION, _MINUS = range(6)
+_PLAIN, _PUNCTUATION, _CLITIC, _REPOST_MARK, _MENTION, _MINUS, _SIGN = range(7)
 # Thai, Lao, Myanmar and Khmer have no spaces between words. They are cut where a hash of two
 # neighbouring letters says so, into pieces of about a word's length, so that an edit changes only
 # the pieces around it (content-defined chunking).
@@ -103,8 +103,10 @@ def _kind_and_role(token_kind: int, form: np.ndarray) -> tuple[int, int]:
         return REFERENCE, _MENTION
     if token_kind == scanner.LINK or token_kind == scanner.HASHTAG:
         return REFERENCE, _PLAIN
-    if token_kind == scanner.MARKS and form[0] != HASH_SIGN:  # The sign tells C# from C++.
+    if token_kind == scanner.MARKS and form[0] != HASH_SIGN:
         return SYMBOL, _MINUS if len(form) == 1 and form[0] == HYPHEN else _PUNCTUATION
+    if token_kind == scanner.MARKS or token_kind == scanner.SIGN:
+        return SYMBOL, _SIGN
     if token_kind != scanner.WORD and token_kind != scanner.NUMBER:
         return SYMBOL, _PLAIN
     for point in form:
@@ -132,7 +134,7 @@ def _cut_into_pieces(tables: Characters, forms: Ragged, kinds: np.ndarray, piece
             if is_letter or (kind == SYMBOL and point != previous):
                 state, shift = state * _BASE + np.uint64(to_lower(tables, point)), shift * _BASE
             elif kind == NUMBER:
-                pieces.separators[token] = extend(pieces.separators[token] + state, point)
+                pieces.separators[token] = finish(extend(pieces.separators[token] + state, point))
             previous = point
         pieces.hashes[n_pieces], pieces.shifts[n_pieces] = state, shift
         n_pieces += 1
@@ -159,12 +161,16 @@ def _spell(ids: Ragged, pieces: _Pieces, units: Ragged, letters: np.ndarray) -> 
     for row in range(len(letters)):
         tokens = ids.values[ids.offsets[row] : ids.offsets[row + 1]]
         whole, state, previous_role, resume = np.uint64(0), np.uint64(0), _PUNCTUATION, 0
+        follows_a_letter = False
         for at, token in enumerate(tokens):
             kind, role = pieces.kinds[token], pieces.roles[token]
             if role == _REPOST_MARK:
                 resume = _after_repost_mark(tokens, at, pieces.roles)
             if at < resume:
                 continue
+            if role == _SIGN and follows_a_letter:  # It is part of a name, as in C#, C++ and A+.
+                kind, role = WORD, _CLITIC
+            follows_a_letter = False
             if role != _PUNCTUATION and role != _MINUS:
                 for piece in range(pieces.starts[token], pieces.starts[token + 1]):
                     value, shift = pieces.hashes[piece], pieces.shifts[piece]
@@ -176,5 +182,6 @@ def _spell(ids: Ragged, pieces: _Pieces, units: Ragged, letters: np.ndarray) -> 
                     units.values[n_units] = _unit(state, kind)
                     n_units += 1
                     whole = whole if kind == SYMBOL else whole * shift + value
+                    follows_a_letter = kind == WORD and role == _PLAIN and shift == _BASE
             previous_role = role
         units.offsets[row + 1], letters[row] = n_units, finish(whole)

@@ -102,6 +102,12 @@ def test_no_two_of_many_numbers_are_equal_by_chance():
     assert len(np.unique(dcq.find_duplicates(texts))) == len(texts)
 
 
+def test_versions_addresses_and_names_with_signs_stay_apart():
+    texts = [f"bump to {a}.{b}.{c}" for a in range(12) for b in range(30) for c in range(12)]
+    texts += [f"{name} developer" for name in ("C", "C#", "C++", "F#", "F")]
+    assert len(np.unique(dcq.find_duplicates(texts))) == len(texts)
+
+
 def test_a_cut_text_does_not_join_two_whole_ones():
     endings = ["and eat cold beans by torchlight until dawn", "while the crew mends a torn sail"]
     texts = [f"{TEXT}…", *(f"{TEXT} {ending}" for ending in endings)]

@@ -116,7 +116,8 @@ def test_an_encoder_finds_topics_that_words_cannot(tiny_encoder, tmp_path):
 def test_counts_are_those_of_the_predictions_without_blank_texts(topics, rows):
     new = rows[:300].assign(text=rows["text"].mask(rows.index % 10 == 0, " "))
     new["source"] = new["source"].mask(new.index % 7 == 0)
-    counts = topics.count(dd.from_pandas(new, npartitions=3), by="source")
+    counts = topics.count(frame := dd.from_pandas(new, npartitions=3), by="source")
+    pd.testing.assert_frame_equal(topics.count(frame["text"], by=frame["source"]), counts)
     new = new[new.index % 10 != 0].assign(topic=lambda kept: topics.predict(kept["text"]))
     expected = new.groupby(["source", "topic"], dropna=False).size()
     assert counts["size"].tolist() == expected.tolist()
@@ -187,7 +188,10 @@ def test_changes_are_found_where_they_are_and_seldom_by_chance():
     }
     sentences = {change.topic: change.sentence(periods) for change in found}
     assert "rose" in sentences[0] and "from 2024-01-21 on" in sentences[0]
-    assert "peaked" in sentences[1] and "from 2024-01-13 on" in sentences[2]
+    assert (
+        "2024-01-06, and fell back on 2024-01-09" in sentences[1]
+        and "from 2024-01-13 on" in sentences[2]
+    )
 
 
 def test_the_page_shows_a_new_subject_and_keeps_markup_as_text(rows, visit, tmp_path):

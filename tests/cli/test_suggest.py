@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -74,7 +75,7 @@ def test_unfilled_batches_of_any_format_are_excluded(command, suffix):
     words = "suggest data.txt --format csv --columns a,b,c --text a --text b --hide c -n 5"
     command(f"{words} -o 1.{suffix}")
     assert "has 3 texts and not 5" in command(f"{words} --exclude 1.{suffix} -o 2.csv")[1]
-    assert list(pd.read_csv("2.csv")) == ["text", "label", "representative", "row", "a", "b"]
+    assert list(pd.read_csv("2.csv")) == ["a", "b", "label", "representative", "row"]
     said = command(f"{words} --exclude 1.{suffix} 2.csv -o 3.csv", status=1)[1]
     assert "no text is left" in said
 
@@ -92,3 +93,28 @@ def test_a_blank_in_a_batch_is_not_an_empty_set_of_labels(command, rows):
     said = command("train 1.csv --label-separator ; -o a.dcq")[1]
     assert "no label: 10" in said
     assert "2 classes, trained on 30 rows" in said
+
+
+def test_several_text_columns_stay_apart_so_that_the_model_knows_them(command, rows):
+    rows.assign(title=rows["text"].str[-12:]).to_csv("two.csv", index=False)
+    suggest = "suggest two.csv --text title --text text -n 200"
+    command(f"{suggest} -o 1.csv")
+    assert "dcq train 1.csv --text title --text text" in command(f"{suggest} -o 1.csv")[1]
+    first = fill("1.csv", rows)
+    assert list(first)[:3] == ["title", "text", "label"] and "␟" not in first["text"][0]
+    command("train 1.csv --text title --text text -o a.dcq")
+    assert dcq.load("a.dcq").model_.text_columns == ("title", "text")
+    for words in (suggest, "suggest two.csv --text text -n 200"):
+        command(f"{words} --exclude 1.csv -o 2.csv")
+        assert not set(first["row"]) & set(pd.read_csv("2.csv")["row"])
+        Path("2.csv").unlink()
+
+
+def test_flags_survive_a_labelling_tool_and_a_spreadsheet_in_another_language(command, rows):
+    batch = rows[:200].assign(representative=rows.index[:200] < 50)
+    tasks = [{"data": row, "choice": row.pop("label")} for row in batch.to_dict("records")]
+    Path("export.json").write_text(json.dumps(tasks))
+    assert "on 50 texts" in command("evaluate m.dcq export.json --text data.text --label choice")[0]
+    batch["representative"] = batch["representative"].map({True: "VERDADEIRO", False: "FALSO"})
+    batch.to_csv("1.csv", sep=";", index=False)
+    assert "on 50 texts" in command("evaluate m.dcq 1.csv")[0]

@@ -19,6 +19,7 @@ from dcq.support.columns import FIELD_BREAK, QUOTED_CHARACTERS
 from dcq.support.errors import DCQError
 
 _MAX_BARS, _MAX_GROUPS, _MAX_CHANGES = 120, 20, 8
+_WIDEST_GAP = 3  # In bars.
 _TERMS_IN_A_NAME = 3
 _NO_VALUE = "(none)"
 
@@ -88,10 +89,11 @@ def _timeline(column: Hashable, by_period: pd.DataFrame, n_undated: int) -> dict
     starts = periods[::step]
     sizes = np.add.reduceat(by_period.to_numpy(), np.arange(0, len(periods), step))
     totals, labels = sizes.sum(axis=1), trends.period_names(starts)
-    # Bars stand at their true times, so that a period with no texts shows as a gap.
-    times = (starts - starts[0]).total_seconds().to_numpy()
-    length = np.diff(times).min() if len(times) > 1 else 1
-    lefts, width = times / (times[-1] + length), max(length / (times[-1] + length), 0.004)
+    # A time with no texts shows as a gap. A long one is shortened, or one wrong date would squash
+    # all the other bars.
+    steps = np.diff((starts - starts[0]).total_seconds())
+    places = np.cumsum([0, *(steps / steps.min(initial=np.inf)).clip(max=1 + _WIDEST_GAP)])
+    lefts, width = places / (places[-1] + 1), 1 / (places[-1] + 1)
 
     def chart(values: np.ndarray, tips: list[str], top: str) -> _Chart:
         heights = values / (values.max() or 1)

@@ -38,9 +38,10 @@ class Change(NamedTuple):
             return (
                 f"It fell from {inside} of the texts to {outside}, from {names[self.last + 1]} on."
             )
-        when = f"from {names[self.first]} to {names[self.last]}"
-        when = f"in the period of {names[self.first]}" if self.first == self.last else when
-        return f"It peaked at {inside} of the texts {when}, against {outside} at other times."
+        return (
+            f"It rose to {inside} of the texts on {names[self.first]}, and fell back on "
+            f"{names[self.last + 1]}. At other times it was {outside}."
+        )
 
 
 def period_names(periods: pd.Index) -> list[str]:
