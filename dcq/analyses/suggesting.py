@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.special import logit
 
 from dcq.analyses.suggesting_candidates import Offered, draw_candidates
 from dcq.conquer.prediction import Prediction
@@ -178,15 +177,16 @@ def _predicted(run: Run, model: Model, rows: pa.Table) -> Prediction:
 
 
 def _margins(prediction: Prediction, labels: Labels) -> np.ndarray:
-    """Measure how far each text is from getting another answer, in log odds.
+    """Measure how sure the model is of each text.
 
-    The answer is the one that suits macro-F1, which favours rare classes. Doubt about a class with
-    few labels counts for more, as a class gains less from each label the more it has.
+    That is how far the text is from another answer, in log odds, where the answer is the one that
+    suits macro-F1. With several labels, a text teaches something of each, so their doubts add up.
+    Doubt about a class with few labels counts for more, as it gains more from another.
     """
     stated = prediction.probabilities.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     log_sizes = np.log1p(labels.counts)[prediction.candidates]
     if labels.multilabel:
-        return (abs(logit(stated)) + log_sizes).min(axis=1)
+        return -(stated * (1 - stated) * np.exp(-_FAVOUR_FOR_RARE * log_sizes)).sum(axis=1)
     totals = np.bincount(prediction.candidates.ravel(), stated.ravel())
     scores = np.log(stated) - _FAVOUR_FOR_RARE * np.log1p(totals)[prediction.candidates]
     best_two = scores.argsort(axis=1, kind="stable")[:, -2:]
