@@ -1,7 +1,6 @@
 """The texts that may still be offered for labelling, and random samples of them, out of core."""
 
 from copy import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +10,14 @@ import pyarrow.compute as pc
 
 from dcq.corpus.chunks import TextChunk, chunked
 from dcq.corpus.distinct import MIN_REPEATS
-from dcq.corpus.sampling import N_COPIES, random_keys, sample_distinct
+from dcq.corpus.sampling import N_COPIES, sample_distinct, sample_rows
 from dcq.corpus.unlabelled import TextCorpus
 from dcq.pipeline.model import Model
 from dcq.pipeline.seen import SeenSample
-from dcq.support.columns import FIELD_BREAK, GROUP, ROW, TEXT
+from dcq.support.columns import FIELD_BREAK, GROUP, TEXT
 from dcq.text.batch import Batch
 from dcq.text.inputs import is_blank
 
-_KEY = "\0random key"
 # A text that makes up more of the rows than this is left to the random sample, which will soon draw
 # it. If it were chosen on purpose, that sample could never stand for its rows.
 _COMMON_FRACTION = 0.002
@@ -70,7 +68,7 @@ def draw_candidates(
     corpus, n_left = _without(corpus, offered)
     # With one seed for all rounds, each would draw what the round before had passed over.
     seed = int(np.random.SeedSequence([seed, n_left]).generate_state(1)[0] >> 1)
-    drawn = _sample_rows(corpus, n, seed)
+    drawn = sample_rows(corpus, n, seed)
     n_spare = n + round(1 / _COMMON_FRACTION)  # At most so many are in `drawn`, or are common.
     distinct = sample_distinct(corpus, n_others + n_spare, seed)
     is_common = distinct[N_COPIES].to_numpy() >= max(MIN_REPEATS, _COMMON_FRACTION * n_left)
@@ -116,40 +114,3 @@ def _blanked(chunk: TextChunk, groups: np.ndarray, taken: np.ndarray) -> TextChu
 
 def _n_texts(chunk: TextChunk) -> int:
     return int(np.count_nonzero(~is_blank(chunk.table)))
-
-
-def _sample_rows(corpus: TextCorpus, size: int, seed: int) -> pa.Table:
-    """Draw rows at random, skipping the duplicates of those already drawn, until there are `size`.
-
-    The table has ROW for each row's position, and GROUP for its group of duplicates.
-    """
-    run, of_chunks = corpus.run, zip(corpus.chunks, corpus.groups, corpus.bounds, strict=False)
-    parts = [
-        run.task("sample", _rows_of_chunk, chunk, groups, first_row=first, size=size, seed=seed)
-        for chunk, groups, first in of_chunks
-    ]
-    (sample,) = run.compute(run.reduce("sample", partial(_merged, size=size), parts))
-    return sample.drop_columns(_KEY)
-
-
-def _rows_of_chunk(
-    chunk: TextChunk, groups: np.ndarray, first_row: int, size: int, seed: int
-) -> pa.Table:
-    rows = np.flatnonzero(~is_blank(chunk.table))
-    keys = random_keys(random_keys((first_row + rows).astype(np.uint64), seed) ^ groups[rows], seed)
-    drawn = _first_drawn(keys, groups[rows], size)
-    table, rows = chunk.table.take(rows[drawn]), rows[drawn]
-    for name, values in {ROW: first_row + rows, GROUP: groups[rows], _KEY: keys[drawn]}.items():
-        table = table.append_column(name, pa.array(values))
-    return table
-
-
-def _merged(tables: list[pa.Table], size: int) -> pa.Table:
-    tables = [table for table in tables if len(table)] or tables[:1]
-    table = pa.concat_tables(tables, promote_options="permissive")
-    return table.take(_first_drawn(table[_KEY].to_numpy(), table[GROUP].to_numpy(), size))
-
-
-def _first_drawn(keys: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:
-    order = keys.argsort()
-    return order[~pd.Index(groups[order]).duplicated()][:size]

@@ -10,9 +10,9 @@ from scipy import sparse
 
 from dcq.conquer.calibration.model import softmax
 
-_N_ITERATIONS = 10  # More hardly move any text.
+_N_ITERATIONS = 10
 # A row of unit norm counts as this many draws of each of its n-grams. With half as many, large
-# clusters swallow small ones; with twice as many, few texts ever leave their first cluster.
+# clusters swallow small ones; with twice as many, it mends less of what k-means got wrong.
 _SHARPNESS = 2
 
 

@@ -10,7 +10,6 @@ from typing import Any, Self, cast
 import numpy as np
 import pandas as pd
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from dcq.analyses.grouping import group_columns
 from dcq.analyses.labelled_sample import LabelledSample, is_training_rows, models_by_fold
@@ -25,8 +24,9 @@ from dcq.conquer.trainer import ScorerTrainer
 from dcq.corpus.chunks import LabelledRows
 from dcq.divide.partitioner import Partitioner
 from dcq.estimators import training
-from dcq.estimators.bases import BaseEstimator, ClassifierMixin
+from dcq.estimators.bases import ClassifierMixin
 from dcq.estimators.state import FittedState, described, without_local_paths
+from dcq.estimators.text_estimator import TextEstimator
 from dcq.evaluation import figures
 from dcq.evaluation.report import Report
 from dcq.evaluation.tally import Tally, tally_all
@@ -34,9 +34,6 @@ from dcq.persistence.archive import size_of_sections, write_sections
 from dcq.pipeline import explanation
 from dcq.pipeline.compression import compress_model
 from dcq.pipeline.model import Model
-from dcq.pipeline.outputs import Output
-from dcq.pipeline.predictions import apply_model
-from dcq.pipeline.predictor import Predictor
 from dcq.pipeline.schema import PARTS
 from dcq.pipeline.types import (
     ClassNames,
@@ -61,7 +58,7 @@ from dcq.text.inputs import collected
 _COMPRESSION_COST_BYTES = 200  # The room that `compression_cost_` needs in the file.
 
 
-class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
+class DCQClassifier(ClassifierMixin, TextEstimator[FittedState]):
     """A text classifier that trains out of core, by divide and conquer.
 
     The texts are divided into clusters of similar grammatical shape. By default, one linear model
@@ -184,8 +181,6 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
     >>> model.predict(["so great!"]).tolist()
     ['good']
     """
-
-    _fitted: FittedState | None = None
 
     def __init__(
         self,
@@ -696,14 +691,6 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
         return explanation.explain(self.model_, text, n, label)
 
     @property
-    def model_(self) -> Model:
-        return self._state.model
-
-    @model_.setter
-    def model_(self, model: Model) -> None:
-        self._fitted = replace(self._state, model=model)
-
-    @property
     def validation_(self) -> Report | None:
         """Scores on rows that `fit` held out, or None if the model has changed since."""
         if (tally := self._state.validation_tally) is None:
@@ -743,10 +730,6 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
         return self._state.current_settings
 
     @property
-    def seconds_(self) -> dict[str, float]:
-        return self._state.seconds
-
-    @property
     def training_summary_(self) -> TrainingSummary | None:
         return self._state.training_summary
 
@@ -774,21 +757,10 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
     def compression_cost_(self) -> dict[str, tuple[float, ...]]:
         return _measured(self._state.compression_cost, "compression_cost_")
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return self._fitted is not None
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string = tags.input_tags.one_d_array = True
-        tags.input_tags.two_d_array = False
         tags.classifier_tags.multi_label = True
         return tags
-
-    @property
-    def _state(self) -> FittedState:
-        if self._fitted is None:
-            check_is_fitted(self)
-        return cast(FittedState, self._fitted)
 
     @property
     def _per_cluster_estimators(self) -> PerClusterEstimators:
@@ -797,9 +769,6 @@ class DCQClassifier(ClassifierMixin, BaseEstimator, Predictor):
                 "estimators_ and terms_ exist only in a model that was fitted with estimator= set"
             )
         return self.model_.classifier
-
-    def _apply(self, texts: Texts, output: Output, name: str) -> Any:
-        return apply_model(self.model_, texts, output, name, self._state.identity)
 
     def _test(
         self, texts: Texts, labels: RowLabels, weights: RowWeights | None = None

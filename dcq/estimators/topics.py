@@ -5,26 +5,21 @@ import uuid
 from collections.abc import Mapping
 from copy import replace
 from dataclasses import dataclass, field
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from dcq.analyses.grouping import group_columns
 from dcq.analyses.topics import counting
 from dcq.analyses.topics.finding import Request, find_topics
 from dcq.analyses.topics.summary import Summary
 from dcq.corpus.unlabelled import read_chunks
-from dcq.estimators.bases import BaseEstimator
 from dcq.estimators.state import without_local_paths
+from dcq.estimators.text_estimator import TextEstimator
 from dcq.persistence.archive import size_of_sections, write_sections
 from dcq.pipeline.compression import compress_model
 from dcq.pipeline.model import Model
-from dcq.pipeline.outputs import Output
-from dcq.pipeline.predictions import apply_model
-from dcq.pipeline.predictor import Predictor
 from dcq.pipeline.schema import PARTS
 from dcq.pipeline.settings import check_encoder, seed_of
 from dcq.pipeline.types import FilePath, RowGroups, Texts
@@ -36,7 +31,20 @@ from dcq.text.inputs import collected, text_columns_of
 MAX_TOPICS = 500  # The sample then has about 40 texts for each.
 
 
-class TopicModel(BaseEstimator, Predictor):
+@dataclass(frozen=True, repr=False, eq=False)
+class _FittedTopics:
+    model: Model
+    summary: Summary
+    seconds: dict[str, float]
+    counts: pd.DataFrame | None = None
+    identity: str = field(default_factory=lambda: uuid.uuid4().hex)  # For the dashboard.
+
+    def __reduce__(self) -> tuple:
+        """Leave out the texts and the groups' names, as a pickle is passed on like a file."""
+        return _FittedTopics, (self.model, self.summary.without_examples(), self.seconds)
+
+
+class TopicModel(TextEstimator[_FittedTopics]):
     """A model that finds the topics of millions of unlabelled texts, and gives each text one.
 
     A sample of up to 20,000 distinct texts is clustered by meaning. A fast linear classifier is
@@ -100,8 +108,6 @@ class TopicModel(BaseEstimator, Predictor):
     >>> model.predict(["what a goal"]).tolist()
     [1]
     """
-
-    _fitted: _FittedTopics | None = None
 
     def __init__(
         self,
@@ -299,14 +305,6 @@ class TopicModel(BaseEstimator, Predictor):
         return loaded
 
     @property
-    def model_(self) -> Model:
-        return self._state.model
-
-    @model_.setter
-    def model_(self, model: Model) -> None:
-        self._fitted = replace(self._state, model=model)
-
-    @property
     def topics_(self) -> pd.DataFrame:
         return self._state.summary.as_frame()
 
@@ -320,30 +318,8 @@ class TopicModel(BaseEstimator, Predictor):
     def n_textless_(self) -> int:
         return self._state.summary.n_textless
 
-    @property
-    def seconds_(self) -> dict[str, float]:
-        return self._state.seconds
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return self._fitted is not None
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = tags.input_tags.one_d_array = True
-        tags.input_tags.two_d_array = False
-        return tags
-
-    @property
-    def _state(self) -> _FittedTopics:
-        if self._fitted is None:
-            check_is_fitted(self)
-        return cast(_FittedTopics, self._fitted)
-
     def _summary(self, examples: bool) -> Summary:
         return self._state.summary if examples else self._state.summary.without_examples()
-
-    def _apply(self, texts: Texts, output: Output, name: str) -> Any:
-        return apply_model(self.model_, texts, output, name, self._state.identity)
 
     def _sections(self, model: Model, examples: bool) -> dict[str, object]:
         stored = {
@@ -352,16 +328,3 @@ class TopicModel(BaseEstimator, Predictor):
             "seconds_": self.seconds_,
         }
         return {"model": model, "estimator": without_local_paths(self.get_params()) | stored}
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class _FittedTopics:
-    model: Model
-    summary: Summary
-    seconds: dict[str, float]
-    counts: pd.DataFrame | None = None
-    identity: str = field(default_factory=lambda: uuid.uuid4().hex)  # For the dashboard.
-
-    def __reduce__(self) -> tuple:
-        """Leave out the texts and the groups' names, as a pickle is passed on like a file."""
-        return _FittedTopics, (self.model, self.summary.without_examples(), self.seconds)

@@ -23,7 +23,8 @@ from dcq.text.tokens import tokenise
 # classes than they do. A search would choose a weak one, which copies the noise.
 _COST = 0.2
 _FEW_TEXTS_PER_TOPIC = 100  # With fewer the penalty is eased, or large topics would take them all.
-# Character n-grams triple the time of assigning, so they are used only if words will not do.
+# Character n-grams make assigning much slower, so they are used only if words will not do, as in
+# Thai or in a small sample.
 _MAX_UNSEEN_FRACTION = 0.2
 
 

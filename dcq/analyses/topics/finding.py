@@ -28,7 +28,7 @@ from dcq.support.errors import DCQError
 from dcq.text.inputs import in_chunks
 from dcq.text.tokens import utf8_rows
 
-# Finding neighbours takes time by the square of the sample, and larger ones gave no better topics.
+# Finding neighbours takes time by the square of the sample, and this many take about a second.
 _SAMPLED_TEXTS = 20_000
 _DRAWN_TEXTS, _DRAWN_BYTES = 30_000, 200_000_000  # Some of those drawn prove to be near-duplicates.
 # Only the start of a long text is clustered, and fewer such texts are, so that they take no longer

@@ -24,6 +24,7 @@ from dcq.conquer.held_out import (
     OutOfFoldScores,
     held_out_task,
 )
+from dcq.conquer.linear.search import change_of_loss
 from dcq.conquer.trainer import TrainedScorer
 from dcq.corpus.labels import Labels, Targets
 from dcq.corpus.shards import COUNTED_SHARDS, Corpus
@@ -61,8 +62,7 @@ def train_on_vectors(
         if has_levelled_off or n_rows >= min(corpus.n_rows, _MAX_ROWS):
             break
     gain = 1 - loss / linear_loss
-    change = f"{'lowered' if gain > 0 else 'raised'} the validation loss by {abs(gain):.1%}"
-    why = f"With {trainer.n_encoded:,} texts encoded, {encoder} {change}."
+    why = f"With {trainer.n_encoded:,} texts encoded, {encoder} {change_of_loss(gain)}."
     if gain < _MIN_GAIN:
         return EncoderTraining(None, (False, f"{why} That is not worth the time that it takes."))
     return EncoderTraining(trained, (str(encoder), f"{why} More texts would add little."))

@@ -314,7 +314,7 @@ def _with_links_tried(sample: Sample, with_links: Sample, config: SearchConfig) 
     is_used = fraction * gain > _MIN_GAIN_OF_LINKS
     reason = (
         f"{fraction:.1%} of the texts have a link. On {len(closed.losses):,} such texts, reading "
-        f"its host and path as words {_change_of_loss(measured)}."
+        f"its host and path as words {change_of_loss(measured)}."
     )
     if is_used != (measured > 0):
         reason += " That is no clear harm." if is_used else " That is too little to rely on."
@@ -323,7 +323,7 @@ def _with_links_tried(sample: Sample, with_links: Sample, config: SearchConfig) 
     return sample._replace(links=(is_used, reason))
 
 
-def _change_of_loss(gain: float) -> str:
+def change_of_loss(gain: float) -> str:
     return f"{'lowered' if gain > 0 else 'raised'} the validation loss by {abs(gain):.1%}"
 
 
@@ -427,7 +427,7 @@ def _offer(
     """Set a candidate's expected gain against the price of the n-grams that it adds."""
     base = results[0]
     price = _price(results[number].ngrams_per_row - base.ngrams_per_row, config)
-    reason = f"On a sample, {name} {_change_of_loss(measured)}."
+    reason = f"On a sample, {name} {change_of_loss(measured)}."
     if gain > price and measured <= 0:
         reason += " They are used because they usually help with this many rows."
     elif gain <= price and measured > 0:
@@ -471,7 +471,7 @@ def _planned(best: _Best, tried: list[Result], by_cost: list[Result], config: Se
     if number:
         reason = (
             f"This is {_FACTORS_OF_C[number]:.2g} times the default for such a corpus. "
-            f"On a sample, that {_change_of_loss(gains[number][0])}."
+            f"On a sample, that {change_of_loss(gains[number][0])}."
         )
     # With no links to judge by, they are opened. That costs nothing, and an update may bring some.
     ngrams = best.ngrams._replace(links=base.links is None or base.links[0])
