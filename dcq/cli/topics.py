@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     option_groups.add_encoder(
         parser,
-        "cluster with a pretrained sentence encoder, which is slower but finds better topics",
+        "cluster with a pretrained sentence encoder, which is slower but knows synonyms",
     )
     option_groups.add_seed(parser)
     option_groups.add_groups(parser, "count the topics separately")

@@ -61,7 +61,7 @@ class TopicModel(TextEstimator[_FittedTopics]):
         The number of topics, from 2 to 500. None chooses up to 100, by how well they keep similar
         texts together.
     encoder : bool, str or path-like, default=False
-        Whether to cluster a pretrained sentence encoder's vectors, which finds better topics. Only
+        Whether to cluster a pretrained sentence encoder's vectors, which know synonyms. Only
         the sample is encoded, and the fitted model does not need the encoder. True picks one by the
         language of the texts. A string or a path names a model on the Hugging Face hub, or a
         folder. It needs the extra ``encoder``.
