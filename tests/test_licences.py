@@ -24,5 +24,5 @@ def test_the_package_declares_the_snowball_notice():
 
 
 def test_the_default_model_reads_no_stop_list(train, monkeypatch):
-    monkeypatch.setattr("dcq.text.words._stop_list", pytest.fail)
+    monkeypatch.setattr("dcq.text.words.stop_list", pytest.fail)
     dcq.DCQClassifier(1).fit(train["text"][:300], train["label"][:300])
